@@ -5,3 +5,63 @@ project(
   meson_version: '>=0.61',
   default_options: ['cpp_std=c++20', 'optimization=2', 'debug=false', 'warning_level=2'],
 )
+
+cpp = meson.get_compiler('cpp')
+fs = import('fs')
+
+fmt_dep = dependency('fmt', include_type: 'system')
+xxhash_dep = dependency('libxxhash').partial_dependency(compile_args: true, includes: true)
+threads_dep = dependency('threads')
+openmp_dep = dependency('openmp')
+dl_dep = cpp.find_library('dl', required: false)
+
+# Only NVIDIA's headers are needed to build; its libraries are opened at run time.
+cuda_headers = dependency('', required: false)
+if not get_option('cuda').disabled()
+  cuda_folders = ['/usr/local/cuda/include', '/opt/cuda/include', '/usr/include']
+  if get_option('cuda_include_dir') != ''
+    cuda_folders = [get_option('cuda_include_dir')]
+  endif
+  foreach folder : cuda_folders
+    if not cuda_headers.found() and fs.exists(folder / 'cuda.h') and fs.exists(folder / 'nvrtc.h')
+      cuda_headers = declare_dependency(compile_args: folder == '/usr/include' ? [] : ['-isystem', folder])
+    endif
+  endforeach
+  if get_option('cuda').enabled() and not cuda_headers.found()
+    error('cuda.h and nvrtc.h are in none of @0@; set -Dcuda_include_dir'.format(cuda_folders))
+  endif
+endif
+summary('CUDA back end', cuda_headers.found() ? 'yes' : 'no, CPU only: cuda.h and nvrtc.h were not found')
+
+public_includes = include_directories('src/include')
+private_includes = include_directories('.', 'src')
+private_args = ['-DKILN_WITH_CUDA=@0@'.format(cuda_headers.found().to_int())]
+private_deps = [fmt_dep, xxhash_dep, threads_dep, openmp_dep, dl_dep, cuda_headers]
+
+# Each folder adds its own files.
+kiln_sources = []
+subdir('cache')
+subdir('templates')
+subdir('jit')
+subdir('src')
+
+kiln_lib = library(
+  'kiln',
+  kiln_sources,
+  include_directories: [public_includes, private_includes],
+  cpp_args: private_args,
+  dependencies: private_deps,
+  gnu_symbol_visibility: 'inlineshidden',
+  version: meson.project_version(),
+  install: true,
+)
+kiln_dep = declare_dependency(link_with: kiln_lib, include_directories: public_includes)
+
+if get_option('programs').allowed()
+  subdir('examples')
+endif
+
+doctest_dep = dependency('doctest', required: get_option('tests'), include_type: 'system')
+if doctest_dep.found()
+  subdir('tests')
+endif

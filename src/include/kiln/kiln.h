@@ -1,0 +1,17 @@
+#pragma once
+
+// The whole public API.
+
+#include <ostream>
+
+#include "kiln/autograd.h"
+#include "kiln/creation.h"
+#include "kiln/device.h"
+#include "kiln/elementwise.h"
+#include "kiln/error.h"
+#include "kiln/index.h"
+#include "kiln/inspect.h"
+#include "kiln/reductions.h"
+#include "kiln/registry.h"
+#include "kiln/shapes.h"
+#include "kiln/tensor.h"

@@ -1,0 +1,399 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <iosfwd>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "kiln/api.h"
+#include "kiln/device.h"
+#include "kiln/dims.h"
+#include "kiln/dtype.h"
+#include "kiln/options.h"
+#include "kiln/scalar.h"
+
+namespace kiln {
+
+class Index;
+class Tensor;
+struct TensorImpl;
+struct ValuesIndices;
+
+using TensorList = List<Tensor>;
+
+/// An argument that is a tensor or a number, or absent where that is allowed. It does not own the tensor.
+class Operand {
+ public:
+  Operand() = default;
+  Operand(std::nullopt_t /*absent*/) {}
+  Operand(const Tensor& tensor) : tensor_(&tensor) {}
+  Operand(Scalar number) : is_number_(true), number_(number) {}
+  template <Arithmetic T>
+  Operand(T number) : is_number_(true), number_(number) {}
+
+  bool is_tensor() const { return tensor_ != nullptr; }
+  bool is_number() const { return is_number_; }
+  bool is_absent() const { return !is_tensor() && !is_number(); }
+  const Tensor& tensor() const { return *tensor_; }
+  Scalar number() const { return number_; }
+
+ private:
+  const Tensor* tensor_ = nullptr;
+  bool is_number_ = false;
+  Scalar number_;
+};
+
+/// A shared handle to an n-dimensional array. Copying the handle copies no data, and `const` guards the
+/// handle, not the elements. Methods have PyTorch's names, defaults and behaviour. One that ends in `_` works
+/// in place and returns the tensor.
+class KILN_API Tensor {
+ public:
+  /// An undefined tensor: it can be assigned to and asked `defined()`.
+  Tensor() noexcept : impl_(nullptr) {}
+  Tensor(const Tensor& other) noexcept;
+  Tensor(Tensor&& other) noexcept : impl_(std::exchange(other.impl_, nullptr)) {}
+  /// Rebinds the handle. `a[0] = b` would write nothing, so it does not compile: use `copy_` or `index_put_`.
+  Tensor& operator=(Tensor other) & noexcept {
+    std::swap(impl_, other.impl_);
+    return *this;
+  }
+  ~Tensor() {
+    if (impl_ != nullptr) release();
+  }
+
+  // Properties.
+  bool defined() const { return impl_ != nullptr; }
+  const Dims& shape() const;
+  const Dims& size() const { return shape(); }
+  std::int64_t size(std::int64_t dim) const;
+  /// In elements.
+  const Dims& stride() const;
+  std::int64_t stride(std::int64_t dim) const;
+  std::int64_t storage_offset() const;
+  /// Elements in the whole storage, of which a view may show only some.
+  std::int64_t storage_numel() const;
+  std::int64_t dim() const;
+  std::int64_t ndim() const { return dim(); }
+  std::int64_t numel() const;
+  DType dtype() const;
+  Device device() const;
+  int element_size() const { return kiln::element_size(dtype()); }
+  bool is_floating_point() const { return kiln::is_floating_point(dtype()); }
+  bool is_cuda() const { return device().is_cuda(); }
+  bool is_pinned() const;
+  bool is_contiguous(MemoryFormat memory_format = contiguous_format) const;
+  bool is_contiguous(const FormatOptions& options) const;
+  /// Whether both handles are to one tensor, as Python's `is`.
+  bool is_same(const Tensor& other) const { return impl_ == other.impl_; }
+  /// Whether both tensors use one storage.
+  bool is_alias_of(const Tensor& other) const;
+
+  // Getting data out.
+  /// The address of the first element, on the tensor's device.
+  void* data_ptr() const;
+  /// The same; throws unless `T` is the dtype.
+  template <Arithmetic T>
+  T* data_ptr() const {
+    return static_cast<T*>(typed_data(dtype_of<T>()));
+  }
+  /// The only element. Waits for the current stream.
+  Scalar item() const;
+  template <Arithmetic T>
+  T item() const {
+    return item().to<T>();
+  }
+  NestedList tolist() const;
+  /// The elements in row-major order, converted as `to` converts.
+  template <Arithmetic T>
+  std::vector<T> to_vector() const {
+    // std::vector<bool> has no array to fill.
+    std::vector<std::conditional_t<std::is_same_v<T, bool>, std::uint8_t, T>> values(readable_count());
+    read_into(values.data(), dtype_of<T>());
+    if constexpr (std::is_same_v<T, bool>) {
+      return {values.begin(), values.end()};
+    } else {
+      return values;
+    }
+  }
+
+  // Conversions. Each returns the tensor itself when nothing would change.
+  Tensor to(const ToOptions& options) const;
+  Tensor to(DType dtype) const { return to(ToOptions{.dtype = dtype}); }
+  Tensor to(Device device, std::optional<DType> dtype = {}, bool non_blocking = false) const;
+  /// To the dtype and device of `other`.
+  Tensor to(const Tensor& other) const { return to(other.device(), other.dtype()); }
+  Tensor cpu() const { return to(Device()); }
+  Tensor cuda() const;
+  Tensor cuda(int index) const { return to(Device(DeviceType::cuda, index)); }
+  Tensor pin_memory() const;
+
+  // Views, which share the storage. reshape, flatten and unflatten copy where no view exists.
+  Tensor view(const Dims& shape) const;
+  /// The same bytes read as another dtype.
+  Tensor view(DType dtype) const;
+  Tensor reshape(const Dims& shape) const;
+  Tensor flatten(std::int64_t start_dim = 0, std::int64_t end_dim = -1) const;
+  Tensor unflatten(std::int64_t dim, const Dims& sizes) const;
+  Tensor squeeze() const;
+  Tensor squeeze(const Dims& dim) const;
+  Tensor unsqueeze(std::int64_t dim) const;
+  Tensor permute(const Dims& dims) const;
+  Tensor transpose(std::int64_t dim0, std::int64_t dim1) const;
+  Tensor t() const;
+  /// All dimensions reversed.
+  Tensor T() const;
+  Tensor movedim(const Dims& source, const Dims& destination) const;
+  Tensor expand(const Dims& sizes) const;
+  Tensor expand_as(const Tensor& other) const;
+  Tensor narrow(std::int64_t dim, std::int64_t start, std::int64_t length) const;
+  Tensor select(std::int64_t dim, std::int64_t index) const;
+  /// Python's `start:end:step` along one dimension.
+  Tensor slice(std::int64_t dim, std::optional<std::int64_t> start = {}, std::optional<std::int64_t> end = {},
+               std::int64_t step = 1) const;
+  Tensor as_strided(const Dims& size, const Dims& stride,
+                    std::optional<std::int64_t> storage_offset = {}) const;
+  Tensor diagonal(std::int64_t offset = 0, std::int64_t dim1 = 0, std::int64_t dim2 = 1) const;
+  /// Pieces of one size, the last perhaps smaller; or, given a list, pieces of those sizes.
+  template <Integer Size>
+  std::vector<Tensor> split(Size split_size, std::int64_t dim = 0) const {
+    return split_evenly(static_cast<std::int64_t>(split_size), dim);
+  }
+  std::vector<Tensor> split(const Dims& sizes, std::int64_t dim = 0) const;
+  std::vector<Tensor> chunk(std::int64_t chunks, std::int64_t dim = 0) const;
+  std::vector<Tensor> unbind(std::int64_t dim = 0) const;
+  /// The same elements, outside the gradient graph.
+  Tensor detach() const;
+
+  // Indexing: `a.index({Slice(1, None), None, Ellipsis, mask})`.
+  Tensor operator[](std::int64_t index) const { return select(0, index); }
+  Tensor index(List<Index> indices) const;
+  Tensor index_put_(List<Index> indices, const Operand& value) const;
+
+  // Copies. `fill_` takes a number or a 0-dim tensor.
+  Tensor fill_(const Operand& value) const;
+  Tensor zero_() const;
+  Tensor copy_(const Tensor& src, bool non_blocking = false) const;
+  Tensor clone(const FormatOptions& options = {}) const;
+  Tensor contiguous(MemoryFormat memory_format = contiguous_format) const;
+  Tensor contiguous(const FormatOptions& options) const;
+  Tensor repeat(const Dims& repeats) const;
+  Tensor tile(const Dims& dims) const;
+  Tensor flip(const Dims& dims) const;
+  Tensor roll(const Dims& shifts, const Dims& dims = {}) const;
+
+  // Random numbers, in place.
+  Tensor uniform_(double from = 0, double to = 1) const;
+  Tensor normal_(double mean = 0, double std = 1) const;
+
+  // Unary operations.
+  Tensor abs() const;
+  Tensor abs_() const;
+  Tensor neg() const;
+  Tensor neg_() const;
+  Tensor sign() const;
+  Tensor sign_() const;
+  Tensor ceil() const;
+  Tensor ceil_() const;
+  Tensor floor() const;
+  Tensor floor_() const;
+  Tensor trunc() const;
+  Tensor trunc_() const;
+  Tensor sqrt() const;
+  Tensor sqrt_() const;
+  Tensor rsqrt() const;
+  Tensor rsqrt_() const;
+  Tensor reciprocal() const;
+  Tensor reciprocal_() const;
+  Tensor square() const;
+  Tensor square_() const;
+  Tensor exp() const;
+  Tensor exp_() const;
+  Tensor exp2() const;
+  Tensor exp2_() const;
+  Tensor expm1() const;
+  Tensor expm1_() const;
+  Tensor log() const;
+  Tensor log_() const;
+  Tensor log2() const;
+  Tensor log2_() const;
+  Tensor log10() const;
+  Tensor log10_() const;
+  Tensor log1p() const;
+  Tensor log1p_() const;
+  Tensor sin() const;
+  Tensor sin_() const;
+  Tensor cos() const;
+  Tensor cos_() const;
+  Tensor tan() const;
+  Tensor tan_() const;
+  Tensor asin() const;
+  Tensor asin_() const;
+  Tensor acos() const;
+  Tensor acos_() const;
+  Tensor atan() const;
+  Tensor atan_() const;
+  Tensor sinh() const;
+  Tensor sinh_() const;
+  Tensor cosh() const;
+  Tensor cosh_() const;
+  Tensor tanh() const;
+  Tensor tanh_() const;
+  Tensor erf() const;
+  Tensor erf_() const;
+  Tensor sigmoid() const;
+  Tensor sigmoid_() const;
+  Tensor relu() const;
+  Tensor relu_() const;
+  Tensor logical_not() const;
+  Tensor logical_not_() const;
+  Tensor bitwise_not() const;
+  Tensor bitwise_not_() const;
+  Tensor isnan() const;
+  Tensor isinf() const;
+  Tensor isfinite() const;
+  Tensor round(const RoundOptions& options = {}) const;
+  Tensor round_(const RoundOptions& options = {}) const;
+  Tensor nan_to_num(std::optional<double> nan = {}, std::optional<double> posinf = {},
+                    std::optional<double> neginf = {}) const;
+  Tensor nan_to_num_(std::optional<double> nan = {}, std::optional<double> posinf = {},
+                     std::optional<double> neginf = {}) const;
+
+  // Binary operations, which broadcast and promote.
+  Tensor add(const Operand& other, const AlphaOptions& options = {}) const;
+  Tensor add_(const Operand& other, const AlphaOptions& options = {}) const;
+  Tensor sub(const Operand& other, const AlphaOptions& options = {}) const;
+  Tensor sub_(const Operand& other, const AlphaOptions& options = {}) const;
+  Tensor div(const Operand& other, const DivOptions& options = {}) const;
+  Tensor div_(const Operand& other, const DivOptions& options = {}) const;
+  Tensor mul(const Operand& other) const;
+  Tensor mul_(const Operand& other) const;
+  Tensor floor_divide(const Operand& other) const;
+  Tensor floor_divide_(const Operand& other) const;
+  Tensor remainder(const Operand& other) const;
+  Tensor remainder_(const Operand& other) const;
+  Tensor fmod(const Operand& other) const;
+  Tensor fmod_(const Operand& other) const;
+  Tensor pow(const Operand& other) const;
+  Tensor pow_(const Operand& other) const;
+  Tensor atan2(const Operand& other) const;
+  Tensor atan2_(const Operand& other) const;
+  Tensor eq(const Operand& other) const;
+  Tensor eq_(const Operand& other) const;
+  Tensor ne(const Operand& other) const;
+  Tensor ne_(const Operand& other) const;
+  Tensor lt(const Operand& other) const;
+  Tensor lt_(const Operand& other) const;
+  Tensor le(const Operand& other) const;
+  Tensor le_(const Operand& other) const;
+  Tensor gt(const Operand& other) const;
+  Tensor gt_(const Operand& other) const;
+  Tensor ge(const Operand& other) const;
+  Tensor ge_(const Operand& other) const;
+  Tensor logical_and(const Operand& other) const;
+  Tensor logical_and_(const Operand& other) const;
+  Tensor logical_or(const Operand& other) const;
+  Tensor logical_or_(const Operand& other) const;
+  Tensor logical_xor(const Operand& other) const;
+  Tensor logical_xor_(const Operand& other) const;
+  Tensor bitwise_and(const Operand& other) const;
+  Tensor bitwise_and_(const Operand& other) const;
+  Tensor bitwise_or(const Operand& other) const;
+  Tensor bitwise_or_(const Operand& other) const;
+  Tensor bitwise_xor(const Operand& other) const;
+  Tensor bitwise_xor_(const Operand& other) const;
+  Tensor maximum(const Operand& other) const;
+  Tensor minimum(const Operand& other) const;
+
+  // Ternary operations.
+  /// This where the condition holds, else `other`.
+  Tensor where(const Tensor& condition, const Operand& other) const;
+  /// One bound may be absent: `clamp({}, 6)`.
+  Tensor clamp(const Operand& min = {}, const Operand& max = {}) const;
+  Tensor clamp_(const Operand& min = {}, const Operand& max = {}) const;
+  Tensor lerp(const Tensor& end, const Operand& weight) const;
+  Tensor lerp_(const Tensor& end, const Operand& weight) const;
+  Tensor addcmul(const Tensor& tensor1, const Tensor& tensor2, const ValueOptions& options = {}) const;
+  Tensor addcmul_(const Tensor& tensor1, const Tensor& tensor2, const ValueOptions& options = {}) const;
+  Tensor addcdiv(const Tensor& tensor1, const Tensor& tensor2, const ValueOptions& options = {}) const;
+  Tensor addcdiv_(const Tensor& tensor1, const Tensor& tensor2, const ValueOptions& options = {}) const;
+  Tensor masked_fill(const Tensor& mask, const Operand& value) const;
+  Tensor masked_fill_(const Tensor& mask, const Operand& value) const;
+
+  // Reductions. An empty `dim` means every dimension, except for `all` and `any`, as in PyTorch.
+  Tensor sum(const Dims& dim = {}, bool keepdim = false, const DTypeOptions& options = {}) const;
+  Tensor mean(const Dims& dim = {}, bool keepdim = false, const DTypeOptions& options = {}) const;
+  Tensor prod(const Dims& dim = {}, bool keepdim = false, const DTypeOptions& options = {}) const;
+  Tensor amax(const Dims& dim = {}, bool keepdim = false) const;
+  Tensor amin(const Dims& dim = {}, bool keepdim = false) const;
+  Tensor max() const;
+  ValuesIndices max(std::int64_t dim, bool keepdim = false) const;
+  Tensor max(const Tensor& other) const { return maximum(other); }
+  Tensor min() const;
+  ValuesIndices min(std::int64_t dim, bool keepdim = false) const;
+  Tensor min(const Tensor& other) const { return minimum(other); }
+  Tensor argmax(std::optional<std::int64_t> dim = {}, bool keepdim = false) const;
+  Tensor argmin(std::optional<std::int64_t> dim = {}, bool keepdim = false) const;
+  Tensor all() const;
+  Tensor all(const Dims& dim, bool keepdim = false) const;
+  Tensor any() const;
+  Tensor any(const Dims& dim, bool keepdim = false) const;
+  Tensor var(const Dims& dim = {}, const VarOptions& options = {}) const;
+  Tensor std(const Dims& dim = {}, const VarOptions& options = {}) const;
+  // Templates, so that `var(1, {})` cannot mean `unbiased = false`.
+  template <std::same_as<bool> Bool>
+  Tensor var(const Dims& dim, Bool unbiased, bool keepdim = false) const {
+    return var(dim, VarOptions{.correction = unbiased ? 1.0 : 0.0, .keepdim = keepdim});
+  }
+  template <std::same_as<bool> Bool>
+  Tensor std(const Dims& dim, Bool unbiased, bool keepdim = false) const {
+    return std(dim, VarOptions{.correction = unbiased ? 1.0 : 0.0, .keepdim = keepdim});
+  }
+  /// Undoes broadcasting: sums over the dimensions that `size` lacks or has as 1.
+  Tensor sum_to_size(const Dims& size) const;
+  Tensor logsumexp(const Dims& dim, bool keepdim = false) const;
+  /// The vector norm of order `p`, which may be 0, negative or infinite.
+  Tensor norm(double p = 2, const Dims& dim = {}, bool keepdim = false,
+              const DTypeOptions& options = {}) const;
+  bool equal(const Tensor& other) const;
+  bool allclose(const Tensor& other, double rtol = 1e-5, double atol = 1e-8, bool equal_nan = false) const;
+
+  // Gradients; see autograd.h.
+  bool requires_grad() const;
+  Tensor requires_grad_(bool requires_grad = true) const;
+  /// Whether no recorded operation made this tensor. Only leaves collect gradients.
+  bool is_leaf() const;
+  /// The gradient collected so far; undefined before the first `backward`.
+  Tensor grad() const;
+  /// Replaces the gradient. An undefined tensor clears it.
+  void set_grad(const Tensor& grad) const;
+  /// The name of the recorded operation that made this tensor; empty for a leaf.
+  std::string grad_fn_name() const;
+  /// Adds this tensor's gradient to the leaves that it came from. One of several elements needs `gradient`.
+  void backward(const Tensor& gradient = {}, bool retain_graph = false) const;
+
+ private:
+  friend struct TensorImpl;
+
+  void release() noexcept;
+  void* typed_data(DType expected) const;
+  std::size_t readable_count() const;
+  void read_into(void* values, DType dtype) const;
+  std::vector<Tensor> split_evenly(std::int64_t split_size, std::int64_t dim) const;
+
+  TensorImpl* impl_;
+};
+
+/// What `max`, `min`, `sort` and `topk` return: `auto [values, indices] = a.max(1);`.
+struct ValuesIndices {
+  Tensor values;
+  Tensor indices;
+};
+
+/// The text that PyTorch prints for the same tensor.
+KILN_API std::string to_string(const Tensor& tensor);
+KILN_API std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
+
+}  // namespace kiln
