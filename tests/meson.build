@@ -1,0 +1,58 @@
+# One program holds the tests of the library, and runs them on the device that KILN_DEVICE names.
+test_sources = []
+test_deps = []
+
+# Tests are compiled far more often than their own code is a bottleneck.
+test_options = ['optimization=0']
+test_support_dep = declare_dependency(
+  compile_args: ['-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS'],
+  include_directories: include_directories('.'),
+  dependencies: [kiln_dep, doctest_dep, threads_dep],
+)
+test_support = static_library(
+  'test-support',
+  files('support/array.cpp', 'support/expect.cpp', 'support/gradient.cpp', 'support/main.cpp', 'support/random.cpp'),
+  dependencies: test_support_dep,
+  override_options: ['optimization=1'],
+  build_by_default: false,
+)
+
+cuda_test_env = environment({'KILN_DEVICE': 'cuda'})
+cuda_test_depends = []
+if cuda_headers.found() and fs.exists('simulator/meson.build')
+  subdir('simulator')
+  cuda_test_env.prepend('LD_LIBRARY_PATH', simulator_dir)
+  # The simulated driver runs the PTX that a cubin carries only with line information.
+  cuda_test_env.set('KILN_LINEINFO', '1')
+  cuda_test_depends += simulator
+endif
+
+# Each folder adds its files to test_sources, or registers tests of its own.
+
+kiln_tests = executable(
+  'kiln-tests',
+  test_sources,
+  link_whole: test_support,
+  dependencies: [test_support_dep, test_deps],
+  override_options: test_options,
+  build_by_default: false,
+)
+
+if fs.exists('../src/ops/meson.build')
+  shards = 4
+  foreach index : range(1, shards + 1)
+    name = 'library @0@ of @1@'.format(index, shards)
+    shard = '--shard=@0@/@1@'.format(index, shards)
+    test(name, kiln_tests, suite: 'cpu', args: shard, env: {'KILN_DEVICE': 'cpu'}, timeout: 900)
+    test(
+      name,
+      kiln_tests,
+      suite: 'cuda',
+      args: cuda_headers.found() ? shard : [shard, '--skip-without-gpu'],
+      env: cuda_test_env,
+      depends: cuda_test_depends,
+      timeout: 900,
+    )
+  endforeach
+  test('library', kiln_tests, suite: 'gpu', args: '--skip-without-gpu', env: {'KILN_DEVICE': 'cuda'}, timeout: 1800)
+endif

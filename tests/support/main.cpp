@@ -1,0 +1,48 @@
+// kiln-tests [--shard=I/N] [--skip-without-gpu] [doctest's options]
+
+#define DOCTEST_CONFIG_IMPLEMENT
+#include <doctest/doctest.h>
+
+#include <cstdio>
+#include <iostream>
+#include <string_view>
+
+#include "kiln/device.h"
+#include "kiln/error.h"
+
+namespace {
+
+constexpr int meson_skip_code = 77;
+
+void select_shard(doctest::Context& context, int index, int shards) {
+  const auto count = static_cast<int>(doctest::detail::getRegisteredTests().size());
+  // By name, so that one file's slow tests are spread over the shards.
+  context.setOption("order-by", "name");
+  context.setOption("first", count * (index - 1) / shards + 1);
+  context.setOption("last", count * index / shards);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  doctest::Context context(argc, argv);
+  context.setOption("no-intro", true);
+  for (int i = 1; i < argc; ++i) {
+    int index = 0;
+    int shards = 0;
+    if (std::sscanf(argv[i], "--shard=%d/%d", &index, &shards) == 2 && shards > 0) {
+      select_shard(context, index, shards);
+    }
+    if (std::string_view(argv[i]) == "--skip-without-gpu" && kiln::best_device().is_cpu()) {
+      std::cout << "skipped: " << kiln::cuda_unavailable_reason() << '\n';
+      return meson_skip_code;
+    }
+  }
+  try {
+    std::cerr << "device: " << kiln::describe(kiln::default_device()) << '\n';
+  } catch (const kiln::Error& error) {
+    std::cerr << error.what() << '\n';
+    return 1;
+  }
+  return context.run();
+}
