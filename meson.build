@@ -17,6 +17,7 @@ dl_dep = cpp.find_library('dl', required: false)
 
 # Only NVIDIA's headers are needed to build; its libraries are opened at run time.
 cuda_headers = dependency('', required: false)
+cuda_include_dir = ''
 if not get_option('cuda').disabled()
   cuda_folders = ['/usr/local/cuda/include', '/opt/cuda/include', '/usr/include']
   if get_option('cuda_include_dir') != ''
@@ -25,6 +26,7 @@ if not get_option('cuda').disabled()
   foreach folder : cuda_folders
     if not cuda_headers.found() and fs.exists(folder / 'cuda.h') and fs.exists(folder / 'nvrtc.h')
       cuda_headers = declare_dependency(compile_args: folder == '/usr/include' ? [] : ['-isystem', folder])
+      cuda_include_dir = folder
     endif
   endforeach
   if get_option('cuda').enabled() and not cuda_headers.found()
@@ -36,6 +38,7 @@ summary('CUDA back end', cuda_headers.found() ? 'yes' : 'no, CPU only: cuda.h an
 public_includes = include_directories('src/include')
 private_includes = include_directories('.', 'src')
 private_args = ['-DKILN_WITH_CUDA=@0@'.format(cuda_headers.found().to_int())]
+private_args += '-DKILN_CUDA_INCLUDE_DIR="@0@"'.format(cuda_include_dir)
 private_deps = [fmt_dep, xxhash_dep, threads_dep, openmp_dep, dl_dep, cuda_headers]
 
 # Each folder adds its own files.

@@ -1,0 +1,1 @@
+kiln_sources += files('disk_cache.cpp', 'file.cpp', 'key.cpp')

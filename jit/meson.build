@@ -1,0 +1,11 @@
+# From source to machine code.
+kiln_sources += files(
+  'compiler.cpp',
+  'host_compiler.cpp',
+  'kernel_store.cpp',
+  'nvidia_library.cpp',
+  'nvrtc.cpp',
+  'process.cpp',
+  'settings.cpp',
+  'target.cpp',
+)

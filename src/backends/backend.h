@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <span>
 #include <string_view>
 
@@ -55,6 +56,17 @@ struct Copy {
 /// A vendor library's work, given the native stream (null on the CPU) with the device's context current.
 using Call = std::function<void(void* native_stream)>;
 
+/// A point in a stream's work.
+class Event {
+ public:
+  virtual ~Event() = default;
+
+  virtual bool reached() const = 0;
+  virtual void wait() const = 0;
+  /// Both events are timed and have been reached.
+  virtual double milliseconds_until(const Event& end) const = 0;
+};
+
 /// An ordered queue of work on one device. The CPU's runs each piece at once. Streams live as long as the
 /// process.
 class Stream {
@@ -72,6 +84,14 @@ class Stream {
   virtual void submit(const Call& call) = 0;
   /// Waits for the work so far, then throws and clears a fault.
   virtual void synchronize() = 0;
+
+  virtual bool is_idle() { return true; }
+  /// The end of the work so far.
+  virtual std::unique_ptr<Event> mark(bool timed) = 0;
+  /// Holds later work back until the event is reached.
+  virtual void wait_for(const Event& event) { event.wait(); }
+  /// The `CUstream`; null on the CPU.
+  virtual void* native() const { return nullptr; }
 
  protected:
   explicit Stream(Device device) : device_(device) {}
@@ -106,6 +126,9 @@ Function load(Device device, const jit::KernelCode& code);
 struct Block;
 /// A set of cached blocks kept apart from the rest, as a graph's are. Null stands for the device's own.
 class Pool;
+
+/// While the pool is held, its free blocks stay mapped, and serve only allocations that name it.
+std::shared_ptr<Pool> make_pool(Device device);
 
 struct Allocation {
   void* data = nullptr;

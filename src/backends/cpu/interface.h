@@ -1,0 +1,24 @@
+#pragma once
+
+// What the CPU back end offers the rest of backends/.
+
+#include "backends/backend.h"
+
+namespace kiln::backend {
+class Allocator;
+}
+
+namespace kiln::backend::cpu {
+
+/// The calling thread's own, so that a fault reaches the thread that caused it.
+Stream& stream();
+Allocator& allocator();
+Function load(const jit::KernelCode& code);
+
+/// Shares a launch's tasks among its threads.
+void run_in_parallel(const Launch& launch);
+/// Runs a library's work with OpenMP set to kiln's thread count.
+void run_with_threads(const Call& call);
+void set_threads(int threads);
+
+}  // namespace kiln::backend::cpu

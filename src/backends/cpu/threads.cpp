@@ -1,0 +1,96 @@
+// OpenMP inside someone else's process.
+
+#include <omp.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+
+#include "backends/cpu/interface.h"
+#include "cache/file.h"
+#include "jit/settings.h"
+
+namespace kiln::backend {
+namespace {
+
+/// 0 until it is set or first needed.
+std::atomic<int> thread_count{0};
+/// Many host threads that each start a team are slower than serial kernels, so one at a time may.
+std::atomic<bool> team_is_busy{false};
+
+/// OpenMP sees every core of the machine even when a container may use only a few cores' worth of time.
+int within_quota(int threads) {
+  const std::vector<std::string> words =
+      jit::split(cache::read_file("/sys/fs/cgroup/cpu.max").value_or(""), ' ');
+  if (words.size() != 2) return threads;
+  const long quota = std::strtol(words[0].c_str(), nullptr, 10);
+  const long period = std::strtol(words[1].c_str(), nullptr, 10);
+  if (quota <= 0 || period <= 0) return threads;
+  return static_cast<int>(std::min<long>(threads, (quota + period - 1) / period));
+}
+
+int default_threads() {
+  const int threads = omp_get_max_threads();
+  return jit::variable("OMP_NUM_THREADS").empty() ? within_quota(threads) : threads;
+}
+
+void prepare_for_fork() {
+  // libgomp would wait in the child for workers that were not copied. LLVM's runtime sees to this itself.
+#ifndef KMP_VERSION_MAJOR
+  omp_pause_resource_all(omp_pause_soft);
+#endif
+}
+
+void watch_for_fork() {
+  [[maybe_unused]] static const int registered =
+      pthread_atfork(prepare_for_fork, nullptr, [] { team_is_busy = false; });
+}
+
+}  // namespace
+
+int cpu_threads() {
+  int threads = thread_count.load(std::memory_order_relaxed);
+  if (threads > 0) return threads;
+  thread_count.compare_exchange_strong(threads, default_threads());
+  return thread_count;
+}
+
+void cpu::set_threads(int threads) { thread_count = threads; }
+
+void cpu::run_in_parallel(const Launch& launch) {
+  const auto kernel = reinterpret_cast<CpuKernel>(launch.function);
+  const std::uint64_t* arguments = launch.arguments.data();
+  const std::int64_t tasks = launch.tasks;
+  watch_for_fork();
+  if (omp_in_parallel() != 0 || team_is_busy.exchange(true, std::memory_order_acquire)) {
+    return kernel(arguments, 0, tasks);
+  }
+  // libgomp ends the workers that a smaller team leaves out, and starts them again for the next large one.
+  // So the team keeps one size, and its spare members do nothing.
+  const int team = std::max(launch.threads, cpu_threads());
+#pragma omp parallel num_threads(team)
+  {
+    const auto workers = std::min<std::int64_t>({omp_get_num_threads(), launch.threads, tasks});
+    const auto start_of = [&](std::int64_t worker) {
+      return tasks / workers * worker + std::min(worker, tasks % workers);
+    };
+    const int worker = omp_get_thread_num();
+    if (worker < workers) kernel(arguments, start_of(worker), start_of(worker + 1));
+  }
+  team_is_busy.store(false, std::memory_order_release);
+}
+
+void cpu::run_with_threads(const Call& call) {
+  struct HostSetting {
+    int threads = omp_get_max_threads();
+    ~HostSetting() { omp_set_num_threads(threads); }
+  };
+  watch_for_fork();
+  const int threads = cpu_threads();
+  const HostSetting restored;
+  omp_set_num_threads(threads);
+  call(nullptr);
+}
+
+}  // namespace kiln::backend

@@ -1,0 +1,84 @@
+// A GPU's memory, and pinned host memory, from the driver.
+
+#include <fmt/core.h>
+
+#include "backends/cuda/gpu.h"
+#include "backends/cuda/interface.h"
+#include "backends/memory/allocator.h"
+#include "kiln/error.h"
+
+namespace kiln::backend::cuda {
+namespace {
+
+class DriverMemory final : public MemorySource {
+ public:
+  DriverMemory(CUcontext context, bool pinned) : context_(context), pinned_(pinned) {}
+
+  char* acquire(std::size_t bytes) override {
+    const ContextGuard guard(context_);
+    void* host = nullptr;
+    CUdeviceptr device = 0;
+    const CUresult result = pinned_ ? guard.api.cuMemHostAlloc(&host, bytes, CU_MEMHOSTALLOC_PORTABLE)
+                                    : guard.api.cuMemAlloc(&device, bytes);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY) return nullptr;
+    check(result, "allocate memory");
+    return pinned_ ? static_cast<char*>(host) : reinterpret_cast<char*>(device);
+  }
+
+  void give_back(char* start, std::size_t /*bytes*/) noexcept override {
+    try {
+      const ContextGuard guard(context_);
+      if (pinned_) {
+        guard.api.cuMemFreeHost(start);
+      } else {
+        // A free block may still be in use by work queued on its own stream, and cuMemFree does not promise
+        // to wait for it.
+        guard.api.cuCtxSynchronize();
+        guard.api.cuMemFree(device_pointer(start));
+      }
+    } catch (const Error&) {
+      return;  // The driver is shutting down, and takes the memory with it.
+    }
+  }
+
+ private:
+  CUcontext context_;
+  bool pinned_;
+};
+
+std::atomic<Allocator*> pinned_once_made{nullptr};
+
+Allocator* make_pinned_allocator() {
+  // Any context will do, so avoid opening one on a GPU that the program does not use.
+  const std::vector<Gpu*> open = gpus_in_use();
+  CUcontext context = open.empty() ? gpu(0).context : open.front()->context;
+  pinned_once_made = new Allocator({.name = "pinned host memory",
+                                    .alignment = 512,
+                                    .tracks_streams = true,
+                                    .most_pending_bytes = 256 << 20},
+                                   std::make_unique<DriverMemory>(context, true));
+  return pinned_once_made;
+}
+
+}  // namespace
+
+Allocator* make_allocator(int index, CUcontext context) {
+  return new Allocator({.name = fmt::format("cuda:{}", index), .alignment = 512, .tracks_streams = true},
+                       std::make_unique<DriverMemory>(context, false));
+}
+
+Allocator& allocator(int index) { return *gpu(index).allocator; }
+
+Allocator& pinned_allocator() {
+  static Allocator* const instance = make_pinned_allocator();
+  return *instance;
+}
+
+std::vector<Allocator*> allocators_in_use() {
+  std::vector<Allocator*> allocators;
+  for (const Gpu* device : gpus_in_use()) allocators.push_back(device->allocator);
+  if (Allocator* pinned = pinned_once_made) allocators.push_back(pinned);
+  return allocators;
+}
+
+}  // namespace kiln::backend::cuda
