@@ -20,8 +20,8 @@ cuda_headers = dependency('', required: false)
 cuda_include_dir = ''
 if not get_option('cuda').disabled()
   cuda_folders = ['/usr/local/cuda/include', '/opt/cuda/include', '/usr/include']
-  if get_option('cuda_include_dir') != ''
-    cuda_folders = [get_option('cuda_include_dir')]
+  if get_option('nvidia_include_dir') != ''
+    cuda_folders = [get_option('nvidia_include_dir')]
   endif
   foreach folder : cuda_folders
     if not cuda_headers.found() and fs.exists(folder / 'cuda.h') and fs.exists(folder / 'nvrtc.h')
@@ -30,7 +30,7 @@ if not get_option('cuda').disabled()
     endif
   endforeach
   if get_option('cuda').enabled() and not cuda_headers.found()
-    error('cuda.h and nvrtc.h are in none of @0@; set -Dcuda_include_dir'.format(cuda_folders))
+    error('cuda.h and nvrtc.h are in none of @0@; set -Dnvidia_include_dir'.format(cuda_folders))
   endif
 endif
 summary('CUDA back end', cuda_headers.found() ? 'yes' : 'no, CPU only: cuda.h and nvrtc.h were not found')
