@@ -1,0 +1,160 @@
+// Copies and fills. Each returns as early as the driver's documentation allows.
+#include <algorithm>
+#include <cstring>
+
+#include "driver/address_space.h"
+#include "driver/capture.h"
+#include "driver/queue.h"
+
+using namespace sim;
+
+namespace {
+
+enum class Side : uint8_t { host, device, either };
+
+struct End {
+  uint64_t address;
+  Side side;
+};
+
+End host(const void* memory) { return {reinterpret_cast<uint64_t>(memory), Side::host}; }
+End device(CUdeviceptr address) { return {address, Side::device}; }
+End either(CUdeviceptr address) { return {address, Side::either}; }
+
+/// Looked up again when the work runs, by when the memory may have been freed.
+std::byte* live_memory(uint64_t address, size_t bytes) {
+  return host_pointer(allocation_holding(address, bytes).region, address);
+}
+
+/// Checks one end of a copy, and tells whether it is pageable host memory.
+bool is_pageable(End end, size_t bytes) {
+  if (end.address == 0) refuse(CUDA_ERROR_INVALID_VALUE, "a null pointer");
+  const bool on_device = is_device_address(end.address);
+  if (on_device && end.side == Side::host)
+    refuse(CUDA_ERROR_INVALID_VALUE, "{:#x} is not host memory", end.address);
+  if (!on_device && end.side != Side::device && allocation_at(end.address) == nullptr) return true;
+  allocation_holding(end.address, bytes);
+  return false;
+}
+
+/// With no stream, this is the call without "Async" in its name.
+CUresult copy(const char* name, End to, End from, size_t bytes,
+              std::optional<CUstream> handle = std::nullopt) {
+  return call_in_context(name, [&](Context& context) {
+    const auto stream = stream_of(context, handle.value_or(nullptr));
+    if (bytes == 0) return;
+    const bool to_pageable = is_pageable(to, bytes);
+    const bool from_pageable = is_pageable(from, bytes);
+    if (std::max(to.address, from.address) - std::min(to.address, from.address) < bytes) {
+      refuse(CUDA_ERROR_INVALID_VALUE, "the source and the destination overlap");
+    }
+    if (to_pageable || from_pageable) forbid_if_captured(*stream);
+    ++driver().counters.copies;
+
+    // A pageable source is staged at once, but the transfer may still be under way on return.
+    std::vector<std::byte> staged;
+    if (from_pageable) {
+      const auto* source = std::bit_cast<const std::byte*>(from.address);
+      staged.assign(source, source + bytes);
+    }
+    const bool touches_host = !is_device_address(to.address) || !is_device_address(from.address);
+    if (!handle && from_pageable) wait_for(submit(stream, {}));
+    const Ticket ticket = submit(stream, [=, staged = std::move(staged)] {
+      std::memcpy(to_pageable ? std::bit_cast<std::byte*>(to.address) : live_memory(to.address, bytes),
+                  from_pageable ? staged.data() : live_memory(from.address, bytes), bytes);
+    });
+    const bool staged_upload = from_pageable && is_device_address(to.address);
+    if (to_pageable || (!handle && touches_host && !staged_upload)) wait_for(ticket);
+  });
+}
+
+template <class T>
+CUresult fill(const char* name, CUdeviceptr address, T value, size_t count, CUstream handle = nullptr) {
+  return call_in_context(name, [&](Context& context) {
+    const auto stream = stream_of(context, handle);
+    if (count == 0) return;
+    if (address % sizeof(T) != 0) refuse(CUDA_ERROR_INVALID_VALUE, "{:#x} is misaligned", address);
+    reachable_region(context, address, count * sizeof(T));
+    ++driver().counters.copies;
+    submit(stream,
+           [=] { std::fill_n(reinterpret_cast<T*>(live_memory(address, count * sizeof(T))), count, value); });
+  });
+}
+
+CUresult copy_between_contexts(const char* name, CUdeviceptr to, CUcontext to_context, CUdeviceptr from,
+                               CUcontext from_context, size_t bytes, std::optional<CUstream> stream) {
+  const CUresult checked = call(name, [&] {
+    if (bytes == 0) return;
+    reachable_region(*Contexts::get(to_context), to, bytes);
+    reachable_region(*Contexts::get(from_context), from, bytes);
+  });
+  return checked != CUDA_SUCCESS ? checked : copy(name, device(to), device(from), bytes, stream);
+}
+
+}  // namespace
+
+CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
+  return copy(__func__, either(to), either(from), bytes);
+}
+
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  return copy(__func__, either(to), either(from), bytes, stream);
+}
+
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t bytes) {
+  return copy(__func__, device(to), host(from), bytes);
+}
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
+  return copy(__func__, device(to), host(from), bytes, stream);
+}
+
+CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t bytes) {
+  return copy(__func__, host(to), device(from), bytes);
+}
+
+CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  return copy(__func__, host(to), device(from), bytes, stream);
+}
+
+CUresult cuMemcpyDtoD(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
+  return copy(__func__, device(to), device(from), bytes);
+}
+
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  return copy(__func__, device(to), device(from), bytes, stream);
+}
+
+CUresult cuMemcpyPeer(CUdeviceptr to, CUcontext to_context, CUdeviceptr from, CUcontext from_context,
+                      size_t bytes) {
+  return copy_between_contexts(__func__, to, to_context, from, from_context, bytes, std::nullopt);
+}
+
+CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr from, CUcontext from_context,
+                           size_t bytes, CUstream stream) {
+  return copy_between_contexts(__func__, to, to_context, from, from_context, bytes, stream);
+}
+
+CUresult cuMemsetD8(CUdeviceptr to, unsigned char value, size_t count) {
+  return fill(__func__, to, value, count);
+}
+
+CUresult cuMemsetD16(CUdeviceptr to, unsigned short value, size_t count) {
+  return fill(__func__, to, value, count);
+}
+
+CUresult cuMemsetD32(CUdeviceptr to, unsigned int value, size_t count) {
+  return fill(__func__, to, value, count);
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t count, CUstream stream) {
+  return fill(__func__, to, value, count, stream);
+}
+
+CUresult cuMemsetD16Async(CUdeviceptr to, unsigned short value, size_t count, CUstream stream) {
+  return fill(__func__, to, value, count, stream);
+}
+
+CUresult cuMemsetD32Async(CUdeviceptr to, unsigned int value, size_t count, CUstream stream) {
+  return fill(__func__, to, value, count, stream);
+}

@@ -1,0 +1,81 @@
+# The simulated driver. Tests put simulator_dir on LD_LIBRARY_PATH, where the product finds it as libcuda.so.1.
+simulator_dir = meson.current_build_dir()
+
+# Every CUDA test runs through its interpreter, so it is optimised for this machine and never instrumented.
+simulator_args = cpp.get_supported_arguments(
+  '-O2',
+  '-march=native',
+  '-mtune=generic',
+  '-fvect-cost-model=dynamic',
+  '-ffp-contract=off',
+  '-fno-math-errno',
+  '-fno-trapping-math',
+  '-fno-strict-aliasing',
+  '-fno-semantic-interposition',
+  '-fwrapv',
+  '-fno-sanitize=all',
+  '-fno-profile-arcs',
+  '-fno-test-coverage',
+)
+
+simulator = shared_library(
+  'cuda',
+  'driver/address_space.cpp',
+  'driver/capture.cpp',
+  'driver/contexts.cpp',
+  'driver/control.cpp',
+  'driver/copies.cpp',
+  'driver/cubin.cpp',
+  'driver/devices.cpp',
+  'driver/errors.cpp',
+  'driver/launch.cpp',
+  'driver/memory.cpp',
+  'driver/modules.cpp',
+  'driver/queue.cpp',
+  'driver/state.cpp',
+  'driver/streams.cpp',
+  'ptx/bitwise.cpp',
+  'ptx/builder.cpp',
+  'ptx/collective.cpp',
+  'ptx/comparison.cpp',
+  'ptx/conversion.cpp',
+  'ptx/execute.cpp',
+  'ptx/floating.cpp',
+  'ptx/integer.cpp',
+  'ptx/memory.cpp',
+  'ptx/source.cpp',
+  'ptx/statement.cpp',
+  'ptx/tokens.cpp',
+  'ptx/translate.cpp',
+  soversion: '1',
+  build_by_default: false,
+  cpp_args: simulator_args,
+  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
+  link_depends: 'exports.map',
+  dependencies: [cuda_headers, fmt_dep, threads_dep],
+  override_options: ['b_sanitize=none', 'b_coverage=false', 'debug=false', 'optimization=2'],
+)
+
+# For test-only libraries, which include "simulator/control.h".
+simulator_dep = declare_dependency(
+  link_with: simulator,
+  include_directories: include_directories('..'),
+  dependencies: cuda_headers,
+)
+
+simulator_tests = executable(
+  'simulator-tests',
+  'selftest/harness.cpp',
+  'selftest/instructions_test.cpp',
+  'selftest/maths_test.cpp',
+  'selftest/rules_test.cpp',
+  'selftest/streams_test.cpp',
+  '../../jit/nvidia_library.cpp',
+  '../../jit/settings.cpp',
+  cpp_args: [private_args, '-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS'],
+  dependencies: [simulator_dep, doctest_dep, fmt_dep, threads_dep, dl_dep],
+  include_directories: private_includes,
+  override_options: ['optimization=0'],
+  build_by_default: false,
+)
+test('simulator', simulator_tests, suite: 'cuda', env: {'LD_LIBRARY_PATH': simulator_dir}, timeout: 300)
