@@ -9,3 +9,6 @@ kiln_sources += files(
   'settings.cpp',
   'target.cpp',
 )
+
+# From a recipe to source.
+kiln_sources += files('expr.cpp', 'function_writer.cpp', 'source.cpp', 'variant.cpp')

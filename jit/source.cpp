@@ -1,0 +1,166 @@
+#include "jit/source.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "jit/function_writer.h"
+#include "jit/templates.h"
+
+namespace kiln::jit {
+namespace {
+
+const TemplateFile* find_template(std::string_view path) {
+  for (const TemplateFile& file : template_files()) {
+    if (file.path == path) return &file;
+  }
+  return nullptr;
+}
+
+std::string_view template_text(const Recipe& recipe, Form form, Platform platform) {
+  constexpr std::string_view suffixes[] = {"",       "_scalar", "_contiguous", "_strided",
+                                           "_tiled", "_rows",   "_columns"};
+  // The general variant is the most flexible template with nothing specialised.
+  if (form == Form::general && recipe.family == map_family) form = Form::strided;
+  if (form == Form::general && recipe.family == reduce_family) form = Form::rows;
+  const bool cuda = platform == Platform::cuda;
+  const std::string path = fmt::format("{}/{}{}.{}", cuda ? "cuda" : "cpu", recipe.family,
+                                       suffixes[static_cast<int>(form)], cuda ? "cu" : "cpp");
+  const TemplateFile* file = find_template(path);
+  if (file == nullptr)
+    throw std::runtime_error(fmt::format("{}: there is no template {}", recipe.name, path));
+  return file->text;
+}
+
+std::string list_of(std::string_view macro, char letter, const std::vector<Type>& types, bool as_values) {
+  std::string text = fmt::format("#define {}(X)", macro);
+  for (std::size_t i = 0; i < types.size(); ++i) {
+    text += fmt::format(" X({}{}, {})", letter, i, as_values ? value_name(types[i]) : storage_name(types[i]));
+  }
+  return text + "\n";
+}
+
+std::string operand_lists(const Recipe& recipe, const Variant& variant) {
+  constexpr std::string_view access_names[] = {"strided", "dense", "uniform", "transposed"};
+  int operand = 0;
+  const auto item = [&](char letter, std::size_t i, std::string_view type) {
+    return fmt::format(" X({}{}, {}, {})", letter, i, type,
+                       access_names[static_cast<int>(variant.access(operand++))]);
+  };
+  std::string text = "#define KILN_INPUTS(X)";
+  for (std::size_t i = 0; i < recipe.inputs.size(); ++i) {
+    text += item('x', i, recipe.inputs[i].is_counter ? "Counter" : storage_name(recipe.inputs[i].type));
+  }
+  text += "\n#define KILN_OUTPUTS(X)";
+  for (std::size_t i = 0; i < recipe.outputs.size(); ++i)
+    text += item('y', i, storage_name(recipe.outputs[i]));
+  text += "\n" + list_of("KILN_TABLES", 't', recipe.tables, false) +
+          list_of("KILN_NUMBERS", 'n', recipe.numbers, true);
+
+  std::vector<Type> fields;
+  if (recipe.reduction) {
+    for (const Expr& field : recipe.reduction->identity) fields.push_back(field.type());
+  }
+  return text + list_of("KILN_ACCUMULATOR", 'v', fields, true);
+}
+
+std::string constants(const Recipe& recipe, const Variant& variant, Platform platform) {
+  const bool cuda = platform == Platform::cuda;
+  std::string text = fmt::format("using Index = {};\n", variant.narrow ? "i32" : "i64");
+  const auto define = [&](std::string_view name, int value) {
+    text += fmt::format("constexpr int {} = {};\n", name, value);
+  };
+  define("max_axes", variant.rank != 0 ? variant.rank : max_axes);
+  if (cuda) {
+    text += fmt::format("constexpr bool rank_is_fixed = {};\n", variant.rank != 0);
+    define("block_threads", cuda_block_threads);
+    define("pack_width", pack_width(recipe, variant));
+  }
+  if (variant.form == Form::tiled) define("tile_size", cuda ? cuda_tile : cpu_tile);
+  if (variant.form == Form::columns && !cuda) define("max_columns", cpu_columns);
+  for (const auto& [name, value] : recipe.constants)
+    text += fmt::format("constexpr i64 {} = {};\n", name, value);
+  return text;
+}
+
+std::string functions(const Recipe& recipe, Usage& usage) {
+  Exprs results;
+  for (std::size_t i = 0; i < recipe.results.size(); ++i) {
+    // Storing does the rounding to a half type.
+    results.push_back(cast(recipe.results[i], compute_type(recipe.outputs.at(i))));
+  }
+  FunctionWriter last(usage);
+  for (const Expr& effect : recipe.effects) last.value(effect);
+  if (!recipe.reduction) {
+    return last.finish("Outputs apply(const Inputs& in, const Context& context, u32& fault)", results);
+  }
+  const Reduction& reduction = *recipe.reduction;
+  std::string text = FunctionWriter(usage).finish("Accumulator identity()", reduction.identity);
+  text += FunctionWriter(usage).finish(
+      "Accumulator map(const Inputs& in, const Context& context, u32& fault)", reduction.map);
+  text += FunctionWriter(usage).finish("Accumulator combine(const Accumulator& a, const Accumulator& b)",
+                                       reduction.combine);
+  return text +
+         last.finish(
+             "Outputs project(const Accumulator& a, const Inputs& in, const Context& context, u32& fault)",
+             results);
+}
+
+void expand_into(std::string& out, std::string_view source, std::vector<const TemplateFile*>& included) {
+  constexpr std::string_view directive = "#include \"";
+  while (!source.empty()) {
+    const std::string_view line = source.substr(0, source.find('\n'));
+    source.remove_prefix(std::min(source.size(), line.size() + 1));
+    const TemplateFile* file = nullptr;
+    if (line.starts_with(directive) && line.ends_with('"')) {
+      file = find_template(line.substr(directive.size(), line.size() - directive.size() - 1));
+    }
+    if (file == nullptr) {
+      out.append(line).push_back('\n');
+    } else if (std::find(included.begin(), included.end(), file) == included.end()) {
+      included.push_back(file);
+      expand_into(out, file->text, included);
+    }
+  }
+}
+
+}  // namespace
+
+std::string generate_source(const Recipe& recipe, const Variant& requested, Platform platform) {
+  const Variant variant = requested.on(platform);
+  const bool cuda = platform == Platform::cuda;
+  Usage usage;
+  const std::string definitions = functions(recipe, usage);
+
+  std::string source =
+      fmt::format("// {}: {}\n#include \"{}\"\n", recipe.name, to_string(variant, operand_count(recipe)),
+                  cuda ? "cuda/platform.cuh" : "cpu/platform.h");
+  if (!cuda && (usage.needs_libm || !recipe.snippet.empty())) {
+    source += "#include \"cpu/libm.h\"\n";
+    for (const std::string& line : usage.libm_calls) source += line + "\n";
+  }
+  source += "#include \"scalar.h\"\n";
+  if (!recipe.effects.empty())
+    source += cuda ? "#include \"cuda/effects.cuh\"\n" : "#include \"cpu/effects.h\"\n";
+  source += "\n";
+  source +=
+      operand_lists(recipe, variant) + constants(recipe, variant, platform) + "#include \"operands.h\"\n\n";
+  if (!recipe.snippet.empty()) source += recipe.snippet + "\n\n";
+  return source.append(definitions).append(template_text(recipe, variant.form, platform));
+}
+
+std::string expand_includes(std::string_view source) {
+  std::string out;
+  std::vector<const TemplateFile*> included;
+  expand_into(out, source, included);
+  return out;
+}
+
+int element_cost(const Recipe& recipe) {
+  Usage usage;
+  functions(recipe, usage);
+  return std::max(usage.cost, 1);
+}
+
+}  // namespace kiln::jit

@@ -1,0 +1,124 @@
+// The transcendental functions on the CPU. With g++ and glibc's libmvec, loops call their vector forms.
+
+#ifdef KILN_LIBMVEC
+#define KILN_HAS_VECTOR_FORM __attribute__((simd("notinbranch"), const))
+#else
+#define KILN_HAS_VECTOR_FORM __attribute__((const))
+#endif
+
+// Declared under other names, so that the compiler does not turn a sin and a cos into a sincos, which stays
+// scalar.
+#define KILN_UNARY(name, Type, symbol)                               \
+  KILN_HAS_VECTOR_FORM Type libm_##name(Type) noexcept asm(#symbol); \
+  KILN_INLINE Type name(Type x) { return libm_##name(x); }
+#define KILN_BINARY(name, Type, symbol)                                    \
+  KILN_HAS_VECTOR_FORM Type libm_##name(Type, Type) noexcept asm(#symbol); \
+  KILN_INLINE Type name(Type x, Type y) { return libm_##name(x, y); }
+
+#define X(name) KILN_UNARY(name, f32, name##f) KILN_UNARY(name, f64, name)
+X(exp2)
+X(expm1)
+X(log)
+X(log2)
+X(log10)
+X(log1p)
+X(sin)
+X(cos)
+X(tan)
+X(asin)
+X(acos)
+X(atan)
+X(sinh)
+X(cosh)
+X(erf)
+#undef X
+KILN_UNARY(exp, f64, exp)
+KILN_UNARY(tanh, f64, tanh)
+KILN_BINARY(pow, f32, powf)
+KILN_BINARY(pow, f64, pow)
+KILN_BINARY(atan2, f32, atan2f)
+KILN_BINARY(atan2, f64, atan2)
+
+KILN_INLINE f32 fmod(f32 x, f32 y) { return __builtin_fmodf(x, y); }
+KILN_INLINE f64 fmod(f64 x, f64 y) { return __builtin_fmod(x, y); }
+
+// The float32 exp and tanh are inline: faster than a call, and as fast on -inf, which fills a masked softmax.
+
+struct ExpParts {
+  i32 n;
+  f32 fraction;
+};
+
+// exp(x) = 2^n * (1 + fraction), with a fraction below 0.42 in size.
+KILN_INLINE ExpParts exp_parts(f32 x) {
+  // Adding 1.5 * 2^23 rounds to an integer and leaves it in the low bits.
+  const f32 shifted = multiply_add(x, 1.44269504f, 0x1.8p23f);
+  const f32 n = shifted - 0x1.8p23f;
+  // log(2) in two parts, the first short enough that its product with n is exact.
+  const f32 r = multiply_add(n, -1.42860677e-6f, multiply_add(n, -0x1.62e4p-1f, x));
+  // A minimax fit of (exp(r) - 1 - r) / r^2.
+  f32 p = 0.00139465008f;
+  p = multiply_add(p, r, 0.00836662203f);
+  p = multiply_add(p, r, 0.0416662805f);
+  p = multiply_add(p, r, 0.16666542f);
+  p = multiply_add(p, r, 0.5f);
+  return {i32(to_bits(shifted) - to_bits(0x1.8p23f)), multiply_add(p, r * r, r)};
+}
+
+KILN_INLINE f32 power_of_two(i32 n) { return from_bits(u32(n + 127) << 23); }
+
+KILN_INLINE f32 exp(f32 x) {
+  // Arithmetic that underflows is slow, so what would give 0 is computed from a harmless input.
+  const bool vanishes = x < -104.0f;
+  const f32 bounded = x > 89.0f ? 89.0f : x;
+  const ExpParts parts = exp_parts(vanishes ? 0.0f : bounded);
+  // In two steps, because 2^n alone can be out of range when the result is not.
+  const f32 first = power_of_two(parts.n >> 1);
+  const f32 result = multiply_add(first, parts.fraction, first) * power_of_two(parts.n - (parts.n >> 1));
+  return vanishes ? 0.0f : result;
+}
+
+// From expm1(2|x|), which keeps the precision near 0. Beyond 10 the result is 1.
+KILN_INLINE f32 tanh(f32 x) {
+  const f32 size = fabs(x);
+  const ExpParts parts = exp_parts(2 * (size > 10.0f ? 10.0f : size));
+  const f32 scale = power_of_two(parts.n);
+  const f32 grown = multiply_add(scale, parts.fraction, scale - 1);
+  return copysign(grown / (grown + 2), x);
+}
+
+// libm and libmvec disagree in the last bit, so equal elements would differ between a loop's body and its
+// tail. KILN_SAME_BITS gives this kernel its own scalar function, which takes one lane of the vector one.
+#ifdef KILN_LIBMVEC
+#if defined(__AVX512F__)
+constexpr int vector_bytes = 64;
+#define KILN_PREFIX_f32 "_ZGVeN16"
+#define KILN_PREFIX_f64 "_ZGVeN8"
+#elif defined(__AVX2__)
+constexpr int vector_bytes = 32;
+#define KILN_PREFIX_f32 "_ZGVdN8"
+#define KILN_PREFIX_f64 "_ZGVdN4"
+#else
+constexpr int vector_bytes = 16;
+#define KILN_PREFIX_f32 "_ZGVbN4"
+#define KILN_PREFIX_f64 "_ZGVbN2"
+#endif
+#define KILN_SUFFIX_f32 "f"
+#define KILN_SUFFIX_f64 ""
+using f32_lanes = f32 __attribute__((vector_size(vector_bytes)));
+using f64_lanes = f64 __attribute__((vector_size(vector_bytes)));
+
+// Subtracting a vector of zeros spreads a number over the lanes and keeps the sign of -0.
+#define KILN_SAME_BITS_1(name, Type)                                                             \
+  Type##_lanes lanes_##name(Type##_lanes) asm(KILN_PREFIX_##Type "v_" #name KILN_SUFFIX_##Type); \
+  Type one_lane_##name(Type) asm(#name KILN_SUFFIX_##Type);                                      \
+  Type one_lane_##name(Type x) { return lanes_##name(x - Type##_lanes{})[0]; }
+#define KILN_SAME_BITS_2(name, Type)                                                              \
+  Type##_lanes lanes_##name(Type##_lanes,                                                         \
+                            Type##_lanes) asm(KILN_PREFIX_##Type "vv_" #name KILN_SUFFIX_##Type); \
+  Type one_lane_##name(Type, Type) asm(#name KILN_SUFFIX_##Type);                                 \
+  Type one_lane_##name(Type x, Type y) { return lanes_##name(x - Type##_lanes{}, y - Type##_lanes{})[0]; }
+#else
+#define KILN_SAME_BITS_1(name, Type)
+#define KILN_SAME_BITS_2(name, Type)
+#endif

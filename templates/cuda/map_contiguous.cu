@@ -1,0 +1,22 @@
+// One dense run: packs of up to 16 bytes, then the tail. Where an operand is not aligned, all of it is tail.
+#include "cuda/map_run.cuh"
+
+struct Arguments {
+  Context context;
+  Pointers pointers;
+  i64 count;
+  i64 packs;
+};
+
+KILN_ENTRY(const Arguments args) {
+  u32 fault = 0;
+#pragma unroll 1
+  for (i64 pack = global_thread(); pack < args.packs; pack += grid_threads()) {
+    map_pack(args.context, args.pointers, {}, along_run({}, {}, pack * pack_width), fault);
+  }
+#pragma unroll 1
+  for (i64 i = args.packs * pack_width + global_thread(); i < args.count; i += grid_threads()) {
+    map_element(args.context, args.pointers, along_run({}, {}, i), fault);
+  }
+  report(args.context, fault);
+}

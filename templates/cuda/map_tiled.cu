@@ -1,0 +1,79 @@
+// Operands that disagree on the fast dimension. A block takes a tile of the first two axes, and turns each
+// transposed input in shared memory, so that every access to global memory is coalesced.
+#include "cuda/loops.cuh"
+
+struct Arguments {
+  Context context;
+  Pointers pointers;
+  // Of tiles.
+  i64 count;
+  i64 unused_packs;
+  i64 rank;
+  Axis axes[max_axes];
+};
+
+constexpr int rows_at_once = block_threads / tile_size;
+
+// An input that is read where it lies.
+template <class Type, Access access>
+struct Staging {
+  KILN_INLINE void put(Pointer<Type>, Index, int, int) {}
+  KILN_INLINE Value<Type> get(Pointer<Type> data, Index offset, int, int) const { return load(data, offset); }
+};
+
+template <class Type>
+struct Staging<Type, transposed> {
+  // The extra column puts a tile's rows in different banks.
+  Value<Type> tile[tile_size][tile_size + 1];
+
+  KILN_INLINE void put(const Type* data, Index offset, int row, int column) {
+    tile[row][column] = load(data, offset);
+  }
+  KILN_INLINE Value<Type> get(const Type*, Index, int row, int column) const { return tile[row][column]; }
+};
+
+KILN_ENTRY(const __grid_constant__ Arguments args) {
+#define X(name, Type, access) __shared__ Staging<Type, access> name;
+  KILN_INPUTS(X)
+#undef X
+  const Axis& across = args.axes[0];
+  const Axis& down = args.axes[1];
+  const Index tiles_across = (Index(across.size) + tile_size - 1) / tile_size;
+  const Index tiles_down = (Index(down.size) + tile_size - 1) / tile_size;
+  const int lane = threadIdx.x % tile_size;
+  const int line = threadIdx.x / tile_size;
+  u32 fault = 0;
+
+  for (Index tile = blockIdx.x; tile < Index(args.count); tile += gridDim.x) {
+    const Index first_column = tile % tiles_across * tile_size;
+    const Index first_row = tile / tiles_across % tiles_down * tile_size;
+    const Index columns = Index(across.size) - first_column;
+    const Index rows = Index(down.size) - first_row;
+    Offsets corner = advance(advance({}, across.strides, first_column), down.strides, first_row);
+    if (args.rank > 2)
+      corner = locate<false>(args.axes + 2, int(args.rank) - 2, corner, tile / tiles_across / tiles_down);
+
+    KILN_UNROLL
+    for (int step = 0; step < tile_size; step += rows_at_once) {
+      const int column = line + step;
+      if (lane >= rows || column >= columns) continue;
+      const Offsets at = advance(advance(corner, across.strides, column), down.strides, lane);
+#define X(name, Type, access) name.put(args.pointers.name, at.name, lane, column);
+      KILN_INPUTS(X)
+#undef X
+    }
+    __syncthreads();
+
+    KILN_UNROLL
+    for (int step = 0; step < tile_size; step += rows_at_once) {
+      const int row = line + step;
+      if (row >= rows || lane >= columns) continue;
+      const Offsets at = advance(advance(corner, across.strides, lane), down.strides, row);
+#define X(name, Type, access) name.get(args.pointers.name, at.name, row, lane),
+      write(args.pointers, at, apply({KILN_INPUTS(X)}, args.context, fault));
+#undef X
+    }
+    __syncthreads();
+  }
+  report(args.context, fault);
+}
