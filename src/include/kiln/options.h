@@ -47,7 +47,7 @@ struct FormatOptions {
 
 struct AlphaOptions {
   /// Multiplies the second operand.
-  Scalar alpha = 1;
+  std::optional<Scalar> alpha{};
 };
 
 struct ValueOptions {

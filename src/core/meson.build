@@ -1,0 +1,10 @@
+kiln_sources += files(
+  'element.cpp',
+  'errors.cpp',
+  'layout.cpp',
+  'overlap.cpp',
+  'promotion.cpp',
+  'storage.cpp',
+  'tensor_impl.cpp',
+  'values.cpp',
+)

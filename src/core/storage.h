@@ -1,0 +1,68 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+
+#include "backends/backend.h"
+
+namespace kiln {
+
+/// The memory that a tensor and its views share.
+///
+/// Note [One allocation]: a storage, the tensor that was made with it and, for a small CPU tensor, the
+/// elements too are one heap block. That tensor holds a reference like any other, so the block outlives it
+/// when views remain.
+class Storage {
+ public:
+  enum class Kind : std::uint8_t { cached, pinned };
+
+  /// A storage with one reference, and `room` bytes for its first tensor at `room()`.
+  static Storage* allocate(std::size_t bytes, Device device, Kind kind, std::size_t room);
+  /// The same on the caller's memory. `give_back` may be empty.
+  static Storage* borrow(void* data, std::size_t bytes, Device device, std::function<void()> give_back,
+                         std::size_t room);
+
+  Storage(const Storage&) = delete;
+  Storage& operator=(const Storage&) = delete;
+
+  void retain() { references_.fetch_add(1, std::memory_order_relaxed); }
+  void release() noexcept {
+    if (is_unique() || references_.fetch_sub(1, std::memory_order_acq_rel) == 1) destroy();
+  }
+  bool is_unique() const { return references_.load(std::memory_order_acquire) == 1; }
+
+  void* room() { return this + 1; }
+  char* data() const { return data_; }
+  std::size_t bytes() const { return bytes_; }
+  Device device() const { return device_; }
+  bool is_pinned() const { return is_pinned_; }
+  /// Two borrowed storages may be the same memory.
+  bool is_borrowed() const { return loan_ != nullptr; }
+
+  /// Counts the writes, so that backward can tell that what it saved has changed.
+  std::uint64_t version() const { return version_.load(std::memory_order_relaxed); }
+  void bump_version() { version_.store(version() + 1, std::memory_order_relaxed); }
+
+  /// Must precede any work on this memory that is submitted to a GPU's stream.
+  void record_use(backend::Stream& stream);
+
+ private:
+  struct Loan;
+
+  Storage(std::size_t bytes, Device device) : bytes_(bytes), device_(device) {}
+  ~Storage() = default;
+  void destroy() noexcept;
+
+  alignas(16) std::atomic<int> references_{1};
+  bool is_pinned_ = false;
+  std::atomic<std::uint64_t> version_{0};
+  char* data_ = nullptr;
+  std::size_t bytes_;
+  Device device_;
+  backend::Block* block_ = nullptr;
+  Loan* loan_ = nullptr;
+};
+
+}  // namespace kiln

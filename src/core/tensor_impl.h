@@ -1,0 +1,89 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+
+#include "core/layout.h"
+#include "core/storage.h"
+#include "kiln/tensor.h"
+
+namespace kiln {
+
+/// What autograd keeps in a tensor. The core only owns it.
+struct AutogradSlot {
+  virtual ~AutogradSlot() = default;
+};
+
+/// What a `Tensor` is a handle to. Its geometry never changes.
+struct TensorImpl {
+  /// Takes over one reference to the storage.
+  TensorImpl(Storage* memory, DType type, const Dims& sizes, const Dims& steps, std::int64_t start,
+             std::int64_t count)
+      : storage(memory),
+        offset(start),
+        numel(count),
+        dtype(type),
+        device(memory->device()),
+        shape(sizes),
+        strides(steps) {}
+
+  /// Null for an undefined tensor.
+  static TensorImpl* of(const Tensor& tensor) { return tensor.impl_; }
+  /// The handle that takes over this one's first reference.
+  Tensor adopt() {
+    Tensor tensor;
+    tensor.impl_ = this;
+    return tensor;
+  }
+
+  char* data() const { return numel == 0 ? nullptr : storage->data() + offset * element_size(dtype); }
+  Layout layout() const { return {&shape, &strides}; }
+  int rank() const { return shape.size(); }
+
+  std::atomic<int> references{1};
+  Storage* storage;
+  std::int64_t offset;
+  std::int64_t numel;
+  DType dtype;
+  Device device;
+  /// For a view, the tensor whose gradient a write to it changes. A base is not itself a view.
+  Tensor base;
+  /// A view made while gradients were off, which has no place in its base's history.
+  bool is_untracked_view = false;
+  std::unique_ptr<AutogradSlot> autograd;
+  Dims shape;
+  Dims strides;
+};
+
+/// Refuses an undefined tensor.
+inline TensorImpl& impl(const Tensor& tensor, OpName op = "Tensor") {
+  TensorImpl* result = TensorImpl::of(tensor);
+  if (result == nullptr) fail(op, "the tensor is undefined");
+  return *result;
+}
+
+/// Uninitialised and contiguous.
+Tensor allocate(OpName op, const Dims& shape, DType dtype, Device device);
+/// `strides` must be dense, and `shape` checked.
+Tensor allocate_strided(const Dims& shape, const Dims& strides, DType dtype, Device device,
+                        Storage::Kind kind = Storage::Kind::cached);
+/// The strides of a new tensor that imitates `model`.
+Dims strides_for(OpName op, const Tensor& model, MemoryFormat format = preserve_format);
+/// Uninitialised, with the shape, device and order of dimensions of `model`.
+Tensor allocate_like(const Tensor& model, DType dtype);
+
+Tensor borrow(OpName op, void* data, const Dims& shape, const Dims& strides, DType dtype, Device device,
+              std::function<void()> give_back);
+
+/// Another tensor on the same storage and version counter, with no base and no history. The geometry must lie
+/// inside the storage.
+Tensor alias(OpName op, const Tensor& source, const Dims& shape, const Dims& strides, std::int64_t offset,
+             DType dtype);
+Tensor alias(const Tensor& source);
+
+/// Whether nothing else can see the tensor's elements, and they fill its storage, so that it may be taken
+/// over.
+bool is_sole_owner(const Tensor& tensor);
+
+}  // namespace kiln
