@@ -1,0 +1,170 @@
+#include "launch/call.h"
+
+#include "core/element.h"
+#include "launch/trace.h"
+
+namespace kiln::launch {
+
+void Call::add_slot(Role role, DType dtype) {
+  if (!signature_.add(role, dtype))
+    fail(definition_.name, "a kernel takes at most {} arguments", int{Signature::max_slots});
+}
+
+void Call::add_view(Role role, const View& view) {
+  if (view_count_ == jit::max_operands)
+    fail(definition_.name, "a kernel takes at most {} tensors", jit::max_operands);
+  add_slot(role, view.dtype);
+  views_[view_count_++] = view;
+  if (role != Role::output) input_count_ = view_count_;
+}
+
+void Call::use(Storage& storage) {
+  if (storage.device() != stream_.device()) {
+    fail(definition_.name, "expected all tensors on one device, got {} and {}", stream_.device(),
+         storage.device());
+  }
+  if (storage.device().is_cuda()) storage.record_use(stream_);
+}
+
+Call& Call::view(Role role, const Tensor& tensor, Layout layout, std::int64_t shift) {
+  const TensorImpl& self = impl(tensor, definition_.name);
+  use(*self.storage);
+  const std::uint64_t start =
+      reinterpret_cast<std::uintptr_t>(self.data()) + shift * element_size(self.dtype);
+  add_view(role, {start, layout, self.dtype, false});
+  return *this;
+}
+
+Call& Call::counter(Layout layout, std::int64_t start) {
+  add_view(Role::counter, {static_cast<std::uint64_t>(start), layout, int64, true});
+  return *this;
+}
+
+Call& Call::number(Scalar value, DType dtype) {
+  add_slot(Role::number, dtype);
+  numbers_[number_count_] = 0;
+  write_element(&numbers_[number_count_++], dtype, value);
+  return *this;
+}
+
+Call& Call::table(const Tensor& tensor) {
+  const TensorImpl& self = impl(tensor, definition_.name);
+  use(*self.storage);
+  add_slot(Role::table, self.dtype);
+  tables_[table_count_++] = self.data();
+  return *this;
+}
+
+Call& Call::promoted(DType dtype) {
+  signature_.set_promoted(dtype);
+  return *this;
+}
+
+Call& Call::attribute(int i, std::int32_t value) {
+  signature_.set_attribute(i, value);
+  return *this;
+}
+
+Call& Call::serial() {
+  is_serial_ = true;
+  return *this;
+}
+
+void Call::note() {}
+
+void Call::push_context(const Kernel& kernel, Arguments& arguments) const {
+  arguments.push_pointer(stream_.fault_word());
+  arguments.push(kernel.fault_tag);
+  for (int i = 0; i < table_count_; ++i) arguments.push_pointer(tables_[i]);
+  for (int i = 0; i < number_count_; ++i) arguments.push(numbers_[i]);
+}
+
+void Call::run(const Dims& shape, std::optional<DimMask> reduced) {
+  note();
+  Space space;
+  classify(shape, views(), input_count_, reduced, space);
+  const ThreadOptions& options = thread_options();
+  if (options.general_only) space.variant = {};
+
+  FoundKernel found{};
+  if (space.needs_launch) found = find_kernel(definition_, signature_, space.variant, stream_.device());
+  if (options.traces != nullptr)
+    trace({definition_, signature_, stream_.device(), shape, views(), input_count_, &space, found});
+  if (space.needs_launch) submit(*found.kernel, space);
+}
+
+void Call::submit(const Kernel& kernel, Space& space) {
+  if (space.rank > jit::max_axes) {
+    // Only an operation that splits each dimension in two, as repeat does, gets here: the host walks the last
+    // axis.
+    const Axis& last = space.axes[--space.rank];
+    space.outputs /= last.size;
+    const auto move = [&](std::int64_t steps) {
+      for (int i = 0; i < view_count_; ++i) {
+        views_[i].start +=
+            steps * last.strides[i] * (views_[i].is_counter ? 1 : element_size(views_[i].dtype));
+      }
+    };
+    for (std::int64_t step = 0; step < last.size; ++step) {
+      submit(kernel, space);
+      move(1);
+    }
+    move(-last.size);
+    space.outputs *= last.size;
+    ++space.rank;
+    return;
+  }
+  Arguments arguments;
+  push_context(kernel, arguments);
+  for (const View& view : views()) arguments.push(view.start);
+  const Job job{kernel, space, views(), input_count_, stream_, arguments, is_serial_};
+  if (stream_.device().is_cuda()) return run_on_cuda(job);
+  run_on_cpu(job);
+}
+
+void Call::run_template(const Geometry& geometry, std::span<const std::int64_t> extra) {
+  note();
+  const Device device = stream_.device();
+  const bool is_empty = device.is_cuda() ? std::count(geometry.grid.begin(), geometry.grid.end(), 0U) != 0
+                                         : geometry.tasks == 0;
+  const FoundKernel found = is_empty ? FoundKernel{} : find_kernel(definition_, signature_, {}, device);
+  if (thread_options().traces != nullptr) trace({definition_, signature_, device, {}, {}, 0, nullptr, found});
+  if (is_empty) return;
+
+  Arguments arguments;
+  push_context(*found.kernel, arguments);
+  if (arguments.words().size() + extra.size() > Arguments::capacity)
+    fail(definition_.name, "too many launch arguments");
+  for (const std::int64_t word : extra) arguments.push(word);
+  const std::int64_t threads =
+      is_serial_ ? 1 : std::min<std::int64_t>(geometry.tasks, cpu_threads_for(geometry.cycles));
+  count_launch();
+  stream_.submit(backend::Launch{.function = found.kernel->function,
+                                 .arguments = arguments.words(),
+                                 .tasks = geometry.tasks,
+                                 .threads = static_cast<int>(threads),
+                                 .grid = geometry.grid,
+                                 .block = geometry.block,
+                                 .shared_bytes = geometry.shared_bytes});
+}
+
+void transfer(const Tensor& to, const Tensor& from, bool non_blocking) {
+  const TensorImpl& target = impl(to);
+  const TensorImpl& source = impl(from);
+  backend::Stream& stream = backend::current_stream(target.device.is_cuda() ? target.device : source.device);
+  const bool pinned =
+      stream.device().is_cuda() && (target.storage->is_pinned() || source.storage->is_pinned());
+  if (target.numel != 0) {
+    for (Storage* storage : {target.storage, source.storage}) {
+      if (storage->device().is_cuda()) storage->record_use(backend::current_stream(storage->device()));
+      if (storage->is_pinned() && pinned) storage->record_use(stream);
+    }
+    const std::size_t bytes = target.numel * element_size(target.dtype);
+    stream.submit(backend::Copy{target.data(), target.device, source.data(), source.device, bytes, pinned});
+  }
+  // Waiting is also how an error that an earlier kernel found reaches the reader of its result.
+  const bool reads_gpu = source.device.is_cuda() && target.device.is_cpu();
+  if (pinned ? !non_blocking : reads_gpu) stream.synchronize();
+}
+
+}  // namespace kiln::launch

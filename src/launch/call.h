@@ -1,0 +1,90 @@
+#pragma once
+
+#include "core/tensor_impl.h"
+#include "launch/plan.h"
+
+namespace kiln::launch {
+
+/// How a template of its own is launched.
+struct Geometry {
+  /// On the CPU: the tasks to share out, and roughly what they cost together.
+  std::int64_t tasks = 1;
+  double cycles = 0;
+  /// On a GPU. A grid with a zero launches nothing, as zero tasks do.
+  std::array<std::uint32_t, 3> grid{1, 1, 1};
+  std::array<std::uint32_t, 3> block{jit::cuda_block_threads, 1, 1};
+  std::uint32_t shared_bytes = 0;
+};
+
+/// One use of a definition: give it the arguments, outputs last, then run it. The operation has made its
+/// checks, and all tensors are on the device. Tensors and `Dims` are not copied, so they must outlive the
+/// run.
+///
+///     Call(definition, device).input(a).number(2.5, float32).output(result).map(result.shape());
+class Call {
+ public:
+  Call(const Definition& definition, Device device)
+      : definition_(definition), stream_(backend::current_stream(device)) {}
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+
+  Call& input(const Tensor& tensor) { return input(tensor, impl(tensor).layout()); }
+  /// The tensor's memory in another layout, starting `shift` elements from its first. Strides may be
+  /// negative.
+  Call& input(const Tensor& tensor, Layout layout, std::int64_t shift = 0) {
+    return view(Role::input, tensor, layout, shift);
+  }
+  Call& output(const Tensor& tensor) { return output(tensor, impl(tensor).layout()); }
+  Call& output(const Tensor& tensor, Layout layout, std::int64_t shift = 0) {
+    return view(Role::output, tensor, layout, shift);
+  }
+  /// An int64 input with no memory, whose value is `start` plus the offset that the layout gives.
+  Call& counter(Layout layout, std::int64_t start = 0);
+  /// The kernel gets the value converted to `dtype`, which is not a half type.
+  Call& number(Scalar value, DType dtype);
+  Call& table(const Tensor& tensor);
+
+  Call& promoted(DType dtype);
+  Call& attribute(int i, std::int32_t value);
+  /// Keeps the CPU to one thread, for a kernel whose effects may collide.
+  Call& serial();
+
+  /// Computes each element of `shape`.
+  void map(const Dims& shape) { run(shape, std::nullopt); }
+  /// Reduces over those dimensions of `shape`. The outputs' layouts have size 1 there, or lack leading ones.
+  void reduce(const Dims& shape, DimMask reduced) { run(shape, reduced); }
+  /// Runs a recipe with a template of its own, whose parameter is `struct { Context context; ... }`: the
+  /// tables and numbers, followed by `extra`.
+  void run_template(const Geometry& geometry, std::span<const std::int64_t> extra = {});
+  /// Only tells the manifest that a run may need this kernel: for work that a shortcut or a vendor library
+  /// does.
+  void note();
+
+ private:
+  void add_slot(Role role, DType dtype);
+  void add_view(Role role, const View& view);
+  Call& view(Role role, const Tensor& tensor, Layout layout, std::int64_t shift);
+  void use(Storage& storage);
+  void push_context(const Kernel& kernel, Arguments& arguments) const;
+  void run(const Dims& shape, std::optional<DimMask> reduced);
+  void submit(const Kernel& kernel, Space& space);
+  std::span<const View> views() const { return {views_, static_cast<std::size_t>(view_count_)}; }
+
+  const Definition& definition_;
+  backend::Stream& stream_;
+  Signature signature_;
+  bool is_serial_ = false;
+  int view_count_ = 0;
+  int input_count_ = 0;
+  int number_count_ = 0;
+  int table_count_ = 0;
+  View views_[jit::max_operands];
+  std::uint64_t numbers_[Signature::max_slots];
+  const void* tables_[Signature::max_slots];
+};
+
+/// Copies a dense tensor's bytes to one of the same layout and dtype on any device. Unless `non_blocking`, a
+/// copy from a GPU has arrived, and one from the host has left, when this returns.
+void transfer(const Tensor& to, const Tensor& from, bool non_blocking = false);
+
+}  // namespace kiln::launch
