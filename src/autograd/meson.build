@@ -1,0 +1,1 @@
+kiln_sources += files('engine.cpp', 'graph.cpp')
