@@ -1,1 +1,5 @@
 subdir('backends')
+subdir('core')
+subdir('launch')
+subdir('autograd')
+subdir('ops')

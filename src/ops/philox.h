@@ -1,0 +1,36 @@
+#pragma once
+
+// Random numbers in kernels. An element's bits are Philox of the seed, the operation's offset in the sequence
+// and the element's row-major position, so neither the device, the layout nor the thread count changes them.
+
+#include "launch/call.h"
+
+namespace kiln::ops {
+
+/// One operation's place in the random sequence.
+class Draw {
+ public:
+  /// How many arguments `add_to` gives.
+  static constexpr int argument_count = 4;
+
+  /// Advances the sequence.
+  Draw(const Dims& shape, Device device);
+
+  /// These must be the call's first arguments, and this must outlive its run.
+  void add_to(launch::Call& call) const;
+
+ private:
+  Dims shape_;
+  Dims positions_;
+  /// Added to the offset in the kernel. It is in device memory, where a replayed launch can find a new value.
+  Tensor base_;
+  std::uint64_t seed_;
+  std::uint64_t offset_;
+};
+
+/// One of the element's four random `i32` words.
+jit::Expr random_word(const launch::RecipeBuilder& builder, int word);
+/// Uniform on [0, 1), exact in the float dtype. An element has two independent ones, 0 and 1.
+jit::Expr random_uniform(const launch::RecipeBuilder& builder, DType dtype, int which = 0);
+
+}  // namespace kiln::ops
