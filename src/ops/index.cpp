@@ -46,8 +46,12 @@ Tensor basic_view(OpName op, const Tensor& source, List<Index> indices) {
 
 Tensor Tensor::index(List<Index> indices) const { return basic_view("index", *this, indices); }
 
-Tensor Tensor::index_put_(List<Index> indices, const Operand& value) const {
+Tensor Tensor::index_put_(List<Index> indices, const Operand& value, bool accumulate) const {
   const Tensor target = basic_view("index_put_", *this, indices);
+  if (accumulate) {
+    target.add_(value);
+    return *this;
+  }
   if (!value.is_tensor()) {
     target.fill_(value);
     return *this;

@@ -177,18 +177,22 @@ std::vector<Tensor> Tensor::split_evenly(std::int64_t split_size, std::int64_t d
 }
 
 std::vector<Tensor> Tensor::split(const Dims& sizes, std::int64_t dim) const {
+  return split_with_sizes(sizes.to_vector(), dim);
+}
+
+std::vector<Tensor> Tensor::split_with_sizes(List<std::int64_t> split_sizes, std::int64_t dim) const {
   constexpr OpName op = "split";
   const int at = sliced_dim(op, *this, dim);
   std::int64_t total = 0;
-  for (const std::int64_t size : sizes) {
-    if (size < 0) fail(op, "sizes cannot be negative, got {}", sizes);
+  for (const std::int64_t size : split_sizes) {
+    if (size < 0) fail(op, "sizes cannot be negative, got {}", size);
     total = checked_add(op, total, size);
   }
   if (total != shape()[at])
-    fail(op, "sizes {} add up to {}, but dimension {} has size {}", sizes, total, dim, shape()[at]);
+    fail(op, "the sizes add up to {}, but dimension {} has size {}", total, dim, shape()[at]);
   std::vector<Tensor> pieces;
   std::int64_t start = 0;
-  for (const std::int64_t size : sizes)
+  for (const std::int64_t size : split_sizes)
     pieces.push_back(ops::part_of(op, *this, at, std::exchange(start, start + size), size));
   return record_pieces(op, *this, std::move(pieces), at, cat);
 }

@@ -55,6 +55,13 @@ struct ValueOptions {
   Scalar value = 1;
 };
 
+struct AddmmOptions {
+  /// Multiplies the tensor that is added. With 0, that tensor is not read.
+  Scalar beta = 1;
+  /// Multiplies the product.
+  Scalar alpha = 1;
+};
+
 struct DivOptions {
   /// "trunc", "floor", or nothing for true division.
   std::optional<std::string_view> rounding_mode{};

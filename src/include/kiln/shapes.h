@@ -54,6 +54,10 @@ std::vector<Tensor> split(const Tensor& input, Size split_size, std::int64_t dim
 inline std::vector<Tensor> split(const Tensor& input, const Dims& sizes, std::int64_t dim = 0) {
   return input.split(sizes, dim);
 }
+template <Integer Size>
+std::vector<Tensor> split(const Tensor& input, const std::vector<Size>& sizes, std::int64_t dim = 0) {
+  return input.split(sizes, dim);
+}
 inline std::vector<Tensor> chunk(const Tensor& input, std::int64_t chunks, std::int64_t dim = 0) {
   return input.chunk(chunks, dim);
 }

@@ -162,6 +162,11 @@ class KILN_API Tensor {
     return split_evenly(static_cast<std::int64_t>(split_size), dim);
   }
   std::vector<Tensor> split(const Dims& sizes, std::int64_t dim = 0) const;
+  template <Integer Size>
+  std::vector<Tensor> split(const std::vector<Size>& sizes, std::int64_t dim = 0) const {
+    return split_with_sizes(std::vector<std::int64_t>(sizes.begin(), sizes.end()), dim);
+  }
+  std::vector<Tensor> split_with_sizes(List<std::int64_t> split_sizes, std::int64_t dim = 0) const;
   std::vector<Tensor> chunk(std::int64_t chunks, std::int64_t dim = 0) const;
   std::vector<Tensor> unbind(std::int64_t dim = 0) const;
   /// The same elements, outside the gradient graph.
@@ -170,7 +175,48 @@ class KILN_API Tensor {
   // Indexing: `a.index({Slice(1, None), None, Ellipsis, mask})`.
   Tensor operator[](std::int64_t index) const { return select(0, index); }
   Tensor index(List<Index> indices) const;
-  Tensor index_put_(List<Index> indices, const Operand& value) const;
+  /// With `accumulate`, values are added, and those for one position add up.
+  Tensor index_put_(List<Index> indices, const Operand& value, bool accumulate = false) const;
+
+  // Reading and writing by position. An index out of range is an error, which on a GPU is thrown at the next
+  // synchronisation and may leave an in-place target partly written.
+  Tensor index_select(std::int64_t dim, const Tensor& index) const;
+  Tensor index_add(std::int64_t dim, const Tensor& index, const Tensor& source,
+                   const AlphaOptions& options = {}) const;
+  Tensor index_add_(std::int64_t dim, const Tensor& index, const Tensor& source,
+                    const AlphaOptions& options = {}) const;
+  Tensor gather(std::int64_t dim, const Tensor& index) const;
+  Tensor scatter(std::int64_t dim, const Tensor& index, const Operand& src) const;
+  Tensor scatter_(std::int64_t dim, const Tensor& index, const Operand& src) const;
+  Tensor scatter_add(std::int64_t dim, const Tensor& index, const Tensor& src) const;
+  Tensor scatter_add_(std::int64_t dim, const Tensor& index, const Tensor& src) const;
+  // The data decides the size of these three, so they wait for the current stream.
+  Tensor masked_select(const Tensor& mask) const;
+  Tensor nonzero() const;
+  Tensor repeat_interleave(const Operand& repeats, std::optional<std::int64_t> dim = {}) const;
+  Tensor tril(std::int64_t diagonal = 0) const;
+  Tensor tril_(std::int64_t diagonal = 0) const;
+  Tensor triu(std::int64_t diagonal = 0) const;
+  Tensor triu_(std::int64_t diagonal = 0) const;
+  Tensor cumsum(std::int64_t dim, const DTypeOptions& options = {}) const;
+  Tensor cumsum_(std::int64_t dim, const DTypeOptions& options = {}) const;
+  // Sorts are always stable, and NaN is greatest.
+  ValuesIndices sort(std::int64_t dim = -1, bool descending = false) const;
+  Tensor argsort(std::int64_t dim = -1, bool descending = false) const;
+  ValuesIndices topk(std::int64_t k, std::int64_t dim = -1, bool largest = true, bool sorted = true) const;
+
+  // Products of matrices and vectors.
+  Tensor matmul(const Tensor& other) const;
+  Tensor mm(const Tensor& mat2) const;
+  Tensor bmm(const Tensor& mat2) const;
+  /// `beta * this + alpha * (mat1 @ mat2)`.
+  Tensor addmm(const Tensor& mat1, const Tensor& mat2, const AddmmOptions& options = {}) const;
+  Tensor addmm_(const Tensor& mat1, const Tensor& mat2, const AddmmOptions& options = {}) const;
+  Tensor dot(const Tensor& other) const;
+  Tensor outer(const Tensor& vec2) const;
+
+  Tensor softmax(std::int64_t dim, std::optional<DType> dtype = {}) const;
+  Tensor log_softmax(std::int64_t dim, std::optional<DType> dtype = {}) const;
 
   // Copies. `fill_` takes a number or a 0-dim tensor.
   Tensor fill_(const Operand& value) const;
