@@ -1,0 +1,14 @@
+programs = get_option('programs')
+cli_dep = dependency('CLI11', required: programs, include_type: 'system')
+json_dep = dependency('nlohmann_json', required: programs, include_type: 'system')
+edit_dep = dependency('libedit', required: programs, include_type: 'system')
+stb_dep = dependency('stb', required: programs, include_type: 'system')
+if not (cli_dep.found() and json_dep.found() and edit_dep.found() and stb_dep.found())
+  summary('Programs', 'no: they need CLI11, nlohmann/json, libedit and stb')
+  subdir_done()
+endif
+
+examples_lib = static_library('examples', files('common/choose_device.cpp'), dependencies: [kiln_dep, stb_dep])
+examples_dep = declare_dependency(link_with: examples_lib, include_directories: include_directories('.'), dependencies: kiln_dep)
+
+subdir('repl')

@@ -1,0 +1,82 @@
+#include <unistd.h>
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <fstream>
+#include <iostream>
+
+#include "common/choose_device.h"
+#include "terminal.h"
+
+namespace kiln::repl {
+namespace {
+
+struct Options {
+  std::string file;
+  std::string device;
+  bool json = false;
+};
+
+/// A file stops at its first error, as a Python script does. Standard input carries on, as a terminal does.
+int run_lines(Session& session, std::istream& input, const Options& options) {
+  const std::string name = options.file.empty() ? "<stdin>" : options.file;
+  bool failed = false;
+  long number = 0;
+  std::string place;
+  for (std::string line; std::getline(input, line);) {
+    ++number;
+    if (!options.json && !session.is_continuing()) place = name + ":" + std::to_string(number) + ": ";
+    const Reply reply = session.feed(line);
+    if (reply.status == Reply::Status::exit) break;
+    show(reply, place);
+    if (std::ferror(stdout) != 0)
+      throw std::runtime_error(std::string("cannot write the output: ") + std::strerror(errno));
+    failed = failed || (reply.status == Reply::Status::failed && !options.json);
+    if (failed && !options.file.empty()) break;
+  }
+  if (input.bad()) throw std::runtime_error("cannot read " + name + ": " + std::strerror(errno));
+  const Reply last = session.finish();
+  show(last, place);
+  return failed || last.status == Reply::Status::failed ? 1 : 0;
+}
+
+int run(const Options& options) {
+  std::ifstream file;
+  if (!options.file.empty()) {
+    file.open(options.file);
+    if (!file) throw std::runtime_error("cannot open " + options.file + ": " + std::strerror(errno));
+  }
+  examples::choose_device(options.device);
+  Session session(options.json ? Session::Format::json : Session::Format::text);
+  if (file.is_open()) return run_lines(session, file, options);
+  if (options.json || isatty(STDIN_FILENO) == 0 || isatty(STDOUT_FILENO) == 0)
+    return run_lines(session, std::cin, options);
+  run_terminal(session);
+  return 0;
+}
+
+}  // namespace
+}  // namespace kiln::repl
+
+int main(int argc, char** argv) {
+  std::ios::sync_with_stdio(false);
+  kiln::repl::Options options;
+  CLI::App app("Runs lines of PyTorch-style Python on kiln.", "kiln-repl");
+  app.add_option("FILE", options.file, "A script to run; standard input if left out or -");
+  app.add_option("--device", options.device, "cpu, cuda, cuda:N or auto; by default KILN_DEVICE, else auto");
+  app.add_flag("--json", options.json, "Answer each line with exactly one line of JSON");
+  try {
+    app.parse(argc, argv);
+    if (options.file == "-") options.file.clear();
+    return kiln::repl::run(options);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  } catch (const std::exception& error) {
+    std::cerr << "kiln-repl: " << error.what() << '\n';
+    return 2;
+  }
+}

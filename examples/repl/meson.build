@@ -1,0 +1,49 @@
+repl_bindings = files(
+  'bindings/autograd.cpp',
+  'bindings/creation.cpp',
+  'bindings/elementwise.cpp',
+  'bindings/python.cpp',
+  'bindings/reductions.cpp',
+  'bindings/runtime.cpp',
+  'bindings/shapes.cpp',
+  'bindings/tensor.cpp',
+)
+
+repl_language = files(
+  'binding.cpp',
+  'commands.cpp',
+  'errors.cpp',
+  'interpreter.cpp',
+  'json.cpp',
+  'lexer.cpp',
+  'library.cpp',
+  'numbers.cpp',
+  'operators.cpp',
+  'parser.cpp',
+  'rehearsal.cpp',
+  'repr.cpp',
+  'session.cpp',
+  'signature.cpp',
+  'subscript.cpp',
+  'value.cpp',
+)
+
+# The work is in the kernels, so a quick build matters more here than a fast interpreter.
+repl_options = ['optimization=g']
+repl_lib = static_library(
+  'repl',
+  repl_language + repl_bindings,
+  dependencies: [kiln_dep, fmt_dep, json_dep],
+  override_options: repl_options,
+)
+
+# Nothing refers to a family of bindings, so the linker has to be told to keep them.
+repl_dep = declare_dependency(link_whole: repl_lib, include_directories: include_directories('.'), dependencies: kiln_dep)
+
+kiln_repl = executable(
+  'kiln-repl',
+  files('main.cpp', 'terminal.cpp'),
+  dependencies: [repl_dep, examples_dep, cli_dep, edit_dep],
+  override_options: ['optimization=0'],
+  install: true,
+)

@@ -1,0 +1,131 @@
+#include "value.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "errors.h"
+
+namespace kiln::repl {
+namespace {
+
+// `a = [a]` on many lines builds a chain that plain destructors would follow until the stack ran out.
+void delete_without_recursion(Contents* contents) {
+  static auto& waiting = *new std::vector<Contents*>;
+  static bool deleting = false;
+  waiting.push_back(contents);
+  if (deleting) return;
+  deleting = true;
+  while (!waiting.empty()) {
+    const Contents* next = waiting.back();
+    waiting.pop_back();
+    delete next;
+  }
+  deleting = false;
+}
+
+}  // namespace
+
+Value::Value() = default;
+Value::Value(const Value& other) = default;
+Value::Value(Value&& other) noexcept = default;
+Value::~Value() = default;
+
+Value& Value::operator=(Value other) noexcept {
+  type_ = other.type_;
+  real_ = other.real_;
+  integer_ = other.integer_;
+  tensor_ = std::move(other.tensor_);
+  contents_ = std::move(other.contents_);
+  return *this;
+}
+
+Value::Value(Scalar number) {
+  if (number.is_floating_point()) {
+    type_ = Type::real;
+    real_ = number.to<double>();
+  } else {
+    type_ = number.is_bool() ? Type::boolean : Type::integer;
+    integer_ = number.to<std::int64_t>();
+  }
+}
+
+Value::Value(Tensor tensor)
+    : type_(tensor.defined() ? Type::tensor : Type::none), tensor_(std::move(tensor)) {}
+Value::Value(DType dtype) : type_(Type::dtype), integer_(static_cast<Int>(dtype)) {}
+Value::Value(Device device) : type_(Type::device), integer_(device.is_cpu() ? -1 : device.index()) {}
+Value::Value(MemoryFormat format) : type_(Type::memory_format), integer_(static_cast<Int>(format)) {}
+Value::Value(std::string text) : Value(Type::string, {.text = std::move(text)}) {}
+Value::Value(std::shared_ptr<const Object> object) : Value(Type::object, {.object = std::move(object)}) {}
+
+Value::Value(const std::vector<Tensor>& tensors)
+    : Value(Type::tuple, {.items = std::vector<Value>(tensors.begin(), tensors.end())}) {}
+
+Value::Value(const ValuesIndices& pair)
+    : Value(Type::tuple, {.items = {pair.values, pair.indices}, .names = {"values", "indices"}}) {}
+
+Value::Value(const NestedList& nested)
+    : Value(nested.is_list()
+                ? sequence(Type::list, std::vector<Value>(nested.items().begin(), nested.items().end()))
+                : Value(nested.value())) {}
+
+Value::Value(Type type, Contents contents)
+    : type_(type), contents_(new Contents(std::move(contents)), delete_without_recursion) {}
+
+Value Value::ellipsis() {
+  Value value;
+  value.type_ = Type::ellipsis;
+  return value;
+}
+
+Value Value::from_int(Int number) {
+  Value value;
+  value.type_ = Type::integer;
+  value.integer_ = number;
+  return value;
+}
+
+Value Value::sequence(Type type, std::vector<Value> items) { return {type, {.items = std::move(items)}}; }
+
+Value Value::sequence(Type type, const Dims& dims) {
+  return sequence(type, std::vector<Value>(dims.begin(), dims.end()));
+}
+
+Value Value::dict(std::vector<std::string> keys, std::vector<Value> values) {
+  return {Type::dict, {.items = std::move(values), .names = std::move(keys)}};
+}
+
+bool Value::acts_as_tensor() const {
+  return is_tensor() || (is(Type::object) && contents_->object->stands_for_tensor());
+}
+
+Scalar Value::scalar() const {
+  using Limits = std::numeric_limits<std::int64_t>;
+  if (is(Type::real)) return real_;
+  if (is(Type::boolean)) return integer_ != 0;
+  if (integer_ < Limits::min() || integer_ > Limits::max()) {
+    throw ValueError("the integer " + repr(*this) + " does not fit in int64");
+  }
+  return static_cast<std::int64_t>(integer_);
+}
+
+Device Value::device() const {
+  return integer_ < 0 ? Device() : Device(DeviceType::cuda, static_cast<int>(integer_));
+}
+
+const std::string& Value::text() const { return contents_->text; }
+const std::vector<Value>& Value::items() const { return contents_->items; }
+
+Value* Contents::find(std::string_view name) {
+  const auto found = std::find(names.begin(), names.end(), name);
+  return found == names.end() ? nullptr : &items[found - names.begin()];
+}
+
+Value Object::call(Interpreter& /*interpreter*/, const Arguments& /*arguments*/) const {
+  throw ValueError("a " + type_name() + " cannot be called");
+}
+
+Value Object::intercept(const Call& /*call*/) const {
+  throw ValueError("a " + type_name() + " cannot be used as a tensor");
+}
+
+}  // namespace kiln::repl

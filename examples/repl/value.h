@@ -1,0 +1,155 @@
+#pragma once
+
+// The values of the REPL's subset of Python.
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kiln/tensor.h"
+
+namespace kiln::repl {
+
+class Call;
+class Interpreter;
+class Object;
+struct Arguments;
+struct Contents;
+struct Node;
+
+/// Python's integers have no bound. These are wide enough for `2**63 - 1` and `2**64`, and overflow is an
+/// error.
+using Int = __int128;
+
+enum class Type : std::uint8_t {
+  none,
+  ellipsis,
+  boolean,
+  integer,
+  real,
+  tensor,
+  dtype,
+  device,
+  memory_format,
+  // These have Contents.
+  string,
+  tuple,
+  list,
+  size,
+  slice,
+  dict,
+  module,
+  function,
+  lambda,
+  object
+};
+
+/// Copies share their contents, as Python's names do. Whatever the C++ API returns converts to one.
+class Value {
+ public:
+  /// None.
+  Value();
+  Value(const Value& other);
+  Value(Value&& other) noexcept;
+  Value& operator=(Value other) noexcept;
+  ~Value();
+
+  template <Arithmetic T>
+  Value(T number) : Value(Scalar(number)) {}
+  Value(Scalar number);
+  /// None if the tensor is undefined.
+  Value(Tensor tensor);
+  Value(DType dtype);
+  Value(Device device);
+  Value(MemoryFormat format);
+  Value(std::string text);
+  /// A tuple.
+  Value(const std::vector<Tensor>& tensors);
+  /// A tuple whose items are also `.values` and `.indices`.
+  Value(const ValuesIndices& pair);
+  Value(const NestedList& nested);
+  Value(std::shared_ptr<const Object> object);
+  Value(Type type, Contents contents);
+
+  static Value ellipsis();
+  static Value from_int(Int number);
+  /// A tuple, a list, a `torch.Size` or a slice.
+  static Value sequence(Type type, std::vector<Value> items);
+  static Value sequence(Type type, const Dims& dims);
+  static Value dict(std::vector<std::string> keys, std::vector<Value> values);
+
+  Type type() const { return type_; }
+  bool is(Type type) const { return type_ == type; }
+  bool is_none() const { return is(Type::none); }
+  bool is_tensor() const { return is(Type::tensor); }
+  /// A bool counts, as in Python.
+  bool is_integer() const { return is(Type::integer) || is(Type::boolean); }
+  bool is_number() const { return is_integer() || is(Type::real); }
+  bool is_sequence() const { return is(Type::tuple) || is(Type::list) || is(Type::size); }
+  bool has_contents() const { return contents_ != nullptr; }
+  /// A tensor, or an object that stands for one.
+  bool acts_as_tensor() const;
+
+  // Each of these requires the matching type.
+  Int integer() const { return integer_; }
+  /// Of any number.
+  double real() const { return is(Type::real) ? real_ : static_cast<double>(integer_); }
+  /// Of any number; throws for an integer beyond int64.
+  Scalar scalar() const;
+  const Tensor& tensor() const { return tensor_; }
+  DType dtype() const { return static_cast<DType>(integer_); }
+  Device device() const;
+  MemoryFormat memory_format() const { return static_cast<MemoryFormat>(integer_); }
+  Contents& contents() const { return *contents_; }
+  const std::string& text() const;
+  const std::vector<Value>& items() const;
+
+ private:
+  Type type_ = Type::none;
+  double real_ = 0;
+  Int integer_ = 0;
+  Tensor tensor_;
+  std::shared_ptr<Contents> contents_;
+};
+
+struct Contents {
+  /// A string's characters, or the full name of a module, a function or a named tuple.
+  std::string text{};
+  /// The items of a sequence, a slice or a dict; what a lambda captured; a method's receiver.
+  std::vector<Value> items{};
+  /// One for each item, in a dict, a named tuple and a lambda.
+  std::vector<std::string> names{};
+  /// A lambda's syntax.
+  std::shared_ptr<const Node> code{};
+  std::shared_ptr<const Object> object{};
+
+  /// The item of this name, or null.
+  Value* find(std::string_view name);
+};
+
+/// A value that a family of bindings defines for itself. Its attributes are the bindings named
+/// `TYPE.attribute`.
+class Object {
+ public:
+  virtual ~Object() = default;
+  virtual std::string type_name() const = 0;
+  /// Refuses, unless overridden.
+  virtual Value call(Interpreter& interpreter, const Arguments& arguments) const;
+
+  /// An object that stands for a tensor has a tensor's methods and operators, and every function given one
+  /// goes to `intercept` instead of its binding.
+  virtual bool stands_for_tensor() const { return false; }
+  virtual Value intercept(const Call& call) const;
+};
+
+/// Python's name for the type: "int", "Tensor".
+std::string type_name(const Value& value);
+std::string repr(const Value& value);
+/// What `print` shows: as `repr`, but strings and devices are bare.
+std::string str(const Value& value);
+/// For error messages: a short `repr`, or a tensor's dtype and shape.
+std::string summary(const Value& value);
+
+}  // namespace kiln::repl
