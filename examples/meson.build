@@ -8,7 +8,13 @@ if not (cli_dep.found() and json_dep.found() and edit_dep.found() and stb_dep.fo
   subdir_done()
 endif
 
-examples_lib = static_library('examples', files('common/choose_device.cpp'), dependencies: [kiln_dep, stb_dep])
+examples_lib = static_library(
+  'examples',
+  files('common/choose_device.cpp', 'common/image.cpp'),
+  dependencies: [kiln_dep, fmt_dep, stb_dep],
+)
 examples_dep = declare_dependency(link_with: examples_lib, include_directories: include_directories('.'), dependencies: kiln_dep)
 
+tour = executable('tour', 'tour.cpp', dependencies: examples_dep)
+edges = executable('edges', 'edges.cpp', dependencies: examples_dep)
 subdir('repl')

@@ -91,6 +91,10 @@ Scalar Call::scalar(std::string_view name) const {
   return argument.scalar();
 }
 
+std::optional<Scalar> Call::optional_scalar(std::string_view name) const {
+  return value(name).is_none() ? std::nullopt : std::optional(scalar(name));
+}
+
 double Call::real(std::string_view name) const {
   return value(name).is_number() ? value(name).real() : scalar(name).to<double>();
 }

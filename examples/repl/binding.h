@@ -80,6 +80,7 @@ class Call {
   Operand optional_operand(std::string_view name) const;
   // A 0-dim tensor serves wherever a number does.
   Scalar scalar(std::string_view name) const;
+  std::optional<Scalar> optional_scalar(std::string_view name) const;
   double real(std::string_view name) const;
   std::optional<double> optional_real(std::string_view name) const;
   std::int64_t integer(std::string_view name) const;

@@ -11,6 +11,8 @@
 namespace kiln::repl {
 namespace {
 
+// Code copied from a web page often has these for spaces.
+constexpr std::string_view no_break_space = "\xc2\xa0";
 // Longest first, so that the first match is the right one.
 constexpr std::string_view symbols[] = {"**=", "//=", "<<=", ">>=", "**", "//", "<<", ">>", "<=", ">=", "==",
                                         "!=",  "+=",  "-=",  "*=",  "/=", "%=", "&=", "|=", "^=", "@="};
@@ -72,10 +74,12 @@ class Lexer {
   void skip_blanks() {
     while (position_ < source_.size()) {
       if (peek() == '#') {
-        position_ = std::min(source_.find('\n', position_), source_.size());
+        position_ = std::min(source_.find_first_of("\r\n", position_), source_.size());
+      } else if (source_.substr(position_).starts_with(no_break_space)) {
+        position_ += no_break_space.size();
       } else if (peek() == '\\' && position_ + 1 == source_.size()) {
         throw SyntaxError("nothing follows the backslash", position_, true);
-      } else if (std::string_view(" \t\f\r\n").find(peek()) != std::string_view::npos ||
+      } else if (std::string_view(" \t\f\n").find(peek()) != std::string_view::npos ||
                  (peek() == '\\' && peek(1) == '\n')) {
         ++position_;
       } else {
@@ -185,6 +189,10 @@ class Lexer {
       if (rest[0] != symbol[0] || !rest.starts_with(symbol)) continue;
       position_ += symbol.size();
       return finish(Token::Kind::symbol);
+    }
+    if (static_cast<unsigned char>(peek()) >= 0x80 || peek() == '\0') {
+      throw SyntaxError("only strings and comments may hold more than ASCII, and the text must be UTF-8",
+                        start_);
     }
     if (single_symbols.find(peek()) == std::string_view::npos)
       throw SyntaxError("unexpected character", start_);

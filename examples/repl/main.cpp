@@ -21,13 +21,23 @@ struct Options {
   bool json = false;
 };
 
+/// In a script a lone carriage return ends a line too, as in Python. JSON has one reply for each newline.
+bool read_line(std::istream& input, std::string& line, const Options& options) {
+  if (options.json) return static_cast<bool>(std::getline(input, line));
+  line.clear();
+  char c = 0;
+  while (input.get(c) && c != '\n' && c != '\r') line += c;
+  if (c == '\r' && input.peek() == '\n') input.ignore();
+  return !input.bad() && (!input.fail() || !line.empty());
+}
+
 /// A file stops at its first error, as a Python script does. Standard input carries on, as a terminal does.
 int run_lines(Session& session, std::istream& input, const Options& options) {
   const std::string name = options.file.empty() ? "<stdin>" : options.file;
   bool failed = false;
   long number = 0;
   std::string place;
-  for (std::string line; std::getline(input, line);) {
+  for (std::string line; read_line(input, line, options);) {
     ++number;
     if (!options.json && !session.is_continuing()) place = name + ":" + std::to_string(number) + ": ";
     const Reply reply = session.feed(line);

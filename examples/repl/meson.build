@@ -28,17 +28,20 @@ repl_language = files(
   'value.cpp',
 )
 
-# The work is in the kernels, so a quick build matters more here than a fast interpreter.
-repl_options = ['optimization=g']
-repl_lib = static_library(
-  'repl',
-  repl_language + repl_bindings,
-  dependencies: [kiln_dep, fmt_dep, json_dep],
-  override_options: repl_options,
-)
+# The work is in the kernels, so a quick build matters more here than a fast interpreter. Most of a small
+# file's compile time is standard headers, which a unity build reads once for several files.
+repl_deps = [kiln_dep, fmt_dep, json_dep]
+repl_libs = [
+  static_library('repl', repl_language, dependencies: repl_deps, override_options: ['optimization=g', 'unity=on', 'unity_size=8']),
+  static_library('repl-bindings', repl_bindings, dependencies: repl_deps, override_options: ['optimization=0']),
+]
 
 # Nothing refers to a family of bindings, so the linker has to be told to keep them.
-repl_dep = declare_dependency(link_whole: repl_lib, include_directories: include_directories('.'), dependencies: kiln_dep)
+repl_dep = declare_dependency(
+  link_whole: repl_libs,
+  include_directories: include_directories('.'),
+  dependencies: repl_deps,
+)
 
 kiln_repl = executable(
   'kiln-repl',

@@ -46,6 +46,15 @@ std::string excerpt_at(std::string_view source, std::size_t offset) {
   return fmt::format("  {}\n  {}^\n", source.substr(start, end - start), indent);
 }
 
+bool closes_no_earlier_bracket(std::string_view line) {
+  try {
+    tokenize(line);
+    return true;
+  } catch (const SyntaxError& error) {
+    return error.incomplete();
+  }
+}
+
 bool is_exit(std::string_view source) {
   return source == "exit()" || source == "quit()" || source == ":quit" || source == ":q";
 }
@@ -53,8 +62,14 @@ bool is_exit(std::string_view source) {
 }  // namespace
 
 Reply Session::feed(std::string_view line) {
-  const std::string source = pending_ + std::string(cleaned(line, is_continuing()));
-  pending_.clear();
+  const bool is_inside_brackets = is_continuing() && !pending_.ends_with("\\\n");
+  line = cleaned(line, is_continuing());
+  // Reading the whole statement again for each row of a long table would take quadratic time.
+  if (is_inside_brackets && closes_no_earlier_bracket(line)) {
+    pending_.append(line).append("\n");
+    return {Reply::Status::incomplete};
+  }
+  const std::string source = std::exchange(pending_, {}).append(line);
   if (format_ == Format::text && is_exit(source)) return {Reply::Status::exit};
   return run(source, format_ == Format::text);
 }

@@ -31,15 +31,15 @@ std::vector<std::string> registry_signatures() {
 constexpr unsigned all_forms = function | method | in_place;
 
 const Family with_options{
-    {"add(input, other, *, alpha=1)", all_forms,
+    {"add(input, other, *, alpha=None)", all_forms,
      [](const Call& a) {
-       const AlphaOptions options{a.scalar("alpha")};
+       const AlphaOptions options{a.optional_scalar("alpha")};
        return a.in_place() ? a.input().add_(a.operand("other"), options)
                            : add(a.operand("input"), a.operand("other"), options);
      }},
-    {"sub(input, other, *, alpha=1)", all_forms,
+    {"sub(input, other, *, alpha=None)", all_forms,
      [](const Call& a) {
-       const AlphaOptions options{a.scalar("alpha")};
+       const AlphaOptions options{a.optional_scalar("alpha")};
        return a.in_place() ? a.input().sub_(a.operand("other"), options)
                            : sub(a.operand("input"), a.operand("other"), options);
      }},

@@ -1,0 +1,37 @@
+# The programs are tested from outside, as a user runs them.
+if not is_variable('kiln_repl')
+  subdir_done()
+endif
+
+python = find_program('python3')
+programs_to_test = [kiln_repl, tour, edges]
+program_arguments = ['-B', files('run.py'), meson.project_build_root()]
+
+foreach name : ['language', 'input', 'terminal', 'bindings', 'commands', 'examples']
+  test(
+    'programs: ' + name,
+    python,
+    suite: 'cpu',
+    args: program_arguments + ['test_' + name],
+    env: {'KILN_DEVICE': 'cpu', 'KILN_TEST_NVRTC': cuda_headers.found().to_string()},
+    depends: programs_to_test,
+    timeout: 300,
+  )
+endforeach
+
+if cuda_test_depends.length() > 0
+  foreach name : ['commands', 'examples']
+    test(
+      'programs: ' + name,
+      python,
+      suite: 'cuda',
+      args: program_arguments + ['test_' + name],
+      env: cuda_test_env,
+      depends: programs_to_test + cuda_test_depends,
+      timeout: 300,
+    )
+  endforeach
+endif
+
+# Only clang can link it, as its first lines show. This keeps it compiling.
+static_library('fuzz-parser', 'fuzz_parser.cpp', dependencies: repl_dep.partial_dependency(includes: true, compile_args: true))

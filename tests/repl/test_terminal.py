@@ -1,0 +1,115 @@
+"""The REPL on a pseudo-terminal."""
+
+import contextlib
+import os
+import pty
+import select
+import signal
+import termios
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from harness import REPL, ProgramTest, program
+
+CTRL_C, CTRL_D, UP, LEFT = "\x03", "\x04", "\x1b[A", "\x1b[D"
+PATIENCE_SECONDS = 60
+
+
+class Terminal:
+    def __init__(self, home: Path) -> None:
+        variables = os.environ | {"HOME": str(home), "XDG_STATE_HOME": "", "TERM": "xterm"}
+        self.pid, self.descriptor = pty.fork()
+        if self.pid == 0:
+            os.execve(program(REPL), [program(REPL)], variables)
+        self.unread = ""
+        self.prompt()
+
+    def until(self, text: str) -> str:
+        """Reads up to and including `text`."""
+        while text not in self.unread:
+            ready = select.select([self.descriptor], [], [], PATIENCE_SECONDS)[0]
+            assert ready, f"expected {text!r}, got {self.unread!r}"
+            self.unread += os.read(self.descriptor, 4096).decode().replace("\r", "")
+        seen, _, self.unread = self.unread.partition(text)
+        return seen + text
+
+    def is_editing(self) -> bool:
+        return not termios.tcgetattr(self.descriptor)[3] & termios.ICANON
+
+    def is_asleep(self) -> bool:
+        return ") S " in Path(f"/proc/{self.pid}/stat").read_text()
+
+    def wait_until(self, condition: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not condition():
+            assert time.monotonic() < deadline
+            time.sleep(0.002)
+
+    def prompt(self, text: str = ">>> ") -> str:
+        seen = self.until(text)
+        self.wait_until(self.is_editing)
+        return seen
+
+    def press(self, keys: str) -> None:
+        os.write(self.descriptor, keys.encode())
+
+    def enter(self, keys: str) -> str:
+        """Returns what the line printed."""
+        self.press(keys + "\n")
+        self.until("\n")
+        return self.prompt().removesuffix(">>> ")
+
+    def close(self) -> None:
+        with contextlib.suppress(ChildProcessError):
+            if os.waitpid(self.pid, os.WNOHANG)[0] == 0:
+                os.kill(self.pid, signal.SIGKILL)
+                os.waitpid(self.pid, 0)
+        os.close(self.descriptor)
+
+
+class Interactive(ProgramTest):
+    def start(self, home: Path | None = None) -> Terminal:
+        terminal = Terminal(home or self.folder())
+        self.addCleanup(terminal.close)
+        return terminal
+
+    def test_ctrl_c_drops_the_line_and_keeps_the_variables(self) -> None:
+        terminal = self.start()
+        terminal.enter("x = 41")
+        terminal.press("x = (0,\n")
+        terminal.prompt("... ")
+        terminal.press("1234")
+        terminal.until("1234")
+        terminal.wait_until(terminal.is_asleep)
+        terminal.press(CTRL_C)
+        terminal.prompt()
+        self.assertEqual(terminal.enter("x + 1"), "42\n")
+
+    def test_ctrl_c_stops_a_running_line(self) -> None:
+        terminal = self.start()
+        terminal.enter("f = lambda n: 1 if n == 0 else f(n - 1) + f(n - 1)")
+        terminal.press("f(80)\n")
+        terminal.until("\n")
+        terminal.wait_until(lambda: not terminal.is_editing())
+        terminal.press(CTRL_C)
+        self.assertIn("interrupted", terminal.prompt())
+        self.assertEqual(terminal.enter("f(3)"), "8\n")
+
+    def test_tab_completes_variables_attributes_and_commands(self) -> None:
+        terminal = self.start()
+        terminal.enter("weights = torch.empty(2, 3)")
+        self.assertEqual(terminal.enter("wei\t.sha\t"), "torch.Size([2, 3])\n")
+        self.assertEqual(terminal.enter("tor\t.bfl\t"), "torch.bfloat16\n")
+        self.assertEqual(terminal.enter("weights.t().ndi\t"), "2\n")
+        self.assertIn("launches", terminal.enter(":sta\t"))
+        terminal.press("torch.logical_\t")
+        self.assertRegex(terminal.until("logical_xor"), r"logical_and\s")
+
+    def test_lines_can_be_edited_and_recalled_in_a_later_session(self) -> None:
+        home = self.folder()
+        first = self.start(home)
+        self.assertEqual(first.enter(f"6 7{LEFT}* "), "42\n")
+        first.press(CTRL_D)
+        self.assertEqual(os.waitpid(first.pid, 0)[1], 0)
+        self.assertEqual(self.start(home).enter(UP), "42\n")
