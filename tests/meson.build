@@ -28,6 +28,8 @@ if cuda_headers.found() and fs.exists('simulator/meson.build')
 endif
 
 # Each folder adds its files to test_sources, or registers tests of its own.
+subdir('repl')
+subdir('scripts')
 
 kiln_tests = executable(
   'kiln-tests',
