@@ -13,6 +13,7 @@ constexpr std::int64_t warp_size = 32;
 constexpr std::int64_t resident_blocks = 8;
 /// Several rounds of blocks even out the multiprocessors' finishing times.
 constexpr std::int64_t max_rounds = 8;
+constexpr std::int64_t elements_at_once = 4;
 constexpr std::int64_t max_splits = 65535;
 /// A thread adds its elements one after another, so more than this are split, which keeps long sums accurate.
 constexpr std::int64_t max_steps = 512;
@@ -92,7 +93,11 @@ void run_map(const Job& job) {
     job.arguments.push(space.rank);
     push_axes(job);
   }
-  submit(job, is_tiled ? count : divide_up(packs != 0 ? packs : count, block_threads));
+  if (is_tiled) return submit(job, count);
+  if (packs != 0) return submit(job, divide_up(packs, block_threads));
+  // Once the GPU is full, a thread takes several elements, whose loads it starts together.
+  const std::int64_t blocks = divide_up(count, block_threads);
+  submit(job, std::min(blocks, std::max(blocks_to_fill(job), divide_up(blocks, elements_at_once))));
 }
 
 struct ReductionShape {

@@ -81,3 +81,44 @@ KILN_INLINE void read_pack(const Pointers& pointers, const Strides& strides, con
   KILN_INPUTS(X)
 #undef X
 }
+
+// Calls use(inputs, offsets) with the `width` elements at locate(i), for i = first, first + step, ... below
+// end.
+//
+// A thread that waited for one small load at a time would leave half of the memory's bandwidth unused, so up
+// to `most` are started together. They then move up a queue in registers, which keeps `use` in the code only
+// once.
+template <int width, int most, class Position, class Locate, class Use>
+KILN_INLINE void for_each_input(const Pointers& pointers, const Strides& strides, Position first,
+                                Position end, Position step, Locate locate, Use use) {
+  struct Item {
+    Inputs in[width];
+    Offsets at;
+  };
+  constexpr int fitting = __is_empty(Inputs) ? 1 : 64 / sizeof(Item::in);
+  constexpr int batch = fitting < 1 ? 1 : fitting < most ? fitting : most;
+#pragma unroll 1
+  while (first < end) {
+    Item queue[batch] = {};
+    KILN_UNROLL
+    for (int i = 0; i < batch; ++i) queue[i].at = locate(first + i * step);
+    KILN_UNROLL
+    for (int i = 0; i < batch; ++i) {
+      if (i > 0 && first + i * step >= end) continue;
+      if constexpr (width == 1) {
+        queue[i].in[0] = read(pointers, queue[i].at);
+      } else {
+        read_pack(pointers, strides, queue[i].at, queue[i].in);
+      }
+    }
+#pragma unroll 1
+    for (int left = batch; left > 0 && first < end; --left, first += step) {
+      use(queue[0].in, queue[0].at);
+      KILN_UNROLL
+      for (int i = 1; i < batch; ++i) queue[i - 1] = queue[i];
+    }
+  }
+}
+
+// With 64-bit divisions for each element, arithmetic sets the pace and not memory.
+constexpr int strided_batch = sizeof(Index) == 4 ? 4 : 1;

@@ -14,9 +14,7 @@ KILN_ENTRY(const Arguments args) {
   for (i64 pack = global_thread(); pack < args.packs; pack += grid_threads()) {
     map_pack(args.context, args.pointers, {}, along_run({}, {}, pack * pack_width), fault);
   }
-#pragma unroll 1
-  for (i64 i = args.packs * pack_width + global_thread(); i < args.count; i += grid_threads()) {
-    map_element(args.context, args.pointers, along_run({}, {}, i), fault);
-  }
+  const auto offsets_of = [](Index i) { return along_run({}, {}, i); };
+  map_elements<4>(args.context, args.pointers, args.packs * pack_width, args.count, offsets_of, fault);
   report(args.context, fault);
 }

@@ -1,9 +1,13 @@
-// One element and one pack of an elementwise kernel.
+// The elements and the packs of an elementwise kernel.
 #include "cuda/loops.cuh"
 
-KILN_INLINE void map_element(const Context& context, const Pointers& pointers, const Offsets& at,
-                             u32& fault) {
-  write(pointers, at, apply(read(pointers, at), context, fault));
+// Maps the elements from `first` up to `end` one by one; locate(i) gives an element's offsets.
+template <int batch, class Locate>
+KILN_INLINE void map_elements(const Context& context, const Pointers& pointers, Index first, Index end,
+                              Locate locate, u32& fault) {
+  for_each_input<1, batch>(
+      pointers, {}, first + global_thread(), end, grid_threads(), locate,
+      [&](const Inputs* in, const Offsets& at) { write(pointers, at, apply(*in, context, fault)); });
 }
 
 template <Access access, class Type>

@@ -20,9 +20,7 @@ KILN_ENTRY(const __grid_constant__ Arguments args) {
     const Offsets at = locate<true>(args.axes, rank, {}, pack * pack_width);
     map_pack(args.context, args.pointers, args.axes[0].strides, at, fault);
   }
-#pragma unroll 1
-  for (Index i = packs * pack_width + global_thread(); i < Index(args.count); i += grid_threads()) {
-    map_element(args.context, args.pointers, locate<true>(args.axes, rank, {}, i), fault);
-  }
+  const auto offsets_of = [&](Index i) { return locate<true>(args.axes, rank, {}, i); };
+  map_elements<strided_batch>(args.context, args.pointers, packs * pack_width, args.count, offsets_of, fault);
   report(args.context, fault);
 }

@@ -13,12 +13,13 @@ struct Arguments {
 };
 
 constexpr int rows_at_once = block_threads / tile_size;
+constexpr int steps = tile_size / rows_at_once;
 
-// An input that is read where it lies.
+// An input that is read where it lies stays in its register.
 template <class Type, Access access>
 struct Staging {
-  KILN_INLINE void put(Pointer<Type>, Index, int, int) {}
-  KILN_INLINE Value<Type> get(Pointer<Type> data, Index offset, int, int) const { return load(data, offset); }
+  KILN_INLINE void put(Value<Type>, int, int) {}
+  KILN_INLINE Value<Type> get(Value<Type> own, int, int) const { return own; }
 };
 
 template <class Type>
@@ -26,10 +27,8 @@ struct Staging<Type, transposed> {
   // The extra column puts a tile's rows in different banks.
   Value<Type> tile[tile_size][tile_size + 1];
 
-  KILN_INLINE void put(const Type* data, Index offset, int row, int column) {
-    tile[row][column] = load(data, offset);
-  }
-  KILN_INLINE Value<Type> get(const Type*, Index, int row, int column) const { return tile[row][column]; }
+  KILN_INLINE void put(Value<Type> value, int row, int column) { tile[row][column] = value; }
+  KILN_INLINE Value<Type> get(Value<Type>, int row, int column) const { return tile[row][column]; }
 };
 
 KILN_ENTRY(const __grid_constant__ Arguments args) {
@@ -41,7 +40,7 @@ KILN_ENTRY(const __grid_constant__ Arguments args) {
   const Index tiles_across = (Index(across.size) + tile_size - 1) / tile_size;
   const Index tiles_down = (Index(down.size) + tile_size - 1) / tile_size;
   const int lane = threadIdx.x % tile_size;
-  const int line = threadIdx.x / tile_size;
+  const int first_line = threadIdx.x / tile_size;
   u32 fault = 0;
 
   for (Index tile = blockIdx.x; tile < Index(args.count); tile += gridDim.x) {
@@ -53,24 +52,36 @@ KILN_ENTRY(const __grid_constant__ Arguments args) {
     if (args.rank > 2)
       corner = locate<false>(args.axes + 2, int(args.rank) - 2, corner, tile / tiles_across / tiles_down);
 
+    const auto offsets_of = [&](int row, int column) {
+      return advance(advance(corner, across.strides, column), down.strides, row);
+    };
+
+    // All of a thread's loads come first, so that they are under way together.
+    Inputs in[steps] = {};
     KILN_UNROLL
-    for (int step = 0; step < tile_size; step += rows_at_once) {
-      const int column = line + step;
-      if (lane >= rows || column >= columns) continue;
-      const Offsets at = advance(advance(corner, across.strides, column), down.strides, lane);
-#define X(name, Type, access) name.put(args.pointers.name, at.name, lane, column);
+    for (int step = 0; step < steps; ++step) {
+      const int line = first_line + step * rows_at_once;
+#define X(name, Type, access)                                                               \
+  if (access == transposed ? lane < rows && line < columns : line < rows && lane < columns) \
+    in[step].name = load(args.pointers.name,                                                \
+                         (access == transposed ? offsets_of(lane, line) : offsets_of(line, lane)).name);
+      KILN_INPUTS(X)
+#undef X
+    }
+    KILN_UNROLL
+    for (int step = 0; step < steps; ++step) {
+#define X(name, Type, access) name.put(in[step].name, lane, first_line + step * rows_at_once);
       KILN_INPUTS(X)
 #undef X
     }
     __syncthreads();
 
     KILN_UNROLL
-    for (int step = 0; step < tile_size; step += rows_at_once) {
-      const int row = line + step;
+    for (int step = 0; step < steps; ++step) {
+      const int row = first_line + step * rows_at_once;
       if (row >= rows || lane >= columns) continue;
-      const Offsets at = advance(advance(corner, across.strides, lane), down.strides, row);
-#define X(name, Type, access) name.get(args.pointers.name, at.name, row, lane),
-      write(args.pointers, at, apply({KILN_INPUTS(X)}, args.context, fault));
+#define X(name, Type, access) name.get(in[step].name, row, lane),
+      write(args.pointers, offsets_of(row, lane), apply({KILN_INPUTS(X)}, args.context, fault));
 #undef X
     }
     __syncthreads();

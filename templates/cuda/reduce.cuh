@@ -30,15 +30,27 @@ KILN_INLINE Accumulator reduce_group(Accumulator value, int group) {
   return value;
 }
 
-// Gives each output to a group of threads. Each thread computes part(output, offsets, lane), and the group's
-// first calls finish(output, offsets, total).
-template <class Part, class Finish>
-KILN_INLINE void for_each_output(const Arguments& args, Part part, Finish finish) {
+// One thread's share of the partial results of pass 1.
+KILN_INLINE Accumulator combine_partials(const Arguments& args, Index output, int lane) {
+  Accumulator total = identity();
+#pragma unroll 2
+  for (int split = lane; split < int(args.splits); split += int(args.group)) {
+    total = combine(total, args.partials[split * args.outputs + output]);
+  }
+  return total;
+}
+
+// Gives each output to a group of threads, each of which computes part(output, offsets, lane). It serves both
+// passes, so that it is compiled once.
+template <class Part>
+KILN_INLINE void for_each_output(const Arguments& args, Part part, u32& fault) {
   const int group = int(args.group);
+  const int shift = __ffs(group) - 1;
   const int lane = threadIdx.x & (group - 1);
-  const Index per_block = block_threads / group;
+  const Index per_block = block_threads >> shift;
+#pragma unroll 1
   for (Index first = blockIdx.x * per_block; first < Index(args.outputs); first += gridDim.x * per_block) {
-    const Index output = first + threadIdx.x / group;
+    const Index output = first + (threadIdx.x >> shift);
     const bool exists = output < Index(args.outputs);
     Offsets at{};
     Accumulator total = identity();
@@ -47,21 +59,11 @@ KILN_INLINE void for_each_output(const Arguments& args, Part part, Finish finish
       total = part(output, at, lane);
     }
     total = reduce_group(total, group);
-    if (exists && lane == 0) finish(output, at, total);
-  }
-}
-
-// Pass 2.
-KILN_INLINE void combine_partials(const Arguments& args, u32& fault) {
-  const auto part = [&](Index output, const Offsets&, int lane) {
-    Accumulator total = identity();
-#pragma unroll 2
-    for (i64 split = lane; split < args.splits; split += args.group) {
-      total = combine(total, args.partials[split * args.outputs + output]);
+    if (!exists || lane != 0) continue;
+    if (args.pass == 2 || args.splits == 1) {
+      write_result(args, at, total, fault);
+    } else {
+      args.partials[blockIdx.y * args.outputs + output] = total;
     }
-    return total;
-  };
-  for_each_output(args, part, [&](Index, const Offsets& at, const Accumulator& total) {
-    write_result(args, at, total, fault);
-  });
+  }
 }

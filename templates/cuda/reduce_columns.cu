@@ -15,39 +15,48 @@ KILN_INLINE Accumulator reduce_across_groups(Accumulator value, int group) {
   return value;
 }
 
+// Adds this thread's share of the rows to the totals of `width` neighbouring columns.
 template <int width>
+KILN_INLINE void add_rows(const Arguments& args, const Offsets& origin, Accumulator* totals, u32& fault) {
+  const int shift = __ffs(int(args.group)) - 1;
+  const Index groups = block_threads >> shift;
+  const auto offsets_of = [&](Index row) {
+    return locate<false>(args.axes, int(args.reduced_rank), origin, row);
+  };
+  const auto add = [&](const Inputs* in, const Offsets&) {
+    KILN_UNROLL
+    for (int i = 0; i < width; ++i) totals[i] = combine(totals[i], map(in[i], args.context, fault));
+  };
+  for_each_input<width, strided_batch>(args.pointers, args.axes[args.reduced_rank].strides,
+                                       Index(blockIdx.y * groups + (threadIdx.x >> shift)), Index(args.count),
+                                       Index(gridDim.y * groups), offsets_of, add);
+}
+
 KILN_INLINE void reduce_columns(const Arguments& args, u32& fault) {
   const Axis* kept = args.axes + args.reduced_rank;
+  const int width = args.packs != 0 ? pack_width : 1;
   const int group = int(args.group);
-  const Index groups = block_threads / group;
   const Index per_block = group * width;
+#pragma unroll 1
   for (Index first = blockIdx.x * per_block; first < Index(args.outputs); first += gridDim.x * per_block) {
     const Index output = first + (threadIdx.x & (group - 1)) * width;
     const bool exists = output < Index(args.outputs);
     const Offsets origin = locate<true>(kept, int(args.kept_rank), {}, exists ? output : 0);
-    Accumulator totals[width];
+    Accumulator totals[pack_width];
     KILN_UNROLL
-    for (int i = 0; i < width; ++i) totals[i] = identity();
+    for (int i = 0; i < pack_width; ++i) totals[i] = identity();
+    if (exists && width > 1) add_rows<pack_width>(args, origin, totals, fault);
+    if (exists && width == 1) add_rows<1>(args, origin, totals, fault);
 
-    const Index rows = exists ? Index(args.count) : 0;
-#pragma unroll 2
-    for (Index row = blockIdx.y * groups + threadIdx.x / group; row < rows; row += gridDim.y * groups) {
-      const Offsets at = locate<false>(args.axes, int(args.reduced_rank), origin, row);
-      Inputs in[width];
-      if constexpr (width == 1) {
-        in[0] = read(args.pointers, at);
-      } else {
-        read_pack(args.pointers, kept->strides, at, in);
+#pragma unroll 1
+    for (int column = 0; column < width; ++column) {
+      const Accumulator total = reduce_across_groups(totals[0], group);
+      if (exists && threadIdx.x < group) {
+        deliver(args, blockIdx.y, output + column, along_run(origin, kept->strides, column), total, fault);
       }
+      // Indexing the totals at run time would move them out of their registers.
       KILN_UNROLL
-      for (int i = 0; i < width; ++i) totals[i] = combine(totals[i], map(in[i], args.context, fault));
-    }
-
-    KILN_UNROLL
-    for (int i = 0; i < width; ++i) {
-      const Accumulator total = reduce_across_groups(totals[i], group);
-      if (exists && threadIdx.x < group)
-        deliver(args, blockIdx.y, output + i, along_run(origin, kept->strides, i), total, fault);
+      for (int i = 1; i < pack_width; ++i) totals[i - 1] = totals[i];
     }
   }
 }
@@ -55,11 +64,12 @@ KILN_INLINE void reduce_columns(const Arguments& args, u32& fault) {
 KILN_ENTRY(const __grid_constant__ Arguments args) {
   u32 fault = 0;
   if (args.pass == 2) {
-    combine_partials(args, fault);
-  } else if (pack_width > 1 && args.packs != 0) {
-    reduce_columns<pack_width>(args, fault);
+    const auto part = [&](Index output, const Offsets&, int lane) {
+      return combine_partials(args, output, lane);
+    };
+    for_each_output(args, part, fault);
   } else {
-    reduce_columns<1>(args, fault);
+    reduce_columns(args, fault);
   }
   report(args.context, fault);
 }

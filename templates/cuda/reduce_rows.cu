@@ -2,40 +2,35 @@
 // by side and combines them with shuffles. A long row is split over blockIdx.y.
 #include "cuda/reduce.cuh"
 
-KILN_INLINE Accumulator reduce_part(const Arguments& args, const Offsets& origin, int lane, u32& fault) {
-  const int rank = int(args.reduced_rank);
-  const Index first = Index(blockIdx.y) * Index(args.group) + lane;
-  const Index step = Index(gridDim.y) * Index(args.group);
-  const Index packs = pack_width > 1 ? Index(args.packs) : 0;
-  Accumulator total = identity();
-#pragma unroll 2
-  for (Index pack = first; pack < packs; pack += step) {
-    Inputs in[pack_width];
-    read_pack(args.pointers, args.axes[0].strides, locate<true>(args.axes, rank, origin, pack * pack_width),
-              in);
+// Adds this thread's share of the runs of `width` elements from `first` up to `end`.
+template <int width>
+KILN_INLINE void reduce_runs(const Arguments& args, const Offsets& origin, Index first, Index end,
+                             Accumulator& total, u32& fault) {
+  const auto offsets_of = [&](Index i) {
+    return locate<true>(args.axes, int(args.reduced_rank), origin, i * width);
+  };
+  const auto add = [&](const Inputs* in, const Offsets&) {
     Accumulator sum = map(in[0], args.context, fault);
     KILN_UNROLL
-    for (int i = 1; i < pack_width; ++i) sum = combine(sum, map(in[i], args.context, fault));
+    for (int i = 1; i < width; ++i) sum = combine(sum, map(in[i], args.context, fault));
     total = combine(total, sum);
-  }
-#pragma unroll 1
-  for (Index i = packs * pack_width + first; i < Index(args.count); i += step) {
-    total = combine(total,
-                    map(read(args.pointers, locate<true>(args.axes, rank, origin, i)), args.context, fault));
-  }
-  return total;
+  };
+  const Index step = Index(gridDim.y) * Index(args.group);
+  for_each_input<width, strided_batch>(args.pointers, args.axes[0].strides, first, end, step, offsets_of,
+                                       add);
 }
 
 KILN_ENTRY(const __grid_constant__ Arguments args) {
   u32 fault = 0;
-  if (args.pass == 2) {
-    combine_partials(args, fault);
-  } else {
-    for_each_output(
-        args, [&](Index, const Offsets& at, int lane) { return reduce_part(args, at, lane, fault); },
-        [&](Index output, const Offsets& at, const Accumulator& total) {
-          deliver(args, blockIdx.y, output, at, total, fault);
-        });
-  }
+  const auto part = [&](Index output, const Offsets& origin, int lane) {
+    if (args.pass == 2) return combine_partials(args, output, lane);
+    const Index first = Index(blockIdx.y) * Index(args.group) + lane;
+    const Index packs = pack_width > 1 ? Index(args.packs) : 0;
+    Accumulator total = identity();
+    if constexpr (pack_width > 1) reduce_runs<pack_width>(args, origin, first, packs, total, fault);
+    reduce_runs<1>(args, origin, packs * pack_width + first, Index(args.count), total, fault);
+    return total;
+  };
+  for_each_output(args, part, fault);
   report(args.context, fault);
 }
