@@ -30,6 +30,7 @@ endif
 # Each folder adds its files to test_sources, or registers tests of its own.
 subdir('repl')
 subdir('scripts')
+subdir('cuda')
 
 kiln_tests = executable(
   'kiln-tests',

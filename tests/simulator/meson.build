@@ -63,6 +63,9 @@ simulator_dep = declare_dependency(
   dependencies: cuda_headers,
 )
 
+# For programs that find NVIDIA's libraries as kiln does; the library does not export this code.
+nvidia_library_finder = files('../../jit/nvidia_library.cpp', '../../jit/settings.cpp')
+
 simulator_tests = executable(
   'simulator-tests',
   'selftest/harness.cpp',
@@ -70,8 +73,7 @@ simulator_tests = executable(
   'selftest/maths_test.cpp',
   'selftest/rules_test.cpp',
   'selftest/streams_test.cpp',
-  '../../jit/nvidia_library.cpp',
-  '../../jit/settings.cpp',
+  nvidia_library_finder,
   cpp_args: [private_args, '-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS'],
   dependencies: [simulator_dep, doctest_dep, fmt_dep, threads_dep, dl_dep],
   include_directories: private_includes,

@@ -1,0 +1,12 @@
+if not cuda_headers.found()
+  subdir_done()
+endif
+
+test_sources += files(
+  'devices_test.cpp',
+  'memory_test.cpp',
+  'shapes_test.cpp',
+  'streams_test.cpp',
+  'traffic_test.cpp',
+)
+test_deps += [cuda_headers, dl_dep]
