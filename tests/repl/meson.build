@@ -9,7 +9,7 @@ program_arguments = ['-B', files('run.py'), meson.project_build_root()]
 
 foreach name : ['language', 'input', 'terminal', 'bindings', 'commands', 'examples']
   test(
-    'programs: ' + name,
+    'programs ' + name,
     python,
     suite: 'cpu',
     args: program_arguments + ['test_' + name],
@@ -22,7 +22,7 @@ endforeach
 if cuda_test_depends.length() > 0
   foreach name : ['commands', 'examples']
     test(
-      'programs: ' + name,
+      'programs ' + name,
       python,
       suite: 'cuda',
       args: program_arguments + ['test_' + name],
