@@ -39,6 +39,7 @@ public_includes = include_directories('src/include')
 private_includes = include_directories('.', 'src')
 private_args = ['-DKILN_WITH_CUDA=@0@'.format(cuda_headers.found().to_int())]
 private_args += '-DKILN_CUDA_INCLUDE_DIR="@0@"'.format(cuda_include_dir)
+private_args += '-DKILN_VERSION="@0@"'.format(meson.project_version())
 private_deps = [fmt_dep, xxhash_dep, threads_dep, openmp_dep, dl_dep, cuda_headers]
 
 # Each folder adds its own files.
@@ -61,6 +62,7 @@ kiln_lib = library(
 kiln_dep = declare_dependency(link_with: kiln_lib, include_directories: public_includes)
 
 if get_option('programs').allowed()
+  subdir('src/cli')
   subdir('examples')
 endif
 

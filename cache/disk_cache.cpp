@@ -73,13 +73,12 @@ File open_shard(const File& root, const std::string& name) {
   return open_inside(root, name, O_RDONLY | O_DIRECTORY);
 }
 
-File make_directories(const std::string& path) {
-  if (File existing = open_directory(path)) return existing;
-  for (std::size_t end = path.find('/', 1); end != std::string::npos; end = path.find('/', end + 1)) {
-    mkdir(path.substr(0, end).c_str(), 0700);
-  }
-  if (mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) return File();
-  return open_directory(path);
+bool make_directories(const std::string& path) {
+  if (access(path.c_str(), F_OK) == 0) return true;
+  if (errno != ENOENT) return false;
+  const std::size_t slash = path.rfind('/');
+  if (slash != std::string::npos && slash > 0 && !make_directories(path.substr(0, slash))) return false;
+  return mkdir(path.c_str(), 0700) == 0 || errno == EEXIST;
 }
 
 /// The kernel's own "now" moves only every few milliseconds, which would leave the order of use unclear.
@@ -149,8 +148,7 @@ struct Eviction {
 /// When the entries take more than `trigger` bytes, brings them down to `goal`.
 Eviction evict(const File& root, std::int64_t trigger, std::int64_t goal) {
   const Listing listing = list(root);
-  Eviction eviction;
-  for (const Entry& entry : listing.entries) eviction.bytes_left += entry.bytes;
+  Eviction eviction{{}, total_bytes(listing.entries)};
   if (eviction.bytes_left <= trigger) goal = trigger;
   for (const Entry& entry : listing.entries) {
     if (eviction.bytes_left <= goal) break;
@@ -217,7 +215,7 @@ std::string DiskCache::put(Key key, std::string_view payload) const {
   const std::string bytes = encode(key, payload);
   if (in_blocks(static_cast<std::int64_t>(bytes.size())) > bound_) return {};
   for (int attempt = 0; attempt < 3; ++attempt) {
-    const File root = make_directories(directory_);
+    const File root = make_directories(directory_) ? open_directory(directory_) : File();
     if (root && !exposure(root).empty()) return std::string(exposure(root));
     if (root && write_entry(root, key, bytes, bound_)) return {};
     if (errno != ENOENT) break;  // Otherwise the directory was deleted meanwhile.
@@ -246,6 +244,12 @@ std::vector<Entry> DiskCache::prune(std::int64_t bytes) const {
     write_tally(tally, eviction.bytes_left);
   }
   return std::move(eviction.removed);
+}
+
+std::int64_t total_bytes(const std::vector<Entry>& entries) {
+  std::int64_t total = 0;
+  for (const Entry& entry : entries) total += entry.bytes;
+  return total;
 }
 
 }  // namespace kiln::cache

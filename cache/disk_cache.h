@@ -46,4 +46,6 @@ class DiskCache {
   std::int64_t bound_;
 };
 
+std::int64_t total_bytes(const std::vector<DiskCache::Entry>& entries);
+
 }  // namespace kiln::cache

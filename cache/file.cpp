@@ -9,7 +9,9 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <climits>
 #include <clocale>
+#include <cstdlib>
 #include <cstring>
 #include <ctime>
 
@@ -82,7 +84,11 @@ FileLock::~FileLock() { flock(descriptor_, LOCK_UN); }
 
 std::optional<std::string> read_file(const std::string& path) {
   const File file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  return file ? file.read_all() : std::nullopt;
+  struct stat status {};
+  if (!file || fstat(file.get(), &status) != 0) return std::nullopt;
+  // A device such as /dev/zero has no end.
+  errno = ENODEV;
+  return S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode) ? std::nullopt : file.read_all();
 }
 
 bool publish_file(int directory, const std::string& name, std::string_view bytes, unsigned mode) {
@@ -99,6 +105,21 @@ bool publish_file(int directory, const std::string& name, std::string_view bytes
   unlinkat(directory, temporary.c_str(), 0);
   errno = cause;
   return false;
+}
+
+bool replace_file(const std::string& path, std::string_view bytes) {
+  struct stat status {};
+  const bool exists = stat(path.c_str(), &status) == 0;
+  if (exists && !S_ISREG(status.st_mode)) {
+    const File stream(open(path.c_str(), O_WRONLY | O_CLOEXEC));
+    return stream && stream.write_all(bytes);
+  }
+  return publish_file(AT_FDCWD, real_path(path), bytes, exists ? status.st_mode & 0777 : 0666);
+}
+
+std::string real_path(const std::string& path) {
+  char resolved[PATH_MAX];
+  return realpath(path.c_str(), resolved) != nullptr ? resolved : path;
 }
 
 std::string last_error() {

@@ -53,6 +53,13 @@ std::optional<std::string> read_file(const std::string& path);
 /// Writes `name` in a directory under a temporary name and publishes it by one rename.
 bool publish_file(int directory, const std::string& name, std::string_view bytes, unsigned mode);
 
+/// The same for a path that the user named. A link is followed, and a pipe or a device is written, not
+/// replaced.
+bool replace_file(const std::string& path, std::string_view bytes);
+
+/// Absolute and with no link in it; unchanged if it does not exist.
+std::string real_path(const std::string& path);
+
 /// The words for `errno`, in no locale.
 std::string last_error();
 

@@ -1,1 +1,2 @@
-kiln_sources += files('disk_cache.cpp', 'file.cpp', 'key.cpp')
+cache_sources = files('bundle.cpp', 'disk_cache.cpp', 'file.cpp', 'key.cpp')
+kiln_sources += cache_sources

@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <climits>
 #include <cstdlib>
 #include <cstring>
 #include <stdexcept>
@@ -18,14 +17,11 @@
 namespace kiln::jit {
 namespace {
 
+using cache::real_path;
+
 bool is_program(const std::string& path) {
   struct stat status {};
   return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && access(path.c_str(), X_OK) == 0;
-}
-
-std::string real_path(const std::string& path) {
-  char resolved[PATH_MAX];
-  return realpath(path.c_str(), resolved) != nullptr ? resolved : path;
 }
 
 std::string real_name(const std::string& path) {
@@ -89,6 +85,8 @@ std::vector<std::string> options_for(const std::string& program, const Target& t
   // gold links these in a fraction of GNU ld's time, and keeps code with data unasked.
   const bool has_gold = is_program(program.substr(0, program.rfind('/')) + "/ld.gold");
   add(options, has_gold ? "-fuse-ld=gold" : "-Wl,-z,noseparate-code");
+  // Without a name of its own, a library can carry its temporary path, and no two builds would be the same.
+  add(options, "-Wl,-soname,kiln-kernel");
   // glibc's libm.so is a script that brings libmvec with it.
   add(options, "-lm -lc -lgcc");
   return options;

@@ -1,6 +1,6 @@
 #pragma once
 
-// From a kernel's source to its machine code: the disk cache, else the target's compiler.
+// From a kernel's source to its machine code: a bundle, else the disk cache, else the target's compiler.
 
 #include <cstdint>
 #include <functional>
@@ -14,13 +14,14 @@ namespace kiln::jit {
 struct KernelRequest {
   /// The operation, such as "add" or "mul.backward", for the kernel's symbol.
   std::string operation;
-  /// "add(float32, float32)" and "contiguous dd": what errors and logs call the kernel, and its place in a
-  /// bundle.
+  /// "add(float32, float32)" and "contiguous dd": what errors and logs call the kernel.
   std::string recipe;
   std::string variant;
   Target target;
   /// Makes the whole translation unit, in which the entry point is named `KILN_KERNEL`.
   std::function<std::string()> source;
+  /// Tells this recipe from every other in a bundle.
+  std::string identity{};
 };
 
 enum class Origin : std::uint8_t { bundle, disk, compiled };
@@ -36,6 +37,12 @@ struct KernelCode {
 
 /// Safe to call from many threads, and different kernels compile side by side. Throws `std::runtime_error`.
 KernelCode fetch_kernel(const KernelRequest& request);
+
+/// Whether `fetch_kernel` would find it in a bundle.
+bool is_bundled(const KernelRequest& request);
+
+/// For a new bundle: from the disk cache or the compiler, whatever `KILN_COMPILE` says.
+KernelCode build_kernel(const KernelRequest& request);
 
 /// NVRTC's PTX for an architecture such as "sm_90". Needs no GPU. Throws `std::runtime_error`.
 std::string compile_to_ptx(std::string_view source, std::string_view architecture);

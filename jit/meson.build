@@ -1,5 +1,6 @@
 # From source to machine code.
-kiln_sources += files(
+compiler_sources = files(
+  'bundles.cpp',
   'compiler.cpp',
   'host_compiler.cpp',
   'kernel_store.cpp',
@@ -9,6 +10,7 @@ kiln_sources += files(
   'settings.cpp',
   'target.cpp',
 )
+kiln_sources += compiler_sources
 
 # From a recipe to source.
 kiln_sources += files('expr.cpp', 'function_writer.cpp', 'source.cpp', 'variant.cpp')

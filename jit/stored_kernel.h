@@ -8,12 +8,13 @@
 
 namespace kiln::jit {
 
-/// A kernel as the disk cache holds it. The fields point into bytes that someone else keeps.
+/// A kernel as the disk cache or a bundle holds it. The fields point into bytes that someone else keeps.
 struct StoredKernel {
   std::string_view recipe;
   std::string_view variant;
   std::string_view target;
   std::string_view symbol;
+  /// Empty in a bundle.
   std::string_view source;
   std::string_view code;
 

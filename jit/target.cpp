@@ -56,6 +56,14 @@ const Target& host_target() {
   return *target;
 }
 
+bool runs_on(const Target& code, const Target& machine) {
+  const int built = architecture_number(code);
+  const int present = architecture_number(machine);
+  if (code.platform != machine.platform || built > present) return false;
+  // The driver compiles PTX for any later GPU, but a cubin runs only within its major version.
+  return !code.name.starts_with("sm_") || built / 10 == present / 10;
+}
+
 int architecture_number(const Target& target) {
   const std::string& name = target.name;
   int number = 0;

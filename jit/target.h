@@ -21,6 +21,9 @@ Target parse_target(std::string_view name);
 /// The highest level that this machine's CPU runs.
 const Target& host_target();
 
+/// Whether code compiled for `code` runs on a machine whose own target is `machine`.
+bool runs_on(const Target& code, const Target& machine);
+
 /// 90 for "sm_90" and "compute_90"; 3 for "x86-64-v3"; 0 for "generic".
 int architecture_number(const Target& target);
 

@@ -31,6 +31,8 @@ endif
 subdir('repl')
 subdir('scripts')
 subdir('cuda')
+subdir('cache')
+subdir('deploy')
 
 kiln_tests = executable(
   'kiln-tests',

@@ -117,6 +117,8 @@ const DeviceInfo& device_info(Device device);
 
 /// The threads that a CPU kernel may use.
 int cpu_threads();
+/// The cores that the process may use, whatever the thread count is set to.
+int cpu_cores();
 
 Function load(Device device, const jit::KernelCode& code);
 

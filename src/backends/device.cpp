@@ -9,6 +9,7 @@
 
 #include "backends/cuda/interface.h"
 #include "backends/errors.h"
+#include "jit/bundles.h"
 #include "jit/compiler.h"
 
 namespace kiln {
@@ -62,7 +63,11 @@ int cuda_device_count() { return backend::cuda::device_count(); }
 std::string cuda_unavailable_reason() {
   if (std::string problem = backend::cuda::driver_problem(); !problem.empty()) return problem;
   try {
-    jit::find_nvrtc(backend::cuda::device_info(0).target, jit::Settings());
+    const jit::Target& target = backend::cuda::device_info(0).target;
+    for (const jit::KernelBundle* bundle : jit::loaded_bundles()) {
+      if (bundle->serves(target)) return {};
+    }
+    jit::find_nvrtc(target, jit::Settings());
     return {};
   } catch (const std::runtime_error& error) {
     return error.what();

@@ -52,6 +52,10 @@ void set_compile_timeout(int seconds) {
 
 void set_host_compiler(std::string_view program) { jit::set_variable("KILN_CXX", std::string(program)); }
 
+void set_cuda_library_path(std::string_view folders) {
+  jit::set_variable("KILN_CUDA_LIBRARY_PATH", std::string(folders));
+}
+
 void set_lineinfo(bool enabled) { jit::set_variable("KILN_LINEINFO", enabled ? "1" : "0"); }
 
 void set_log(std::string_view topic) {

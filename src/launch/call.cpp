@@ -2,6 +2,7 @@
 
 #include "core/element.h"
 #include "launch/trace.h"
+#include "launch/warm/recorder.h"
 
 namespace kiln::launch {
 
@@ -70,7 +71,7 @@ Call& Call::serial() {
   return *this;
 }
 
-void Call::note() {}
+void Call::note() { record(definition_, signature_); }
 
 void Call::push_context(const Kernel& kernel, Arguments& arguments) const {
   arguments.push_pointer(stream_.fault_word());
@@ -80,9 +81,9 @@ void Call::push_context(const Kernel& kernel, Arguments& arguments) const {
 }
 
 void Call::run(const Dims& shape, std::optional<DimMask> reduced) {
-  note();
   Space space;
   classify(shape, views(), input_count_, reduced, space);
+  record(definition_, signature_, space.needs_launch ? space.variant : jit::Variant{});
   const ThreadOptions& options = thread_options();
   if (options.general_only) space.variant = {};
 

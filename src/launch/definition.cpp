@@ -11,6 +11,11 @@ std::vector<const Definition*>& registered() {
   return *definitions;
 }
 
+std::vector<std::pair<std::string_view, Reader>>& readers() {
+  static auto* kinds = new std::vector<std::pair<std::string_view, Reader>>;
+  return *kinds;
+}
+
 template <class T>
 std::size_t append(std::vector<T>& list, T item) {
   list.push_back(item);
@@ -110,6 +115,17 @@ std::vector<const Definition*> find_definitions(std::string_view name) {
     if (name.starts_with(definition->name) && full_name(*definition) == name) found.push_back(definition);
   }
   return found;
+}
+
+ReaderRegistration::ReaderRegistration(std::string_view kind, Reader reader) {
+  readers().emplace_back(kind, reader);
+}
+
+const Definition& read_definition(std::string_view kind, std::string_view text) {
+  for (const auto& [known, reader] : readers()) {
+    if (known == kind) return reader(text);
+  }
+  fail(kind, "this kiln has no such kind of kernel");
 }
 
 }  // namespace kiln::launch

@@ -4,11 +4,13 @@
 // tensor and no device, so that a bundle can be built from names and signatures alone.
 
 #include <initializer_list>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "jit/recipe.h"
+#include "jit/target.h"
 #include "launch/signature.h"
 
 namespace kiln::launch {
@@ -74,6 +76,11 @@ struct Definition {
   std::string_view shortcut{};
   /// Adds ".backward" to the full name.
   bool is_backward = false;
+  /// For a definition made at run time: all that its kind's `Reader` needs to make it again.
+  std::string_view kind{};
+  std::string_view text{};
+  /// Set when its kernel exists for one platform only.
+  std::optional<jit::Platform> only_on{};
 };
 
 /// A definition whose recipe a plain function builds.
@@ -99,5 +106,16 @@ struct Registration {
 
 /// The registered definition of that full name, and its shortcuts.
 std::vector<const Definition*> find_definitions(std::string_view name);
+
+/// Makes a definition from the `text` in a manifest, or throws `kiln::Error`. For one text it always returns
+/// the same object, which is never destroyed, and which is the one that a run uses.
+using Reader = const Definition& (*)(std::string_view text);
+
+/// Every kind of definition that is made at run time has one of these, at namespace scope.
+struct ReaderRegistration {
+  ReaderRegistration(std::string_view kind, Reader reader);
+};
+
+const Definition& read_definition(std::string_view kind, std::string_view text);
 
 }  // namespace kiln::launch

@@ -1,10 +1,13 @@
 #include "launch/kernels.h"
 
-#include <atomic>
-#include <mutex>
+#include <unistd.h>
 
+#include <atomic>
+
+#include "jit/fork_safe_mutex.h"
 #include "jit/source.h"
 #include "kiln/error.h"
+#include "launch/warm/catalogue.h"
 
 namespace kiln::launch {
 namespace {
@@ -20,9 +23,28 @@ struct Entry {
   Key key;
   Entry* next = nullptr;
   std::atomic<bool> is_ready{false};
-  /// Held while the kernel is fetched.
-  std::mutex mutex{};
+  /// See `FetchLock`.
+  std::atomic<pid_t> fetcher{0};
   Kernel kernel{};
+};
+
+/// Held while a kernel is fetched. It records the holder's process, so that a child forked in the middle of a
+/// compile takes the lock over, where with a mutex it would wait for a thread that it does not have.
+class FetchLock {
+ public:
+  explicit FetchLock(Entry& entry) : fetcher_(entry.fetcher) {
+    const pid_t self = getpid();
+    while (fetcher_.exchange(self) == self) fetcher_.wait(self);
+  }
+  ~FetchLock() {
+    fetcher_ = 0;
+    fetcher_.notify_all();
+  }
+  FetchLock(const FetchLock&) = delete;
+  FetchLock& operator=(const FetchLock&) = delete;
+
+ private:
+  std::atomic<pid_t>& fetcher_;
 };
 
 /// Chains that only ever grow at the front, so that readers need no lock.
@@ -37,7 +59,7 @@ constexpr unsigned launch_count_lines = 32;
 constinit LaunchCount launch_counts[launch_count_lines]{};
 constinit std::atomic<unsigned> counting_threads{0};
 
-constinit std::mutex stats_mutex;
+constinit std::atomic<std::int64_t> general_fallbacks{0};
 constinit KernelStats loaded_stats{};
 
 std::atomic<Entry*>& bucket_for(const Definition& definition, const Signature& signature,
@@ -68,7 +90,7 @@ Entry& entry_for(const Definition& definition, const Signature& signature, const
 }
 
 KernelOrigin count_load(const jit::KernelCode& code) {
-  const std::lock_guard lock(stats_mutex);
+  const std::lock_guard lock(jit::fork_safe_mutex<KernelStats>());
   loaded_stats.compile_seconds += code.compile_seconds;
   switch (code.origin) {
     case jit::Origin::bundle:
@@ -84,16 +106,37 @@ KernelOrigin count_load(const jit::KernelCode& code) {
   return KernelOrigin::compiled;
 }
 
+KernelOrigin make_ready(Entry& entry);
+
+/// Takes the kernel of another key.
+KernelOrigin borrow(const Key& key, Kernel& kernel) {
+  Entry& entry = entry_for(*key.definition, key.signature, key.variant, key.device);
+  const KernelOrigin origin = make_ready(entry);
+  kernel = entry.kernel;
+  return origin;
+}
+
 KernelOrigin fetch(const Key& key, Kernel& kernel) {
+  // A manifest does not tell a promoted dtype that was set from the same one by default, so a preloaded
+  // kernel must serve both.
+  Key spelled_out = key;
+  spelled_out.signature.set_promoted(key.signature.promoted());
+  if (spelled_out.signature != key.signature) return borrow(spelled_out, kernel);
+
   const jit::Recipe recipe = make_recipe(*key.definition, key.signature);
-  const jit::Target& target = backend::device_info(key.device).target;
-  const jit::KernelCode code = jit::fetch_kernel({
-      .operation = full_name(*key.definition),
-      .recipe = recipe.name,
-      .variant = to_string(key.variant, operand_count(recipe)),
-      .target = target,
-      .source = [&] { return jit::expand_includes(generate_source(recipe, key.variant, target.platform)); },
-  });
+  const auto request = [&](const jit::Variant& variant) {
+    return request_for({key.definition, key.signature, variant}, recipe,
+                       backend::device_info(key.device).target);
+  };
+  jit::KernelCode code;
+  try {
+    code = jit::fetch_kernel(request(key.variant));
+  } catch (const std::runtime_error&) {
+    if (key.variant == jit::Variant{} || !jit::is_bundled(request({}))) throw;
+    const KernelOrigin origin = borrow({key.definition, key.signature, {}, key.device}, kernel);
+    kernel.is_fallback = true;
+    return origin;
+  }
   kernel = {
       .function = backend::load(key.device, code),
       .variant = key.variant,
@@ -108,7 +151,7 @@ KernelOrigin fetch(const Key& key, Kernel& kernel) {
 }
 
 [[gnu::noinline]] KernelOrigin make_ready(Entry& entry) {
-  const std::lock_guard lock(entry.mutex);
+  const FetchLock lock(entry);
   if (entry.is_ready.load(std::memory_order_relaxed)) return KernelOrigin::memory;
   try {
     const KernelOrigin origin = fetch(entry.key, entry.kernel);
@@ -127,8 +170,15 @@ FoundKernel find_kernel(const Definition& definition, const Signature& signature
                         Device device) {
   const jit::Platform platform = device.is_cuda() ? jit::Platform::cuda : jit::Platform::cpu;
   Entry& entry = entry_for(definition, signature, variant.on(platform), device);
-  return {&entry.kernel,
-          entry.is_ready.load(std::memory_order_acquire) ? KernelOrigin::memory : make_ready(entry)};
+  const bool is_ready = entry.is_ready.load(std::memory_order_acquire);
+  const KernelOrigin origin = is_ready ? KernelOrigin::memory : make_ready(entry);
+  if (entry.kernel.is_fallback) general_fallbacks.fetch_add(1, std::memory_order_relaxed);
+  return {&entry.kernel, origin};
+}
+
+void load_kernel(const Definition& definition, const Signature& signature, const jit::Variant& variant,
+                 Device device) {
+  make_ready(entry_for(definition, signature, variant, device));
 }
 
 void count_launch() {
@@ -143,8 +193,9 @@ void count_launch() {
 namespace kiln {
 
 KernelStats kernel_stats() {
-  const std::lock_guard lock(launch::stats_mutex);
+  const std::lock_guard lock(jit::fork_safe_mutex<KernelStats>());
   KernelStats stats = launch::loaded_stats;
+  stats.general_fallbacks = launch::general_fallbacks;
   for (const auto& count : launch::launch_counts)
     stats.launches += count.value.load(std::memory_order_relaxed);
   return stats;

@@ -22,6 +22,8 @@ struct Kernel {
   int element_cost = 1;
   /// An upper bound for one partial result of a reduction.
   int accumulator_bytes = 0;
+  /// A bundle's general variant, standing in for one that could not be had.
+  bool is_fallback = false;
   std::string hash;
   double compile_seconds = 0;
 };
@@ -34,6 +36,10 @@ struct FoundKernel {
 /// A hit takes no lock and allocates nothing. Threads that miss on one kernel compile it once.
 FoundKernel find_kernel(const Definition& definition, const Signature& signature, const jit::Variant& variant,
                         Device device);
+
+/// The same when no launch follows, for a variant that is already the platform's own.
+void load_kernel(const Definition& definition, const Signature& signature, const jit::Variant& variant,
+                 Device device);
 
 void count_launch();
 

@@ -8,4 +8,8 @@ kiln_sources += files(
   'plan_cuda.cpp',
   'signature.cpp',
   'trace.cpp',
+  'warm/bundle.cpp',
+  'warm/catalogue.cpp',
+  'warm/manifest.cpp',
+  'warm/recorder.cpp',
 )

@@ -56,6 +56,8 @@ int cpu_threads() {
   return thread_count;
 }
 
+int cpu_cores() { return within_quota(omp_get_num_procs()); }
+
 void cpu::set_threads(int threads) { thread_count = threads; }
 
 void cpu::run_in_parallel(const Launch& launch) {

@@ -5,6 +5,7 @@
 #include <ostream>
 
 #include "kiln/autograd.h"
+#include "kiln/bundle.h"
 #include "kiln/creation.h"
 #include "kiln/device.h"
 #include "kiln/elementwise.h"

@@ -34,6 +34,10 @@ KILN_API void set_compile_timeout(int seconds);
 /// `KILN_CXX`: the host compiler's name or path. The default is the first of c++, g++ and clang++.
 KILN_API void set_host_compiler(std::string_view program);
 
+/// `KILN_CUDA_LIBRARY_PATH`: the only folders, separated by `:`, in which to look for NVRTC and NVIDIA's
+/// other libraries. The driver is always the loader's.
+KILN_API void set_cuda_library_path(std::string_view folders);
+
 /// `KILN_LINEINFO`: line information in CUDA kernels, for profilers and sanitizers.
 KILN_API void set_lineinfo(bool enabled);
 

@@ -1,0 +1,20 @@
+cli_dep = dependency('CLI11', required: get_option('programs'), include_type: 'system')
+if not cli_dep.found()
+  subdir_done()
+endif
+
+# A shared library does not export the code that reads the cache and finds the compilers. Of a static one, the
+# linker would keep only the operations that the program calls, and a manifest can name any.
+cli_is_static = get_option('default_library') == 'static'
+
+kiln_cache = executable(
+  'kiln-cache',
+  files('bundle_commands.cpp', 'cache_commands.cpp', 'info.cpp', 'main.cpp'),
+  objects: cli_is_static ? kiln_lib.extract_all_objects(recursive: true) : kiln_lib.extract_objects(cache_sources + compiler_sources),
+  include_directories: [public_includes, private_includes],
+  cpp_args: private_args,
+  dependencies: [private_deps, cli_dep],
+  link_with: cli_is_static ? [] : kiln_lib,
+  override_options: ['optimization=0'],
+  install: true,
+)

@@ -1,0 +1,117 @@
+#include "launch/warm/catalogue.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "core/promotion.h"
+#include "jit/source.h"
+#include "kiln/error.h"
+
+namespace kiln::launch {
+namespace {
+
+std::string identity_of(const Definition& definition, const Signature& signature) {
+  return fmt::format("{} [{}]", to_string(manifest_entry(definition, signature)), definition.shortcut);
+}
+
+/// Whether a reshape must copy, or a gradient be summed, added or zeroed, depends on the shapes, so a run
+/// that was recorded at one may not have needed these.
+void add_companions(Manifest& manifest, DType dtype) {
+  const auto add = [&](std::string_view pattern) {
+    const std::string line =
+        fmt::format(fmt::runtime(pattern), to_string(dtype), to_string(compute_dtype(dtype)));
+    manifest.add(parse_manifest_entry(line));
+  };
+  add("copy({0}) -> {0}");
+  add("fill(number {1}) -> {0}");
+  add(is_floating_point(dtype) ? "sum({0}) -> {0}" : "sum({0}) -> int64");
+  if (is_floating_point(dtype)) add("add({0}, {0}) -> {0}");
+}
+
+Manifest with_companions(const Manifest& manifest) {
+  Manifest whole = manifest;
+  for (const std::string& line : manifest.lines()) {
+    const Signature signature = parse_manifest_entry(line).signature;
+    for (int slot = 0; slot < signature.size(); ++slot) {
+      const Role role = signature.role(slot);
+      if (role != Role::number && role != Role::counter) add_companions(whole, signature.dtype(slot));
+    }
+  }
+  return whole;
+}
+
+std::vector<const Definition*> definitions_of(const ManifestEntry& entry) {
+  if (!entry.text.empty()) return {&read_definition(entry.name, entry.text)};
+  std::vector<const Definition*> definitions = find_definitions(entry.name);
+  if (definitions.empty()) throw Error(fmt::format("this kiln has no operation named '{}'", entry.name));
+  return definitions;
+}
+
+/// By identity and variant.
+using Choices = std::map<std::pair<std::string, std::string>, KernelChoice>;
+
+void add_variants(Choices& choices, const Definition& definition, const ManifestEntry& entry,
+                  jit::Platform platform) {
+  const jit::Recipe recipe = make_recipe(definition, entry.signature);
+  std::vector<jit::Variant> variants = standard_variants(recipe);
+  if (const std::optional<jit::Variant> seen = parse_variant(entry.variant, recipe))
+    variants.push_back(*seen);
+  for (const jit::Variant& any : variants) {
+    const jit::Variant variant = any.on(platform);
+    choices.insert({{identity_of(definition, entry.signature), to_string(variant, operand_count(recipe))},
+                    {&definition, entry.signature, variant}});
+  }
+}
+
+void add_entry(Choices& choices, const ManifestEntry& entry, jit::Platform platform) {
+  for (const Definition* definition : definitions_of(entry)) {
+    if (definition->only_on.value_or(platform) != platform) continue;
+    try {
+      add_variants(choices, *definition, entry, platform);
+    } catch (const std::runtime_error&) {
+      // No run can take a shortcut that does not suit the signature.
+      if (definition->shortcut.empty()) throw;
+    }
+  }
+}
+
+}  // namespace
+
+ManifestEntry manifest_entry(const Definition& definition, const Signature& signature) {
+  const std::string name = definition.text.empty() ? full_name(definition) : std::string(definition.kind);
+  return {name, std::string(definition.text), signature, ""};
+}
+
+jit::KernelRequest request_for(const KernelChoice& choice, const jit::Recipe& recipe,
+                               const jit::Target& target) {
+  return {.operation = full_name(*choice.definition),
+          .recipe = recipe.name,
+          .variant = to_string(choice.variant, operand_count(recipe)),
+          .target = target,
+          .source =
+              [&recipe, variant = choice.variant, platform = target.platform] {
+                return jit::expand_includes(generate_source(recipe, variant, platform));
+              },
+          .identity = identity_of(*choice.definition, choice.signature)};
+}
+
+std::vector<KernelChoice> kernels_for(const Manifest& manifest, jit::Platform platform) {
+  const Manifest whole = with_companions(manifest);
+  Choices choices;
+  for (const std::string& line : whole.lines()) {
+    try {
+      add_entry(choices, parse_manifest_entry(line), platform);
+    } catch (const std::exception& error) {
+      throw Error(fmt::format(
+          "cannot make a kernel for the manifest's line `{}`: {}; remove the line, or record again",
+          line.substr(0, 200), error.what()));
+    }
+  }
+  std::vector<KernelChoice> list;
+  for (const auto& choice : choices) list.push_back(choice.second);
+  return list;
+}
+
+}  // namespace kiln::launch

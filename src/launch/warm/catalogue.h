@@ -1,0 +1,31 @@
+#pragma once
+
+// Between the lines of a manifest and the kernels that they stand for.
+
+#include <vector>
+
+#include "jit/kernel_store.h"
+#include "jit/variant.h"
+#include "launch/definition.h"
+#include "launch/warm/manifest.h"
+
+namespace kiln::launch {
+
+/// With no variant, and the same for a definition and its shortcuts.
+ManifestEntry manifest_entry(const Definition& definition, const Signature& signature);
+
+struct KernelChoice {
+  const Definition* definition;
+  Signature signature;
+  jit::Variant variant;
+};
+
+/// The result refers to `recipe`, which must be the choice's.
+jit::KernelRequest request_for(const KernelChoice& choice, const jit::Recipe& recipe,
+                               const jit::Target& target);
+
+/// Every kernel that the manifest's operations can need on the platform, at any shape, each once and in a
+/// fixed order. Throws `kiln::Error` for a line that this release cannot make a kernel from.
+std::vector<KernelChoice> kernels_for(const Manifest& manifest, jit::Platform platform);
+
+}  // namespace kiln::launch

@@ -1,0 +1,24 @@
+#pragma once
+
+// Writing the manifest of a run.
+
+#include <atomic>
+
+#include "jit/variant.h"
+#include "launch/definition.h"
+
+namespace kiln::launch {
+
+/// True until `KILN_RECORD` has been found empty, so that a run that does not record pays one load.
+extern std::atomic<bool> may_be_recording;
+
+void record_use(const Definition& definition, const Signature& signature, const jit::Variant& variant);
+
+/// Adds the operation to the manifest, if one is being recorded, with the variant unless that is the general
+/// one.
+inline void record(const Definition& definition, const Signature& signature,
+                   const jit::Variant& variant = {}) {
+  if (may_be_recording.load(std::memory_order_relaxed)) record_use(definition, signature, variant);
+}
+
+}  // namespace kiln::launch

@@ -1,0 +1,243 @@
+// The application that the deployment tests run: `subject STEP...`. Each step checks its results against
+// plain loops. The last line of output is the kernel statistics.
+
+#include <kiln/kiln.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <clocale>
+#include <cmath>
+#include <csignal>
+#include <iostream>
+#include <locale>
+#include <map>
+#include <sstream>
+#include <thread>
+
+namespace {
+
+using kiln::Tensor;
+
+void require(bool holds, const std::string& what) {
+  if (!holds) throw std::logic_error("wrong: " + what);
+}
+
+void require_near(const Tensor& actual, const std::vector<double>& expected, const std::string& what) {
+  const std::vector<float> values = actual.to_vector<float>();
+  require(values.size() == expected.size(), "the size of " + what);
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    require(std::abs(values[i] - expected[i]) <= 1e-4 * (1 + std::abs(expected[i])), what);
+  }
+}
+
+/// Made without a kernel.
+Tensor ramp(const kiln::Dims& shape) {
+  std::int64_t count = 1;
+  for (const std::int64_t size : shape) count *= size;
+  std::vector<float> values(count);
+  for (std::int64_t i = 0; i < count; ++i) values[i] = static_cast<float>(i % 17) / 8 - 1;
+  return kiln::tensor(values).view(shape);
+}
+
+/// Two kernels.
+void small(std::int64_t size = 5) {
+  const Tensor x = ramp({size});
+  std::vector<double> expected;
+  for (const float value : x.to_vector<float>()) expected.push_back(value * 2.5 + value);
+  require_near(x * 2.5 + x, expected, "x * 2.5 + x");
+}
+
+/// Elementwise operations, a reduction, and their derivatives.
+void model(const Tensor& input) {
+  const Tensor x = input.detach().requires_grad_();
+  const Tensor y = (x * 1.5).tanh() * x;
+  const Tensor total = y.sum();
+  total.backward();
+
+  std::vector<double> values;
+  std::vector<double> slopes;
+  double sum = 0;
+  for (const double value : input.to_vector<float>()) {
+    const double bent = std::tanh(1.5 * value);
+    values.push_back(bent * value);
+    slopes.push_back(bent + 1.5 * value * (1 - bent * bent));
+    sum += values.back();
+  }
+  require_near(y, values, "the model");
+  require_near(total, {sum}, "its sum");
+  require_near(x.grad(), slopes, "its gradient");
+}
+
+void model_at_other_shapes() {
+  for (const kiln::Dims& shape : std::vector<kiln::Dims>{{}, {0}, {1}, {3, 0, 2}, {70001}, {2, 3, 4, 5}})
+    model(ramp(shape));
+  model(ramp({70, 90}).t());
+  model(ramp({4, 5, 6, 7}).permute({2, 0, 3, 1}).narrow(1, 1, 2));
+  model(ramp({1, 6}).expand({5, 6}));
+}
+
+/// One kernel for each, with no result checked but the first's.
+void many_kernels() {
+  small();
+  for (const char* name : {"abs", "neg", "ceil", "floor", "trunc", "sign", "relu", "square"})
+    kiln::call(name, {ramp({9})});
+}
+
+void threads() {
+  const Tensor shared = ramp({100000});
+  const std::vector<float> before = shared.to_vector<float>();
+  std::atomic<int> failures{0};
+  {
+    std::vector<std::jthread> workers(16);
+    for (std::jthread& worker : workers) {
+      worker = std::jthread([&] {
+        try {
+          for (int round = 0; round < 3; ++round) small(round == 1 ? 200000 : 5);
+          require_near(shared + shared * 0.0, {before.begin(), before.end()}, "a shared tensor");
+          kiln::memory_stats();
+        } catch (const std::exception& error) {
+          std::cerr << std::string(error.what()) + "\n";
+          ++failures;
+        }
+      });
+    }
+  }
+  require(failures == 0, "a thread");
+}
+
+void check_in_child(void (*work)()) {
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(100);
+    work();
+    _exit(0);
+  }
+  int status = -1;
+  require(waitpid(child, &status, 0) == child && status == 0, "the forked child");
+}
+
+void fork_after_threads() {
+  kiln::set_num_threads(2);
+  small(1 << 20);
+  check_in_child([] { small(1 << 20); });
+  small(1 << 20);
+}
+
+/// The child needs the kernel that a thread of its parent is in the middle of compiling.
+void fork_while_compiling() {
+  const std::jthread compiling([] { small(); });
+  std::cin.get();
+  check_in_child([] { small(); });
+}
+
+void use_decimal_comma() {
+  struct Comma : std::numpunct<char> {
+    char do_decimal_point() const override { return ','; }
+    char do_thousands_sep() const override { return '.'; }
+    std::string do_grouping() const override { return "\1"; }
+  };
+  std::locale::global(std::locale(std::locale::classic(), new Comma));
+  std::setlocale(LC_ALL, "");
+  std::cout << "point " << std::localeconv()->decimal_point << '\n';
+  std::ostringstream text;
+  text << ramp({2}).sigmoid();
+  require(text.str() == "tensor([0.2689, 0.2942])", text.str());
+}
+
+void keep_tensor_past_main() {
+  static struct Survivor {
+    ~Survivor() { std::cout << "after main " << (tensor + tensor).to_vector<float>().at(0) << '\n'; }
+    Tensor tensor;
+  } survivor;
+  survivor.tensor = ramp({100000});
+}
+
+long peak_kilobytes() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return usage.ru_maxrss;
+}
+
+void million_shapes() {
+  const Tensor source = ramp({1 << 19});
+  std::vector<Tensor> kept(16);
+  long early = 0;
+  std::uint32_t random = 1;
+  for (int step = 0; step < 1'000'000; ++step) {
+    random = random * 1664525 + 1013904223;
+    const std::int64_t size = 2 + (random >> 8) % (step % 500 == 0 ? 500'000 : 2000);
+    kept[random >> 28] = source.narrow(0, 0, size) * 2.0;
+    if (step == 200'000) early = peak_kilobytes();
+  }
+  std::cout << "growth_kilobytes " << peak_kilobytes() - early << '\n';
+  std::cout << "reserved_kilobytes " << kiln::memory_stats().peak_reserved_bytes / 1024 << '\n';
+}
+
+void absurd_sizes() {
+  for (const int bits : {44, 50, 56}) {
+    try {
+      kiln::empty({std::int64_t{1} << bits});
+      require(false, "an absurd size was granted");
+    } catch (const kiln::OutOfMemoryError& error) {
+      std::cout << error.what() << '\n';
+    }
+  }
+}
+
+void load_bundle_from_stdin() {
+  std::ostringstream bytes;
+  bytes << std::cin.rdbuf();
+  const std::string copy = bytes.str();
+  kiln::load_bundle(std::as_bytes(std::span(copy)));
+}
+
+void print_stats() {
+  const kiln::KernelStats stats = kiln::kernel_stats();
+  std::cout << "compiled=" << stats.compiled << " disk=" << stats.from_disk << " bundle=" << stats.from_bundle
+            << " fallbacks=" << stats.general_fallbacks << std::endl;
+}
+
+void pause_for_the_test() {
+  std::cout << "paused" << std::endl;
+  std::cin.get();
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const std::map<std::string, void (*)()> steps{
+      {"small", [] { small(); }},
+      {"model",
+       [] {
+         model(ramp({4, 6}));
+       }},
+      {"empty-model", [] { model(ramp({0})); }},
+      {"other-shapes", model_at_other_shapes},
+      {"transposed",
+       [] {
+         ramp({70, 90}).t() + ramp({90, 70});
+       }},
+      {"many", many_kernels},
+      {"threads", threads},
+      {"fork", fork_after_threads},
+      {"fork-while-compiling", fork_while_compiling},
+      {"ignore-sigchld", [] { std::signal(SIGCHLD, SIG_IGN); }},
+      {"decimal-comma", use_decimal_comma},
+      {"past-main", keep_tensor_past_main},
+      {"million", million_shapes},
+      {"absurd", absurd_sizes},
+      {"bundle-from-stdin", load_bundle_from_stdin},
+      {"preload", [] { kiln::preload(); }},
+      {"stats", print_stats},
+      {"pause", pause_for_the_test},
+  };
+  try {
+    for (int i = 1; i < argc; ++i) steps.at(argv[i])();
+  } catch (const kiln::Error& error) {
+    std::cerr << error.what() << '\n';
+    return 3;
+  }
+  print_stats();
+}
