@@ -33,6 +33,9 @@ subdir('scripts')
 subdir('cuda')
 subdir('cache')
 subdir('deploy')
+subdir('autograd')
+subdir('ops')
+subdir('runtime')
 
 kiln_tests = executable(
   'kiln-tests',

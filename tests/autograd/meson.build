@@ -1,0 +1,5 @@
+test_sources += files(
+  'derivatives_test.cpp',
+  'engine_test.cpp',
+  'kinks_test.cpp',
+)

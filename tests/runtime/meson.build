@@ -1,0 +1,7 @@
+test_sources += files(
+  'elementwise_layouts_test.cpp',
+  'huge_test.cpp',
+  'reduction_layouts_test.cpp',
+  'shape_classes_test.cpp',
+  'values_test.cpp',
+)
