@@ -1,0 +1,16 @@
+# Both are headers only.
+private_deps += dependency('nlohmann_json', include_type: 'system').partial_dependency(compile_args: true, includes: true)
+if not cpp.has_header('dlpack/dlpack.h')
+  error('dlpack/dlpack.h was not found; Debian and Ubuntu have it in libdlpack-dev')
+endif
+
+kiln_sources += files(
+  'dlpack.cpp',
+  'files.cpp',
+  'input.cpp',
+  'named_tensors.cpp',
+  'npy.cpp',
+  'output.cpp',
+  'safetensors.cpp',
+  'safetensors_header.cpp',
+)
