@@ -1,0 +1,29 @@
+# How other projects find kiln: as a subproject, through pkg-config, or through CMake.
+meson.override_dependency('kiln', kiln_dep)
+install_subdir(meson.project_source_root() / 'src/include/kiln', install_dir: get_option('includedir'))
+
+is_static = get_option('default_library') == 'static'
+import('pkgconfig').generate(
+  name: 'kiln',
+  description: 'A tensor runtime with JIT kernels for CUDA and the CPU',
+  install_dir: get_option('libdir') / 'pkgconfig',
+  # Given the target itself, Meson would require the shared library's private dependencies of its users.
+  libraries: is_static ? [kiln_lib] : ['-L${libdir}', '-lkiln'],
+)
+
+# Meson's own writer of version files needs CMake installed, which a build should not.
+configure_file(
+  input: 'kilnConfigVersion.cmake.in',
+  output: 'kilnConfigVersion.cmake',
+  configuration: {'version': meson.project_version()},
+  install_dir: get_option('libdir') / 'cmake/kiln',
+)
+import('cmake').configure_package_config_file(
+  name: 'kiln',
+  input: 'kilnConfig.cmake.in',
+  configuration: configuration_data({
+    'includedir': get_option('includedir'),
+    'kind': is_static ? 'STATIC' : 'SHARED',
+    'file': is_static ? 'libkiln.a' : 'libkiln.so.' + meson.project_version(),
+  }),
+)
