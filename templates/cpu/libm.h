@@ -90,34 +90,66 @@ KILN_INLINE f32 tanh(f32 x) {
 // libm and libmvec disagree in the last bit, so equal elements would differ between a loop's body and its
 // tail. KILN_SAME_BITS gives this kernel its own scalar function, which takes one lane of the vector one.
 #ifdef KILN_LIBMVEC
+#define KILN_PREFIX_16_f32 "_ZGVbN4"
+#define KILN_PREFIX_16_f64 "_ZGVbN2"
+#define KILN_PREFIX_32_f32 "_ZGVdN8"
+#define KILN_PREFIX_32_f64 "_ZGVdN4"
 #if defined(__AVX512F__)
 constexpr int vector_bytes = 64;
 #define KILN_PREFIX_f32 "_ZGVeN16"
 #define KILN_PREFIX_f64 "_ZGVeN8"
+#define KILN_EACH_NARROWER(DEFINE, name, Type) \
+  DEFINE(name, Type, 16, KILN_PREFIX_16_##Type) DEFINE(name, Type, 32, KILN_PREFIX_32_##Type)
 #elif defined(__AVX2__)
 constexpr int vector_bytes = 32;
-#define KILN_PREFIX_f32 "_ZGVdN8"
-#define KILN_PREFIX_f64 "_ZGVdN4"
+#define KILN_PREFIX_f32 KILN_PREFIX_32_f32
+#define KILN_PREFIX_f64 KILN_PREFIX_32_f64
+#define KILN_EACH_NARROWER(DEFINE, name, Type) DEFINE(name, Type, 16, KILN_PREFIX_16_##Type)
 #else
 constexpr int vector_bytes = 16;
-#define KILN_PREFIX_f32 "_ZGVbN4"
-#define KILN_PREFIX_f64 "_ZGVbN2"
+#define KILN_PREFIX_f32 KILN_PREFIX_16_f32
+#define KILN_PREFIX_f64 KILN_PREFIX_16_f64
+#define KILN_EACH_NARROWER(DEFINE, name, Type)
 #endif
 #define KILN_SUFFIX_f32 "f"
 #define KILN_SUFFIX_f64 ""
 using f32_lanes = f32 __attribute__((vector_size(vector_bytes)));
 using f64_lanes = f64 __attribute__((vector_size(vector_bytes)));
 
+// Repeats the lanes to fill a wider vector, or keeps the first ones for a narrower.
+template <class To, class From>
+KILN_INLINE To resized(From x) {
+  To result;
+  for (unsigned i = 0; i < sizeof(To) / sizeof(x[0]); ++i) result[i] = x[i % (sizeof(From) / sizeof(x[0]))];
+  return result;
+}
+
+// g++ may give a strided loop narrower vectors, and libmvec's forms for those differ in the last bit too.
+#define KILN_NARROW_1(name, Type, bytes, prefix)                                          \
+  using Type##_##bytes = Type __attribute__((vector_size(bytes)));                        \
+  Type##_##bytes narrow_##name(Type##_##bytes) asm(prefix "v_" #name KILN_SUFFIX_##Type); \
+  Type##_##bytes narrow_##name(Type##_##bytes x) {                                        \
+    return resized<Type##_##bytes>(lanes_##name(resized<Type##_lanes>(x)));               \
+  }
+#define KILN_NARROW_2(name, Type, bytes, prefix)                                                           \
+  using Type##_##bytes = Type __attribute__((vector_size(bytes)));                                         \
+  Type##_##bytes narrow_##name(Type##_##bytes, Type##_##bytes) asm(prefix "vv_" #name KILN_SUFFIX_##Type); \
+  Type##_##bytes narrow_##name(Type##_##bytes x, Type##_##bytes y) {                                       \
+    return resized<Type##_##bytes>(lanes_##name(resized<Type##_lanes>(x), resized<Type##_lanes>(y)));      \
+  }
+
 // Subtracting a vector of zeros spreads a number over the lanes and keeps the sign of -0.
 #define KILN_SAME_BITS_1(name, Type)                                                             \
   Type##_lanes lanes_##name(Type##_lanes) asm(KILN_PREFIX_##Type "v_" #name KILN_SUFFIX_##Type); \
   Type one_lane_##name(Type) asm(#name KILN_SUFFIX_##Type);                                      \
-  Type one_lane_##name(Type x) { return lanes_##name(x - Type##_lanes{})[0]; }
-#define KILN_SAME_BITS_2(name, Type)                                                              \
-  Type##_lanes lanes_##name(Type##_lanes,                                                         \
-                            Type##_lanes) asm(KILN_PREFIX_##Type "vv_" #name KILN_SUFFIX_##Type); \
-  Type one_lane_##name(Type, Type) asm(#name KILN_SUFFIX_##Type);                                 \
-  Type one_lane_##name(Type x, Type y) { return lanes_##name(x - Type##_lanes{}, y - Type##_lanes{})[0]; }
+  Type one_lane_##name(Type x) { return lanes_##name(x - Type##_lanes{})[0]; }                   \
+  KILN_EACH_NARROWER(KILN_NARROW_1, name, Type)
+#define KILN_SAME_BITS_2(name, Type)                                                                       \
+  Type##_lanes lanes_##name(Type##_lanes,                                                                  \
+                            Type##_lanes) asm(KILN_PREFIX_##Type "vv_" #name KILN_SUFFIX_##Type);          \
+  Type one_lane_##name(Type, Type) asm(#name KILN_SUFFIX_##Type);                                          \
+  Type one_lane_##name(Type x, Type y) { return lanes_##name(x - Type##_lanes{}, y - Type##_lanes{})[0]; } \
+  KILN_EACH_NARROWER(KILN_NARROW_2, name, Type)
 #else
 #define KILN_SAME_BITS_1(name, Type)
 #define KILN_SAME_BITS_2(name, Type)

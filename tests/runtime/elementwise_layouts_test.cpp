@@ -130,8 +130,9 @@ TEST_CASE("work that is split over threads or blocks covers each element once") 
 TEST_CASE("an element's result has the same bits wherever it stands") {
   using Operation = Tensor (*)(const Tensor&);
   const Operation with_contraction = [](const Tensor& x) { return addcmul(x, x, x, {.value = 0.3}); };
+  const Operation with_two_arguments = [](const Tensor& x) { return atan2(x, 0.7); };
   const Array array = Random(8).array({67});
-  for (const Operation operation : {Operation(exp), Operation(tanh), Operation(sin), with_contraction}) {
+  for (const Operation operation : {Operation(tanh), Operation(sin), with_two_arguments, with_contraction}) {
     const Tensor x = make(array);
     const Tensor expected = operation(x);
     expect_equal(operation(make(array, {{3}, 1})), expected);

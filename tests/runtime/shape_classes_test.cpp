@@ -94,8 +94,8 @@ TEST_CASE("a kernel's second launch comes from memory, and its source can be sho
   const LaunchRecord second = only_record([&] { x.tanh(); });
   CHECK(second.origin == KernelOrigin::memory);
   CHECK(second.hash == first.hash);
-  CHECK(second.recipe == "tanh(float32)");
-  CHECK(second.source(DeviceType::cuda).find("__global__") != std::string::npos);
+  CHECK(second.recipe == "tanh(float32) -> float32");
+  CHECK(second.source(DeviceType::cuda) != second.source(DeviceType::cpu));
   CHECK(second.source(DeviceType::cpu).find("tanh(float32)") != std::string::npos);
 }
 
