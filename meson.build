@@ -49,6 +49,7 @@ subdir('templates')
 subdir('jit')
 subdir('src')
 
+exports = meson.current_source_dir() / 'packaging/exports.map'
 kiln_lib = library(
   'kiln',
   kiln_sources,
@@ -56,17 +57,24 @@ kiln_lib = library(
   cpp_args: private_args,
   dependencies: private_deps,
   gnu_symbol_visibility: 'inlineshidden',
+  link_args: '-Wl,--version-script=' + exports,
+  link_depends: exports,
   version: meson.project_version(),
   install: true,
 )
 kiln_dep = declare_dependency(link_with: kiln_lib, include_directories: public_includes)
+subdir('packaging')
 
 if get_option('programs').allowed()
   subdir('src/cli')
+# A project that has kiln as a subproject wants only the library, unless it asks for more.
+if get_option('programs').disable_auto_if(meson.is_subproject()).allowed()
+  subdir('benchmarks')
   subdir('examples')
 endif
 
-doctest_dep = dependency('doctest', required: get_option('tests'), include_type: 'system')
+tests = get_option('tests').disable_auto_if(meson.is_subproject())
+doctest_dep = dependency('doctest', required: tests, include_type: 'system')
 if doctest_dep.found()
   subdir('tests')
 endif

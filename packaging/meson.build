@@ -2,6 +2,9 @@
 meson.override_dependency('kiln', kiln_dep)
 install_subdir(meson.project_source_root() / 'src/include/kiln', install_dir: get_option('includedir'))
 
+# Leads an installed program to the library, wherever the prefix is moved.
+program_rpath = '$ORIGIN' / '..' / get_option('libdir')
+
 is_static = get_option('default_library') == 'static'
 import('pkgconfig').generate(
   name: 'kiln',

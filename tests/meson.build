@@ -19,7 +19,7 @@ test_support = static_library(
 
 cuda_test_env = environment({'KILN_DEVICE': 'cuda'})
 cuda_test_depends = []
-if cuda_headers.found() and fs.exists('simulator/meson.build')
+if cuda_headers.found()
   subdir('simulator')
   cuda_test_env.prepend('LD_LIBRARY_PATH', simulator_dir)
   # The simulated driver runs the PTX that a cubin carries only with line information.
@@ -34,6 +34,9 @@ subdir('cuda')
 subdir('cache')
 subdir('deploy')
 subdir('autograd')
+subdir('embedding')
+subdir('fuzz')
+subdir('io')
 subdir('ops')
 subdir('runtime')
 
@@ -43,24 +46,21 @@ kiln_tests = executable(
   link_whole: test_support,
   dependencies: [test_support_dep, test_deps],
   override_options: test_options,
-  build_by_default: false,
 )
 
-if fs.exists('../src/ops/meson.build')
-  shards = 4
-  foreach index : range(1, shards + 1)
-    name = 'library @0@ of @1@'.format(index, shards)
-    shard = '--shard=@0@/@1@'.format(index, shards)
-    test(name, kiln_tests, suite: 'cpu', args: shard, env: {'KILN_DEVICE': 'cpu'}, timeout: 900)
-    test(
-      name,
-      kiln_tests,
-      suite: 'cuda',
-      args: cuda_headers.found() ? shard : [shard, '--skip-without-gpu'],
-      env: cuda_test_env,
-      depends: cuda_test_depends,
-      timeout: 900,
-    )
-  endforeach
-  test('library', kiln_tests, suite: 'gpu', args: '--skip-without-gpu', env: {'KILN_DEVICE': 'cuda'}, timeout: 1800)
-endif
+shards = 4
+foreach index : range(1, shards + 1)
+  name = 'library @0@ of @1@'.format(index, shards)
+  shard = '--shard=@0@/@1@'.format(index, shards)
+  test(name, kiln_tests, suite: 'cpu', args: shard, env: {'KILN_DEVICE': 'cpu'}, timeout: 900)
+  test(
+    name,
+    kiln_tests,
+    suite: 'cuda',
+    args: cuda_headers.found() ? shard : [shard, '--skip-without-gpu'],
+    env: cuda_test_env,
+    depends: cuda_test_depends,
+    timeout: 900,
+  )
+endforeach
+test('library', kiln_tests, suite: 'gpu', args: '--skip-without-gpu', env: {'KILN_DEVICE': 'cuda'}, timeout: 1800)

@@ -2,6 +2,7 @@ repl_bindings = files(
   'bindings/autograd.cpp',
   'bindings/creation.cpp',
   'bindings/elementwise.cpp',
+  'bindings/files.cpp',
   'bindings/python.cpp',
   'bindings/reductions.cpp',
   'bindings/runtime.cpp',
@@ -49,4 +50,5 @@ kiln_repl = executable(
   dependencies: [repl_dep, examples_dep, cli_dep, edit_dep],
   override_options: ['optimization=0'],
   install: true,
+  install_rpath: program_rpath,
 )

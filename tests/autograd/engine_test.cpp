@@ -96,12 +96,12 @@ TEST_CASE("overwriting what backward needs is an error that names the operation"
   const Tensor x = leaf({1.0, 2.0});
   const Tensor saved_result = x.exp();
   saved_result.add_(1);
-  CHECK_ERROR(saved_result.sum().backward(), "exp", "in-place");
+  CHECK_ERROR(saved_result.sum().backward(), "exp", "in place");
 
   const Tensor factor = ones({2});
   const Tensor product = x * factor;
   factor.detach()[1].zero_();
-  CHECK_ERROR(product.sum().backward(), "mul", "in-place");
+  CHECK_ERROR(product.sum().backward(), "mul", "in place");
 }
 
 TEST_CASE("overwriting what backward does not need is allowed") {
@@ -206,7 +206,7 @@ TEST_CASE("a user's function supplies its own derivative, for several inputs and
   const Tensor result = product_and_sum.apply({leaf({1.0, 2.0}), factor})[0];
   CHECK(result.grad_fn_name().find("ProductAndSum") == 0);
   factor.zero_();
-  CHECK_ERROR(result.sum().backward(), "ProductAndSum", "in-place");
+  CHECK_ERROR(result.sum().backward(), "ProductAndSum", "in place");
 }
 
 TEST_CASE("a user's function that returns its input or a wrong gradient does no harm") {

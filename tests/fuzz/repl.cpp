@@ -1,10 +1,3 @@
-// A libFuzzer target for the REPL's parser. After `scripts/run repl`, from the project's root:
-//
-//   clang++ -std=c++20 -O1 -g -fsanitize=fuzzer,address,undefined -Isrc/include -Iexamples/repl
-//     tests/repl/fuzz_parser.cpp examples/repl/{errors,lexer,parser,repr,value}.cpp
-//     -Lbuild -Wl,-rpath,build -lkiln -lfmt -o build/fuzz-parser
-//   build/fuzz-parser -max_total_time=60
-
 #include <cstdint>
 #include <cstdlib>
 

@@ -133,7 +133,7 @@ TEST_CASE("alpha scales the second operand") {
   expect_values(add(a, b, {.alpha = 0.5}), {6, 12});
   expect_values(sub(a, b, {.alpha = 2}), {-19, -38});
   expect_values(a.add_(b, {.alpha = -1}), {-9, -18});
-  CHECK_ERROR(tensor({1}).add(tensor({1}), {.alpha = 0.5}), "add", "alpha");
+  CHECK_ERROR(tensor({1}).add(tensor({1}), {.alpha = 0.5}), "add", "float", "int64");
 }
 
 TEST_CASE("division rounds as its mode says") {

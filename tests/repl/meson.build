@@ -7,7 +7,7 @@ python = find_program('python3')
 programs_to_test = [kiln_repl, tour, edges]
 program_arguments = ['-B', files('run.py'), meson.project_build_root()]
 
-foreach name : ['language', 'input', 'terminal', 'bindings', 'commands', 'examples']
+foreach name : ['language', 'input', 'terminal', 'bindings', 'files', 'commands', 'examples']
   test(
     'programs ' + name,
     python,
@@ -32,6 +32,3 @@ if cuda_test_depends.length() > 0
     )
   endforeach
 endif
-
-# Only clang can link it, as its first lines show. This keeps it compiling.
-static_library('fuzz-parser', 'fuzz_parser.cpp', dependencies: repl_dep.partial_dependency(includes: true, compile_args: true))

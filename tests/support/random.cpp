@@ -34,7 +34,10 @@ Dims Random::shape(int most_dims, std::int64_t most_elements) {
     for (std::int64_t rank = integer(0, most_dims); rank > 0; --rank) {
       sizes.push_back(chance(0.03) ? 0 : pick({1, 1, 2, 2, 3, 3, 4, 5, 7, 8, 16, 17, 33, 64, 67}));
     }
-    if (count_of(sizes) <= most_elements) return sizes;
+    // Sizes of 0 count as 1, or reducing over one of them could give a huge result.
+    double elements = 1;
+    for (const std::int64_t size : sizes) elements *= static_cast<double>(std::max<std::int64_t>(size, 1));
+    if (elements <= static_cast<double>(most_elements)) return sizes;
   }
 }
 
