@@ -65,10 +65,9 @@ kiln_lib = library(
 kiln_dep = declare_dependency(link_with: kiln_lib, include_directories: public_includes)
 subdir('packaging')
 
-if get_option('programs').allowed()
-  subdir('src/cli')
 # A project that has kiln as a subproject wants only the library, unless it asks for more.
 if get_option('programs').disable_auto_if(meson.is_subproject()).allowed()
+  subdir('src/cli')
   subdir('benchmarks')
   subdir('examples')
 endif

@@ -17,4 +17,5 @@ kiln_cache = executable(
   link_with: cli_is_static ? [] : kiln_lib,
   override_options: ['optimization=0'],
   install: true,
+  install_rpath: program_rpath,
 )
