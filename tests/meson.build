@@ -39,6 +39,7 @@ subdir('fuzz')
 subdir('io')
 subdir('ops')
 subdir('runtime')
+subdir('indexing')
 
 kiln_tests = executable(
   'kiln-tests',

@@ -3,6 +3,7 @@ repl_bindings = files(
   'bindings/creation.cpp',
   'bindings/elementwise.cpp',
   'bindings/files.cpp',
+  'bindings/indexing.cpp',
   'bindings/python.cpp',
   'bindings/reductions.cpp',
   'bindings/runtime.cpp',

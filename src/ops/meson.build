@@ -30,3 +30,5 @@ kiln_sources += files(
   'unary.cpp',
   'unary_float.cpp',
 )
+
+subdir('indexing')

@@ -12,6 +12,7 @@
 #include "kiln/elementwise.h"
 #include "kiln/error.h"
 #include "kiln/index.h"
+#include "kiln/indexing.h"
 #include "kiln/inspect.h"
 #include "kiln/io.h"
 #include "kiln/memory.h"

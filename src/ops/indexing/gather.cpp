@@ -1,0 +1,206 @@
+// Reading and writing by one index tensor along one dimension.
+
+#include <algorithm>
+
+#include "kiln/indexing.h"
+#include "launch/call.h"
+#include "ops/indexing/selection.h"
+
+namespace kiln {
+namespace {
+
+using ops::Selection;
+
+void build_one_hot(launch::RecipeBuilder& builder) {
+  const jit::Expr value = builder.value(0);
+  const jit::Expr is_valid =
+      require((value >= 0) & (value < builder.value(2)), jit::Fault::index_out_of_range);
+  builder.result(is_valid & (value == builder.value(1)));
+}
+
+constexpr launch::Definition index_select_definition = launch::define<ops::build_read>("index_select");
+constexpr launch::Definition index_add_definition = launch::define<ops::build_add>("index_add");
+constexpr launch::Definition embedding_definition = launch::define<ops::build_read>("embedding");
+constexpr launch::Definition one_hot_definition = launch::define<build_one_hot>("one_hot");
+
+const launch::Registration registration{&index_select_definition, &index_add_definition,
+                                        &embedding_definition, &one_hot_definition};
+
+Tensor contiguous_copy(OpName op, const Tensor& tensor) {
+  impl(tensor, op);
+  return tensor.clone({.memory_format = contiguous_format});
+}
+
+/// Refuses an index of another rank than `shape`, or larger than it outside `free_dim`. 0-dim counts as [1].
+void check_within(OpName op, const Dims& index, const char* name, const Dims& shape,
+                  std::optional<int> free_dim) {
+  if (std::max(index.size(), 1) != std::max(shape.size(), 1))
+    fail(op, "the index must have as many dimensions as {}, got shapes {} and {}", name, index, shape);
+  for (int d = 0; d < std::max(index.size(), 1); ++d) {
+    if (d != free_dim && size_at(index, d) > size_at(shape, d))
+      fail(op, "the index (shape {}) is larger than {} (shape {}) in dimension {}", index, name, shape, d);
+  }
+}
+
+/// For gather and scatter. PyTorch takes an empty index of any shape and dtype.
+Tensor checked_elementwise_index(OpName op, const Tensor& tensor, int dim, const Tensor& given) {
+  const bool is_exempt = impl(given, op).numel == 0;
+  Tensor index = is_exempt && given.dtype() != int32 ? given.detach().to(int64) : given;
+  ops::check_index(op, tensor, index);
+  if (!is_exempt) check_within(op, index.shape(), "the input", tensor.shape(), dim);
+  return index;
+}
+
+/// The corner of `src` that the index covers.
+Tensor covered_values(OpName op, const Tensor& target, const Tensor& index, Tensor src) {
+  ops::check_values(op, target, src);
+  if (index.numel() == 0) return src.reshape(src.numel()).narrow(0, 0, 0).view(index.shape());
+  check_within(op, index.shape(), "src", src.shape(), std::nullopt);
+  if (src.dim() > index.dim()) return src[0];
+  for (int d = 0; d < src.dim(); ++d) {
+    if (src.size(d) != index.size(d)) src = src.narrow(d, 0, index.size(d));
+  }
+  return src;
+}
+
+Tensor scatter_into(OpName op, const Tensor& target, std::int64_t given_dim, const Tensor& given_index,
+                    const Operand& src, bool adds) {
+  const int dim = wrap_dim(op, given_dim, impl(target, op).rank());
+  const Tensor index = checked_elementwise_index(op, target, dim, given_index);
+  const Tensor covered = src.is_tensor() ? covered_values(op, target, index, src.tensor()) : Tensor();
+  const Operand values = src.is_tensor() ? Operand(covered) : src;
+  const Selection selection = Selection::along(dim, index.shape());
+  if (adds) {
+    ops::add_to_selected(op, ops::scatter_add_definition, target, selection, {index}, values);
+  } else {
+    ops::store_selected(op, ops::scatter_definition, target, selection, {index}, values);
+  }
+  return target;
+}
+
+/// Whole slices along a dimension, for index_select and index_add.
+struct Slices {
+  Selection selection;
+  Tensor index;
+};
+
+Slices slices_of(OpName op, const Tensor& tensor, std::int64_t given_dim, const Tensor& index) {
+  const TensorImpl& self = impl(tensor, op);
+  const int dim = wrap_dim(op, given_dim, self.rank());
+  ops::check_index(op, tensor, index);
+  if (index.dim() > 1) fail(op, "the index must be 0-dim or 1-dim, got shape {}", index.shape());
+  if (size_at(self.shape, dim) == 0 && index.numel() != 0)
+    fail(op, "every index is out of range for dimension {} of shape {}", dim, self.shape);
+  if (self.rank() == 0) {
+    if (index.numel() != 1) fail(op, "a 0-dim tensor takes exactly one index, got {}", index.numel());
+    return {Selection::along(dim, {}), index.view({})};
+  }
+  Dims shape = self.shape;
+  shape[dim] = index.numel();
+  checked_numel(op, shape);
+  return {Selection::along(dim, shape), ops::with_trailing_ones(op, index, self.rank() - dim - 1)};
+}
+
+Tensor index_add_into(OpName op, const Tensor& target, std::int64_t dim, const Tensor& index,
+                      const Tensor& source, const AlphaOptions& options) {
+  const Slices slices = slices_of(op, target, dim, index);
+  ops::check_values(op, target, source);
+  if (source.shape() != slices.selection.shape) {
+    fail(op, "{} indices along dimension {} of shape {} need a source of shape {}, got {}", index.numel(),
+         dim, target.shape(), slices.selection.shape, source.shape());
+  }
+  ops::add_to_selected(op, index_add_definition, target, slices.selection, {slices.index}, source,
+                       options.alpha.value_or(1));
+  return target;
+}
+
+}  // namespace
+
+Tensor Tensor::gather(std::int64_t dim, const Tensor& index) const {
+  constexpr OpName op = "gather";
+  const int along = wrap_dim(op, dim, impl(*this, op).rank());
+  const Tensor checked = checked_elementwise_index(op, *this, along, index);
+  return ops::read_selected(ops::gather_definition, *this, Selection::along(along, index.shape()), {checked},
+                            contiguous_strides(index.shape()));
+}
+
+Tensor Tensor::scatter(std::int64_t dim, const Tensor& index, const Operand& src) const {
+  return scatter_into("scatter", contiguous_copy("scatter", *this), dim, index, src, false);
+}
+Tensor Tensor::scatter_(std::int64_t dim, const Tensor& index, const Operand& src) const {
+  return scatter_into("scatter_", *this, dim, index, src, false);
+}
+Tensor Tensor::scatter_add(std::int64_t dim, const Tensor& index, const Tensor& src) const {
+  return scatter_into("scatter_add", contiguous_copy("scatter_add", *this), dim, index, src, true);
+}
+Tensor Tensor::scatter_add_(std::int64_t dim, const Tensor& index, const Tensor& src) const {
+  return scatter_into("scatter_add_", *this, dim, index, src, true);
+}
+
+Tensor Tensor::index_select(std::int64_t dim, const Tensor& index) const {
+  const Slices slices = slices_of("index_select", *this, dim, index);
+  return ops::read_selected(index_select_definition, *this, slices.selection, {slices.index},
+                            contiguous_strides(slices.selection.shape));
+}
+
+Tensor Tensor::index_add(std::int64_t dim, const Tensor& index, const Tensor& source,
+                         const AlphaOptions& options) const {
+  return index_add_into("index_add", contiguous_copy("index_add", *this), dim, index, source, options);
+}
+Tensor Tensor::index_add_(std::int64_t dim, const Tensor& index, const Tensor& source,
+                          const AlphaOptions& options) const {
+  return index_add_into("index_add_", *this, dim, index, source, options);
+}
+
+Tensor nn::functional::embedding(const Tensor& input, const Tensor& weight,
+                                 std::optional<std::int64_t> padding_idx) {
+  constexpr OpName op = "embedding";
+  if (impl(weight, op).rank() != 2) fail(op, "the weight must be 2-dim, got shape {}", weight.shape());
+  ops::check_index(op, weight, input);
+  const std::int64_t rows = weight.size(0);
+  if (padding_idx && (*padding_idx < -rows || *padding_idx >= rows))
+    fail(op, "padding_idx {} is out of range for {} rows", *padding_idx, rows);
+
+  Selection selection{
+      .shape = input.shape(), .walks = Dims::filled(impl(input).rank(), Selection::by_index), .indexed = 0};
+  selection.shape.push_back(weight.size(1));
+  selection.walks.push_back(1);
+  checked_numel(op, selection.shape);
+  const Tensor index = ops::with_trailing_ones(op, input, 1);
+  Tensor result = ops::read_untracked(embedding_definition, weight, selection, {index},
+                                      contiguous_strides(selection.shape));
+  if (!ops::tracks(weight)) return result;
+  ops::record(
+      op, {weight}, {result}, {index},
+      [selection, padding_idx, shape = weight.shape()](const ops::Backward& backward) -> ops::Gradients {
+        const Tensor grad = ops::spread_gradient(backward.grad(), shape, selection, {backward.saved(0)});
+        if (padding_idx) grad[*padding_idx].zero_();
+        return {grad};
+      });
+  return result;
+}
+
+Tensor nn::functional::one_hot(const Tensor& tensor, std::int64_t num_classes) {
+  constexpr OpName op = "one_hot";
+  const TensorImpl& self = impl(tensor, op);
+  if (self.dtype != int64) fail(op, "the tensor must be int64, got {}", self.dtype);
+  if (num_classes == -1) {
+    if (self.numel == 0) fail(op, "cannot infer the number of classes from shape {}; give it", self.shape);
+    const auto greatest = tensor.max().item<std::int64_t>();
+    if (greatest < 0) fail(op, "classes cannot be negative, got {}", greatest);
+    num_classes = checked_add(op, greatest, 1);
+  }
+  if (num_classes <= 0) fail(op, "num_classes must be positive or -1, got {}", num_classes);
+
+  Dims shape = self.shape;
+  shape.push_back(num_classes);
+  Tensor result = allocate(op, shape, int64, self.device);
+  const Tensor column = ops::with_trailing_ones(op, tensor, 1);
+  const Dims classes = num_classes;
+  const Dims unit = 1;
+  launch::Call call(one_hot_definition, self.device);
+  call.input(column).counter({&classes, &unit}).number(num_classes, int64).output(result).map(shape);
+  return result;
+}
+
+}  // namespace kiln

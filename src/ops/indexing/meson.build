@@ -1,0 +1,11 @@
+kiln_sources += files(
+  'advanced.cpp',
+  'cumsum.cpp',
+  'gather.cpp',
+  'nonzero.cpp',
+  'pad.cpp',
+  'repeat_interleave.cpp',
+  'selection.cpp',
+  'sort.cpp',
+  'triangles.cpp',
+)

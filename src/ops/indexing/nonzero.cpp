@@ -1,0 +1,89 @@
+// Where a tensor is not zero: one pass counts each chunk, and a second writes each chunk's positions after
+// those of the chunks before.
+
+#include "ops/indexing/advanced.h"
+#include "ops/indexing/passes.h"
+#include "ops/indexing/selection.h"
+
+namespace kiln {
+namespace {
+
+constexpr std::int64_t chunk_length = 4096;
+
+void build_positions(launch::RecipeBuilder& builder) {
+  builder.recipe().family = "nonzero";
+  builder.recipe().constants = {{"chunk_length", chunk_length}};
+}
+
+void build_coordinate(launch::RecipeBuilder& builder) {
+  builder.result(builder.value(0) / builder.value(1) % builder.value(2));
+}
+
+constexpr launch::Definition positions_definition = launch::define<build_positions>("nonzero");
+constexpr launch::Definition coordinate_definition =
+    launch::define<build_coordinate>("nonzero", "coordinate");
+constexpr launch::Definition masked_select_definition = launch::define<ops::build_read>("masked_select");
+
+const launch::Registration registration{&positions_definition, &coordinate_definition,
+                                        &masked_select_definition};
+
+}  // namespace
+
+Tensor ops::nonzero_positions(OpName op, const Tensor& tensor) {
+  const Tensor flat = alias(tensor).contiguous();
+  const Device device = flat.device();
+  // One more than the whole chunks, so that there always is a last one to read the total from.
+  const std::int64_t chunks = flat.numel() / chunk_length + 1;
+  const Tensor ends = allocate(op, chunks, int64, device);
+  const auto run = [&](const Tensor& positions, bool counts) {
+    const std::int64_t extra[] = {counts ? 1 : 0, flat.numel(), chunks};
+    launch::Call call(positions_definition, device);
+    call.table(flat).table(ends).table(positions).promoted(int64);
+    call.run_template(geometry_for(chunks, flat.numel(), chunks * jit::cuda_block_threads), extra);
+  };
+  run(ends, true);
+  Tensor positions = allocate(op, ends.cumsum_(0)[-1].item<std::int64_t>(), int64, device);
+  run(positions, false);
+  // Another layout of the same mask would be taken apart into coordinates.
+  launch::Call(coordinate_definition, device)
+      .input(ends)
+      .number(1, int64)
+      .number(1, int64)
+      .output(ends)
+      .note();
+  return positions;
+}
+
+Tensor Tensor::nonzero() const {
+  constexpr OpName op = "nonzero";
+  const TensorImpl& self = impl(*this, op);
+  const Tensor positions = ops::nonzero_positions(op, *this);
+  const std::int64_t count = positions.numel();
+  const Dims shape{count, self.rank()};
+  checked_numel(op, shape);
+  // As in PyTorch, each dimension's coordinates lie together.
+  Tensor result = allocate_strided(shape, {1, std::max<std::int64_t>(count, 1)}, int64, self.device);
+  const Dims steps = contiguous_strides(self.shape);
+  for (int d = 0; d < self.rank(); ++d) {
+    launch::Call call(coordinate_definition, self.device);
+    call.input(positions).number(steps[d], int64).number(self.shape[d], int64);
+    call.output(result, impl(positions).layout(), d * count).map(positions.shape());
+  }
+  return result;
+}
+
+Tensor Tensor::masked_select(const Tensor& mask) const {
+  constexpr OpName op = "masked_select";
+  Dims full = impl(*this, op).shape;
+  if (impl(mask, op).dtype != bool_) fail(op, "the mask must be bool, got {}", mask.dtype());
+  if (mask.device() != device())
+    fail(op, "the mask is on {} and the tensor on {}; move one with to()", mask.device(), device());
+  broadcast_into(op, full, mask.shape());
+  const std::int64_t count = checked_numel(op, full);
+  const Tensor positions = ops::nonzero_positions(op, mask.expand(full));
+  ops::Selection selection = ops::Selection::along(0, positions.shape());
+  selection.is_distinct = true;
+  return ops::read_selected(masked_select_definition, expand(full).reshape(count), selection, {positions}, 1);
+}
+
+}  // namespace kiln

@@ -1,0 +1,215 @@
+// Borders: of a constant, or of the tensor's own elements.
+
+#include <algorithm>
+
+#include "core/element.h"
+#include "core/promotion.h"
+#include "kiln/creation.h"
+#include "kiln/indexing.h"
+#include "launch/call.h"
+#include "ops/copies.h"
+#include "ops/views.h"
+
+namespace kiln {
+namespace {
+
+using jit::Expr;
+using launch::RecipeBuilder;
+
+constexpr OpName op = "pad";
+
+/// Kernels always take this many, so that one serves every rank.
+constexpr int max_padded_dims = 3;
+// The arguments: a counter for the other dimensions; a counter, the last position and the stride of each
+// padded one; and the table.
+constexpr int table_argument = 1 + 3 * max_padded_dims;
+
+enum class Mode : std::uint8_t { reflect, replicate };
+
+template <Mode mode>
+Expr source_offset(const RecipeBuilder& builder) {
+  Expr offset = builder.value(0);
+  for (int first = 1; first < table_argument; first += 3) {
+    const Expr position = builder.value(first);
+    const Expr last = builder.value(first + 1);
+    const Expr inside =
+        mode == Mode::reflect ? last - abs(last - abs(position)) : minimum(maximum(position, 0), last);
+    offset = offset + inside * builder.value(first + 2);
+  }
+  return offset;
+}
+
+template <Mode mode>
+void build_forward(RecipeBuilder& builder) {
+  builder.result(load(builder.table(table_argument), source_offset<mode>(builder)));
+}
+
+template <Mode mode>
+void build_backward(RecipeBuilder& builder) {
+  builder.effect(accumulate(builder.table(table_argument), source_offset<mode>(builder),
+                            builder.value(table_argument + 1), jit::constant(1, jit::Type::b8)));
+}
+
+struct Kernels {
+  launch::Definition forward;
+  launch::Definition backward;
+};
+
+constexpr Kernels reflect{launch::define<build_forward<Mode::reflect>>(op, "reflect"),
+                          launch::define<build_backward<Mode::reflect>>(op, "reflect.backward")};
+constexpr Kernels replicate{launch::define<build_forward<Mode::replicate>>(op, "replicate"),
+                            launch::define<build_backward<Mode::replicate>>(op, "replicate.backward")};
+
+const launch::Registration registration{&reflect.forward, &reflect.backward, &replicate.forward,
+                                        &replicate.backward};
+
+/// The amounts for one dimension.
+struct Border {
+  int dim;
+  std::int64_t before;
+  std::int64_t after;
+};
+
+std::vector<Border> borders_of(const Dims& amounts, const Dims& shape) {
+  if (amounts.size() % 2 != 0 || amounts.size() > 2 * shape.size())
+    fail(op, "expected two amounts for each of the last dimensions of shape {}, got {}", shape, amounts);
+  std::vector<Border> borders;
+  for (int i = 0; i < amounts.size(); i += 2)
+    borders.push_back({shape.size() - 1 - i / 2, amounts[i], amounts[i + 1]});
+  return borders;
+}
+
+/// Channels-last stays so.
+Tensor allocate_padded(const Tensor& input, const std::vector<Border>& borders) {
+  Dims shape = input.shape();
+  for (const Border& border : borders) {
+    shape[border.dim] = checked_add(op, checked_add(op, shape[border.dim], border.before), border.after);
+    if (shape[border.dim] < 0) {
+      fail(op, "amounts {} and {} crop more than dimension {} of shape {} has", border.before, border.after,
+           border.dim, input.shape());
+    }
+  }
+  checked_numel(op, shape);
+  const MemoryFormat format =
+      resembles_channels_last(input.shape(), input.stride()) ? channels_last : contiguous_format;
+  return allocate_strided(shape, format_strides(op, shape, format), input.dtype(), input.device());
+}
+
+Tensor pad_with_constant(const Tensor& input, const std::vector<Border>& borders, Scalar value) {
+  check_fits(op, value, input.dtype());
+  Tensor kept = input;
+  for (const Border& border : borders) {
+    const std::int64_t size = input.size(border.dim);
+    const std::int64_t front = std::min<std::int64_t>(border.before, 0);
+    const std::int64_t back = std::min<std::int64_t>(border.after, 0);
+    if (front < -size || back < -(size + front)) {
+      fail(op, "amounts {} and {} crop more than dimension {} of shape {} has", border.before, border.after,
+           border.dim, input.shape());
+    }
+    if (front + back != 0) kept = kept.narrow(border.dim, -front, size + front + back);
+  }
+
+  Tensor result = allocate_padded(input, borders);
+  Tensor inside = result;
+  Dims corner = Dims::filled(impl(input).rank(), 0);
+  for (const Border& border : borders) {
+    const std::int64_t start = corner[border.dim] = std::max<std::int64_t>(border.before, 0);
+    const std::int64_t end = start + kept.size(border.dim);
+    ops::fill_into(ops::part_of(op, inside, border.dim, 0, start), value);
+    ops::fill_into(ops::part_of(op, inside, border.dim, end, result.size(border.dim) - end), value);
+    inside = ops::part_of(op, inside, border.dim, start, end - start);
+  }
+  ops::copy_into(inside, kept);
+  if (!ops::tracks(kept)) return result;
+  ops::record(op, {kept}, {result}, {},
+              [corner, shape = kept.shape()](const ops::Backward& backward) -> ops::Gradients {
+                Tensor grad = backward.grad();
+                for (int d = 0; d < shape.size(); ++d) grad = grad.narrow(d, corner[d], shape[d]);
+                return {grad};
+              });
+  return result;
+}
+
+/// Where each element of the padded shape comes from.
+class Sources {
+ public:
+  Sources(const Tensor& tensor, const std::vector<Border>& borders)
+      : tensor_(tensor), borders_(borders), unpadded_(tensor.stride()) {
+    for (Dims& unit : units_) unit = Dims::filled(unpadded_.size(), 0);
+    for (std::size_t i = 0; i < borders.size(); ++i) {
+      unpadded_[borders[i].dim] = 0;
+      units_[i][borders[i].dim] = 1;
+    }
+  }
+
+  launch::Call& give_to(launch::Call& call, const Dims& padded) const {
+    call.counter({&padded, &unpadded_});
+    for (std::size_t i = 0; i < max_padded_dims; ++i) {
+      const bool is_used = i < borders_.size();
+      call.counter({&padded, &units_[i]}, is_used ? -borders_[i].before : 0);
+      call.number(is_used ? tensor_.size(borders_[i].dim) - 1 : 0, int64);
+      call.number(is_used ? tensor_.stride(borders_[i].dim) : 0, int64);
+    }
+    return call.table(tensor_);
+  }
+
+ private:
+  const Tensor& tensor_;
+  const std::vector<Border>& borders_;
+  Dims unpadded_;
+  Dims units_[max_padded_dims];
+};
+
+void check_repeatable(const Kernels& kernels, const Dims& shape, const std::vector<Border>& borders) {
+  const std::string_view mode = kernels.forward.part;
+  const int padded = static_cast<int>(borders.size());
+  const int others = shape.size() - padded;
+  if (padded < 1 || padded > max_padded_dims || others < 1 || others > 2) {
+    fail(
+        op,
+        "mode '{}' pads the last 1 to 3 dimensions and needs 1 or 2 before them, got {} amounts for shape {}",
+        mode, 2 * padded, shape);
+  }
+  if (std::find(shape.begin() + others - 1, shape.end(), 0) != shape.end())
+    fail(op, "with mode '{}' only the batch can be empty, got shape {}", mode, shape);
+  for (const Border& border : borders) {
+    if (&kernels == &reflect && std::max(border.before, border.after) >= shape[border.dim]) {
+      fail(op, "a reflection must be shorter than dimension {} of shape {}, got amounts {} and {}",
+           border.dim, shape, border.before, border.after);
+    }
+  }
+}
+
+Tensor pad_with_elements(const Kernels& kernels, const Tensor& input, const std::vector<Border>& borders) {
+  check_repeatable(kernels, input.shape(), borders);
+  Tensor result = allocate_padded(input, borders);
+  const Sources sources(input, borders);
+  launch::Call call(kernels.forward, input.device());
+  sources.give_to(call, result.shape()).output(result).map(result.shape());
+  if (!ops::tracks(input)) return result;
+  ops::record(op, {input}, {result}, {},
+              [&kernels, borders, shape = input.shape()](const ops::Backward& backward) -> ops::Gradients {
+                const Tensor& grad = backward.grad();
+                const Tensor sums =
+                    zeros(shape, {.dtype = compute_dtype(grad.dtype()), .device = grad.device()});
+                const Sources targets(sums, borders);
+                launch::Call spread(kernels.backward, grad.device());
+                targets.give_to(spread, grad.shape()).input(grad).serial().map(grad.shape());
+                return {sums};
+              });
+  return result;
+}
+
+}  // namespace
+
+Tensor nn::functional::pad(const Tensor& input, const Dims& pad, std::string_view mode,
+                           std::optional<Scalar> value) {
+  const std::vector<Border> borders = borders_of(pad, impl(input, op).shape);
+  if (mode == "constant") return pad_with_constant(input, borders, value.value_or(0));
+  if (mode != "reflect" && mode != "replicate")
+    fail(op, "the mode must be 'constant', 'reflect' or 'replicate', got '{}'", mode);
+  if (value && value->to<double>() != 0) fail(op, "mode '{}' takes no value, got {}", mode, *value);
+  return pad_with_elements(mode == "reflect" ? reflect : replicate, input, borders);
+}
+
+}  // namespace kiln

@@ -1,0 +1,110 @@
+// Sorting. A task of the first pass is a run, and one of a later pass is a segment of a merge.
+KILN_INLINE i64 bits_of(f64 x) { return __builtin_bit_cast(i64, x); }
+
+#include "sort.h"
+
+// Up to here, comparing all pairs in vectors is quicker than counting digits.
+constexpr int max_ranked = 48;
+
+struct Items {
+  Key keys[run_length];
+  u16 places[run_length];
+};
+
+// Moves to the front those items that can be among the least k, and returns their count. Each of at least k
+// lanes has a least key, so no key above all of those is wanted.
+KILN_INLINE int keep_candidates(Items& items, int count, int k) {
+  const int lanes = (k + 7) / 8 * 8;
+  Key least[run_length / 4];
+  for (int lane = 0; lane < lanes; ++lane) least[lane] = items.keys[lane];
+  for (int start = lanes; start + lanes <= count; start += lanes) {
+    for (int lane = 0; lane < lanes; ++lane) least[lane] = smaller(least[lane], items.keys[start + lane]);
+  }
+  Key bound = least[0];
+  for (int lane = 1; lane < lanes; ++lane) bound = least[lane] > bound ? least[lane] : bound;
+
+  int kept = 0;
+  for (int i = 0; i < count; ++i) {
+    const Key key = items.keys[i];
+    items.keys[kept] = key;
+    items.places[kept] = u16(i);
+    kept += key <= bound;
+  }
+  return kept;
+}
+
+KILN_INLINE void sort_by_rank(const Items& from, Items& to, int count) {
+  for (int i = 0; i < count; ++i) {
+    const Key key = from.keys[i];
+    int rank = 0;
+    for (int j = 0; j < count; ++j) rank += (from.keys[j] < key) | ((from.keys[j] == key) & (j < i));
+    to.keys[rank] = key;
+    to.places[rank] = from.places[i];
+  }
+}
+
+// By bytes, from the lowest, skipping those in which no two keys differ. Returns whichever buffer has the
+// result.
+KILN_INLINE const Items* sort_by_digits(Items* from, Items* to, int count) {
+  Key least = from->keys[0];
+  for (int i = 1; i < count; ++i) least = smaller(least, from->keys[i]);
+  Key varying = 0;
+  for (int i = 0; i < count; ++i) varying |= from->keys[i] - least;
+
+  for (int shift = 0; shift < 8 * int(sizeof(Key)); shift += 8) {
+    if (u8(varying >> shift) == 0) continue;
+    const auto digit = [&](Key key) KILN_LAMBDA { return u8((key - least) >> shift); };
+    u32 slots[256] = {};
+    for (int i = 0; i < count; ++i) ++slots[digit(from->keys[i])];
+    u32 start = 0;
+    for (u32& slot : slots) {
+      const u32 size = slot;
+      slot = start;
+      start += size;
+    }
+    for (int i = 0; i < count; ++i) {
+      const Key key = from->keys[i];
+      const u32 slot = slots[digit(key)]++;
+      to->keys[slot] = key;
+      to->places[slot] = from->places[i];
+    }
+    Items* const sorted = to;
+    to = from;
+    from = sorted;
+  }
+  return from;
+}
+
+KILN_INLINE void sort_run(const Arguments args, i64 row, i64 number) {
+  const i64 first = number * run_length;
+  const Run run = run_at(args, run_length, row, number);
+  int count = int(smaller(run_length, args.length - first));
+  Items items;
+  Items spare;
+  for (int i = 0; i < count; ++i) {
+    items.keys[i] = key_at(args, row * args.length + first + i);
+    items.places[i] = u16(i);
+  }
+  if (4 * (run.size + 7) <= count) count = keep_candidates(items, count, int(run.size));
+
+  const Items* sorted = &spare;
+  if (count <= max_ranked) {
+    sort_by_rank(items, spare, count);
+  } else {
+    sorted = sort_by_digits(&items, &spare, count);
+  }
+  for (int i = 0; i < run.size; ++i)
+    put(args.context, run.offset + i, sorted->keys[i], first + sorted->places[i]);
+}
+
+KILN_ENTRY(const Arguments& args, i64 begin, i64 end) {
+  const i64 runs = divide_up(args.length, run_length);
+  for (i64 task = begin; task < end; ++task) {
+    if (args.span > run_length) {
+      merge_segment(args, task, cpu_segment);
+    } else {
+      const i64 row = runs == 1 ? task : task / runs;
+      sort_run(args, row, task - row * runs);
+    }
+  }
+}

@@ -1,0 +1,16 @@
+// The positions of the elements that are not zero. The tables are the input, a number for each chunk of it,
+// and the positions. The first pass writes each chunk's count; the second reads the running sums of those
+// counts.
+
+struct Arguments {
+  Context context;
+  i64 counts;
+  i64 length;
+  i64 chunks;
+};
+
+KILN_INLINE bool is_set(const Context& context, i64 position) { return load(context.t0, position) != 0; }
+
+KILN_INLINE i64 first_slot(const Context& context, i64 chunk) {
+  return chunk == 0 ? 0 : context.t1[chunk - 1];
+}
