@@ -65,3 +65,7 @@ foreach index : range(1, shards + 1)
   )
 endforeach
 test('library', kiln_tests, suite: 'gpu', args: '--skip-without-gpu', env: {'KILN_DEVICE': 'cuda'}, timeout: 1800)
+
+if cuda_headers.found()
+  subdir('machines')
+endif

@@ -21,7 +21,8 @@ TEST_CASE("every template serves long, wide and unaligned matrices") {
   for (const Size& size :
        {Size{1, 300'001}, {3, 40'004}, {40'003, 4}, {33, 65}, {516, 520}, {2050, 3}, {1, 1}}) {
     for (const std::int64_t offset : {0, 1}) {
-      const auto [rows, columns] = size;
+      const std::int64_t rows = size.first;
+      const std::int64_t columns = size.second;
       INFO(rows << " x " << columns << " at offset " << offset);
       const std::vector<float> values = pattern(rows * columns + offset);
       std::vector<float> row_sums(rows);

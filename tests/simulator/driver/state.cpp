@@ -122,5 +122,6 @@ CUresult cuDriverGetVersion(int* version) {
   return guarded(__func__, [&] { result(version) = configured_machine().driver_version; });
 }
 
-// NVRTC asks for the driver's private compile cache. It copes with a refusal, but crashes if the name is missing.
+// NVRTC asks for the driver's private compile cache. It copes with a refusal, but crashes if the name is
+// missing.
 CUresult cuGetExportTable(const void** /*table*/, const CUuuid* /*id*/) { return CUDA_ERROR_NOT_SUPPORTED; }

@@ -20,7 +20,7 @@ constexpr auto saturate_to = []<class T>(T a) -> To {
   using Limits = std::numeric_limits<To>;
   if constexpr (std::is_floating_point_v<T>) {
     // A NaN gives 0, except that a 64-bit source or result gives the value with only its top bit set.
-    if (a != a)
+    if (std::isnan(a))
       return sizeof(T) == 8 || sizeof(To) == 8 ? static_cast<To>(uint64_t{1} << (8 * sizeof(To) - 1)) : 0;
     if (a >= static_cast<T>(Limits::max())) return Limits::max();
     return a <= static_cast<T>(Limits::min()) ? Limits::min() : static_cast<To>(a);

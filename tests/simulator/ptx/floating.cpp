@@ -22,8 +22,8 @@ constexpr auto flush_to_zero = []<class T>(T bits) -> T {
 template <bool greatest, bool propagate>
 constexpr auto extreme = []<class T>(T a, T b) -> T {
   const T first_wins = (a == b ? std::copysign(T{1}, a) > 0 : a > b) == greatest ? a : b;
-  if (propagate) return a != a || b != b ? a + b : first_wins;
-  return a != a ? b : (b != b ? a : first_wins);
+  if (propagate) return std::isunordered(a, b) ? a + b : first_wins;
+  return std::isnan(a) ? b : (std::isnan(b) ? a : first_wins);
 };
 
 /// The coarse double-precision estimates read and write only the upper word, and flush subnormal numbers.

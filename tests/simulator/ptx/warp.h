@@ -1,6 +1,7 @@
 #pragma once
 
 #include <bit>
+#include <cmath>
 #include <limits>
 #include <type_traits>
 #include <utility>
@@ -54,7 +55,9 @@ struct Warp {
 #else
 #pragma GCC ivdep
 #endif
-    for (int lane = 0; lane < warp_size; ++lane) out[lane] = value(lane);
+    for (int lane = 0; lane < warp_size; ++lane) {
+      out[lane] = value(lane);  // NOLINT(bugprone-signed-char-misuse): sign extension is meant
+    }
     if (!whole) keep_active_lanes(slot, sizeof(T) == 8);
   }
 
@@ -77,7 +80,7 @@ namespace detail {
 /// The hardware's single-precision arithmetic gives one NaN, whose mantissa is all ones.
 template <class T>
 T canonical(T value) {
-  if constexpr (std::is_same_v<T, float>) return value != value ? std::bit_cast<float>(0x7FFFFFFF) : value;
+  if constexpr (std::is_same_v<T, float>) return std::isnan(value) ? std::bit_cast<float>(0x7FFFFFFF) : value;
   return value;
 }
 

@@ -1,0 +1,73 @@
+"""Other machines: other GPUs, and ones that lack a part of CUDA.
+
+Usage: machines_test.py GPU_PROBE KILN_TESTS, with the simulated driver on LD_LIBRARY_PATH.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+PROBE, TESTS = sys.argv[1:3]
+
+
+def run(*command: str, **settings: str) -> tuple[int, str]:
+    result = subprocess.run(
+        command, env=os.environ | settings, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
+    return result.returncode, result.stdout
+
+
+class MissingParts(unittest.TestCase):
+    def expect_advice(self, advice: str, **settings: str) -> None:
+        """Asking for the GPU is an error that gives the advice; `auto` gives it too, and uses the CPU."""
+        with tempfile.TemporaryDirectory() as cache:
+            status, output = run(PROBE, KILN_DEVICE="cuda", KILN_CACHE_DIR=cache, **settings)
+        self.assertEqual(status, 1, output)
+        self.assertRegex(output, f"(?m)^error: .*{advice}")
+        status, output = run(PROBE, KILN_DEVICE="auto", **settings)
+        self.assertEqual(status, 0, output)
+        self.assertRegex(output, f"no GPU because: .*{advice}")
+        self.assertIn("10 on cpu", output)
+
+    def test_no_driver(self) -> None:
+        # A file that is no library hides any real driver behind it.
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "libcuda.so.1").touch()
+            self.expect_advice("install the driver", LD_LIBRARY_PATH=folder)
+
+    def test_a_driver_without_a_gpu(self) -> None:
+        self.expect_advice("CUDA_VISIBLE_DEVICES", KILN_SIM_DEVICES="0")
+
+    def test_an_old_driver(self) -> None:
+        self.expect_advice("CUDA 11.8; install one for CUDA 12", KILN_SIM_DRIVER="11080")
+
+    def test_a_driver_without_nvrtc(self) -> None:
+        with tempfile.TemporaryDirectory() as empty:
+            self.expect_advice("libnvrtc.*install", KILN_CUDA_LIBRARY_PATH=empty)
+
+
+class OtherGpus(unittest.TestCase):
+    def expect_every_template_to_work(self, **settings: str) -> None:
+        status, output = run(TESTS, "--test-case=every template serves*", **settings)
+        self.assertEqual(status, 0, output)
+        self.assertRegex(output, r"test cases: *1 \| *1 passed")
+
+    def test_the_oldest_and_the_newest_architecture(self) -> None:
+        for architecture in ("75", "120"):
+            with self.subTest(architecture):
+                self.expect_every_template_to_work(KILN_SIM_ARCH=architecture)
+
+    def test_as_many_multiprocessors_as_an_h100(self) -> None:
+        self.expect_every_template_to_work(KILN_SIM_SMS="132")
+
+    def test_a_gpu_newer_than_nvrtc_gets_ptx(self) -> None:
+        status, output = run(PROBE, KILN_SIM_ARCH="200")
+        self.assertEqual(status, 0, output)
+        self.assertIn("10 on cuda:0", output)
+
+
+if __name__ == "__main__":
+    unittest.main(argv=sys.argv[:1])

@@ -1,0 +1,35 @@
+# What scripts/gpu-check runs besides the tests, and the tests that pretend to be on another machine.
+gpu_probe = executable(
+  'gpu-probe',
+  'probe.cpp',
+  nvidia_library_finder,
+  include_directories: private_includes,
+  cpp_args: private_args,
+  dependencies: [kiln_dep, cuda_headers, fmt_dep, dl_dep],
+  override_options: test_options,
+  build_by_default: false,
+)
+gpu_worker = executable(
+  'gpu-worker',
+  '../../benchmarks/gpu/worker.cpp',
+  dependencies: [kiln_dep, cuda_headers, dl_dep],
+  build_by_default: false,
+)
+
+if get_option('b_sanitize') == 'none'
+  arguments = {
+    'machines': [files('machines_test.py'), gpu_probe, kiln_tests],
+    'gpu-check': [files('gpu_check_test.py'), meson.project_build_root()],
+  }
+  foreach name, args : arguments
+    test(
+      name,
+      find_program('python3'),
+      args: args,
+      suite: 'cuda',
+      env: cuda_test_env,
+      depends: [cuda_test_depends, gpu_probe, gpu_worker, kiln_tests],
+      timeout: 600,
+    )
+  endforeach
+endif
