@@ -19,6 +19,9 @@ PATIENCE_SECONDS = 60
 class Terminal:
     def __init__(self, home: Path) -> None:
         variables = os.environ | {"HOME": str(home), "XDG_STATE_HOME": "", "TERM": "xterm"}
+        # libedit never frees its copy of the name and help of a function that was added to it.
+        (home / "leaks").write_text("leak:wcsdup\n")
+        variables["LSAN_OPTIONS"] = f"suppressions='{home}/leaks'"
         self.pid, self.descriptor = pty.fork()
         if self.pid == 0:
             os.execve(program(REPL), [program(REPL)], variables)
