@@ -113,22 +113,26 @@ std::optional<std::int64_t> Call::optional_integer(std::string_view name) const 
   return value(name).is_none() ? std::nullopt : std::optional(integer(name));
 }
 
-Dims Call::dims(std::string_view name) const {
+std::vector<std::int64_t> Call::integers(std::string_view name) const {
   const Value* argument = &value(name);
   const bool is_variadic = parameters()[argument - values_.data()].variadic;
   if (is_variadic && argument->items().size() == 1) argument = argument->items().data();
-  const std::span items = argument->is_sequence() ? std::span(argument->items()) : std::span(argument, 1);
-  if (items.size() > Dims::capacity) {
-    throw ValueError(fmt::format("{}: {} has {} items, but a tensor has at most {} dimensions", name_, name,
-                                 items.size(), max_rank));
-  }
-  Dims result;
-  for (const Value& item : items) {
+  std::vector<std::int64_t> result;
+  for (const Value& item : argument->is_sequence() ? std::span(argument->items()) : std::span(argument, 1)) {
     const std::optional<std::int64_t> integer = strict_integer(item);
     if (!integer) refuse(name, "64-bit integers");
     result.push_back(*integer);
   }
   return result;
+}
+
+Dims Call::dims(std::string_view name) const {
+  const std::vector<std::int64_t> items = integers(name);
+  if (items.size() > Dims::capacity) {
+    throw ValueError(fmt::format("{}: {} has {} items, but a tensor has at most {} dimensions", name_, name,
+                                 items.size(), max_rank));
+  }
+  return items;
 }
 
 Dims Call::optional_dims(std::string_view name) const { return value(name).is_none() ? Dims() : dims(name); }

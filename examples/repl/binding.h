@@ -86,6 +86,7 @@ class Call {
   std::int64_t integer(std::string_view name) const;
   std::optional<std::int64_t> optional_integer(std::string_view name) const;
   /// From one integer or a sequence of them.
+  std::vector<std::int64_t> integers(std::string_view name) const;
   Dims dims(std::string_view name) const;
   /// Empty for None.
   Dims optional_dims(std::string_view name) const;

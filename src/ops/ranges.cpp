@@ -63,6 +63,9 @@ Tensor arange(Scalar start, Scalar end, Scalar step, const TensorOptions& option
   if (options.dtype == bool_) fail("arange", "bool is not supported");
   const bool all_integers =
       !start.is_floating_point() && !end.is_floating_point() && !step.is_floating_point();
+  if (options.dtype && !is_floating_point(*options.dtype) && std::fabs(step.to<double>()) < 1) {
+    fail("arange", "the step must not be zero, and {} is zero as {}", step, *options.dtype);
+  }
   Tensor result = ops::create("arange", arange_size(start, end, step, all_integers), options,
                               all_integers ? int64 : float32);
   const DType arithmetic = result.is_floating_point() ? float64 : int64;

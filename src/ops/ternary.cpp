@@ -162,7 +162,8 @@ Tensor fill_masked(OpName name, const Tensor& input, const Tensor& mask, const O
 }  // namespace ops
 
 Tensor where(const Tensor& condition, const Operand& input, const Operand& other) {
-  ops::check_numbers_fit("where", {input, other});
+  // As in PyTorch, a float that is too large becomes infinite: -1e9 is a common mask for half types.
+  if (!is_floating_point(result_type(input, other))) ops::check_numbers_fit("where", {input, other});
   return ops::apply(ops::where_op, {condition, input, other});
 }
 Tensor Tensor::where(const Tensor& condition, const Operand& other) const {

@@ -51,14 +51,14 @@ const Family views{
     {"split(input, split_size: int, dim=0)", method,
      [](const Call& a) { return a.input().split(a.integer("split_size"), a.integer("dim")); }},
     {"split(input, split_size: sequence, dim=0)", method,
-     [](const Call& a) { return a.input().split(a.dims("split_size"), a.integer("dim")); }},
+     [](const Call& a) { return a.input().split(a.integers("split_size"), a.integer("dim")); }},
     {"split(tensor, split_size_or_sections: int, dim=0)", function,
      [](const Call& a) {
        return a.tensor("tensor").split(a.integer("split_size_or_sections"), a.integer("dim"));
      }},
     {"split(tensor, split_size_or_sections: sequence, dim=0)", function,
      [](const Call& a) {
-       return a.tensor("tensor").split(a.dims("split_size_or_sections"), a.integer("dim"));
+       return a.tensor("tensor").split(a.integers("split_size_or_sections"), a.integer("dim"));
      }},
     {"chunk(input, chunks, dim=0)", function | method,
      [](const Call& a) { return a.input().chunk(a.integer("chunks"), a.integer("dim")); }},
