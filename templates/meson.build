@@ -4,6 +4,7 @@ template_files = files(
   'cpu/loops.h',
   'cpu/map_contiguous.cpp',
   'cpu/map_run.h',
+  'cpu/map_run_f16.h',
   'cpu/map_scalar.cpp',
   'cpu/map_strided.cpp',
   'cpu/map_tiled.cpp',
@@ -38,6 +39,9 @@ template_files = files(
   'scan.h',
   'sort.h',
   'types.h',
+  'user_math.h',
+  'cuda/user.cu',
+  'cuda/user.cuh',
 )
 
 kiln_sources += custom_target(

@@ -28,6 +28,7 @@ if cuda_headers.found()
 endif
 
 # Each folder adds its files to test_sources, or registers tests of its own.
+subdir('fusion')
 subdir('repl')
 subdir('scripts')
 subdir('cuda')

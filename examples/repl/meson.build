@@ -4,6 +4,7 @@ repl_bindings = files(
   'bindings/elementwise.cpp',
   'bindings/files.cpp',
   'bindings/indexing.cpp',
+  'bindings/fusion.cpp',
   'bindings/python.cpp',
   'bindings/reductions.cpp',
   'bindings/runtime.cpp',

@@ -42,6 +42,10 @@ class Call {
   Call& counter(Layout layout, std::int64_t start = 0);
   /// The kernel gets the value converted to `dtype`, which is not a half type.
   Call& number(Scalar value, DType dtype);
+  /// An input, or a number as `number_dtype`.
+  Call& operand(const Operand& value, DType number_dtype) {
+    return value.is_tensor() ? input(value.tensor()) : number(value.number(), number_dtype);
+  }
   Call& table(const Tensor& tensor);
 
   Call& promoted(DType dtype);

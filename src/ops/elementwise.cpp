@@ -21,11 +21,7 @@ void launch_forward(const Elementwise& op, List<Operand> operands, DType promote
   const TensorImpl& out = impl(result);
   launch::Call call(op.forward, out.device);
   for (int i = 0; i < op.arity(); ++i) {
-    if (operands[i].is_tensor()) {
-      call.input(operands[i].tensor());
-    } else {
-      call.number(operands[i].number(), i == op.condition ? bool_ : compute_dtype(promoted));
-    }
+    call.operand(operands[i], i == op.condition ? bool_ : compute_dtype(promoted));
   }
   if (promoted != out.dtype) call.promoted(promoted);
   call.output(result).map(out.shape);

@@ -32,3 +32,4 @@ kiln_sources += files(
 )
 
 subdir('indexing')
+subdir('fusion')

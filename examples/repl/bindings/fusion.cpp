@@ -1,0 +1,218 @@
+// `kiln.fuse(lambda x, y: ...)`, and users' own kernels.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "binding.h"
+#include "interpreter.h"
+#include "kiln/fuse.h"
+#include "kiln/kernel.h"
+#include "kiln/registry.h"
+#include "parser.h"
+#include "signature.h"
+
+namespace kiln::repl {
+namespace {
+
+/// A Symbol, as the lambda sees it.
+class Tracer : public Object {
+ public:
+  explicit Tracer(Symbol value) : symbol(std::move(value)) {}
+
+  std::string type_name() const override { return "Symbol"; }
+  bool stands_for_tensor() const override { return true; }
+  Value intercept(const Call& a) const override;
+
+  Symbol symbol;
+};
+
+Value tracer_for(const Symbol& symbol) {
+  return std::shared_ptr<const Object>(std::make_shared<Tracer>(symbol));
+}
+
+Symbol symbol_of(const Value& value) {
+  if (value.is_tensor()) return value.tensor();
+  if (value.is_number()) return value.scalar();
+  if (value.is(Type::object)) {
+    if (const auto* tracer = dynamic_cast<const Tracer*>(value.contents().object.get()))
+      return tracer->symbol;
+  }
+  throw ValueError("fuse: expected a tensor or a number, got " + summary(value));
+}
+
+std::optional<Symbol> optional_symbol(const Call& a, std::string_view name) {
+  return a.has(name) ? std::optional(symbol_of(a.value(name))) : std::nullopt;
+}
+
+std::optional<DType> conversion_of(const Call& a) {
+  constexpr std::pair<std::string_view, DType> methods[] = {
+      {"float", float32}, {"double", float64}, {"half", float16}, {"bfloat16", bfloat16},
+      {"long", int64},    {"int", int32},      {"bool", bool_}};
+  for (const auto& [name, dtype] : methods) {
+    if (a.name() == name) return dtype;
+  }
+  if (a.name() == "to" && a.has("dtype") && !a.has("device")) return a.dtype();
+  return std::nullopt;
+}
+
+std::optional<Symbol> trace_reduction(const Call& a, const Symbol& input) {
+  constexpr std::pair<std::string_view, Symbol (Symbol::*)(const Dims&, bool) const> reductions[] = {
+      {"sum", &Symbol::sum}, {"mean", &Symbol::mean}, {"amax", &Symbol::amax}, {"amin", &Symbol::amin}};
+  for (const auto& [name, reduce] : reductions) {
+    if (a.name() == name)
+      return ((a.has("dtype") ? input.to(a.dtype()) : input).*reduce)(a.optional_dims("dim"),
+                                                                      a.flag("keepdim"));
+  }
+  if (a.values().size() != 1) return std::nullopt;
+  if (a.name() == "max") return input.amax();
+  return a.name() == "min" ? std::optional(input.amin()) : std::nullopt;
+}
+
+/// The operations that have options, or whose arguments are in another order.
+std::optional<Symbol> trace_special(const Call& a, const Symbol& input) {
+  const auto get = [&](std::string_view name) { return symbol_of(a.value(name)); };
+  const std::string_view name = a.name();
+  if (const std::optional<DType> dtype = conversion_of(a)) return input.to(*dtype);
+  if (name == "add" || name == "sub") {
+    return a.has("alpha") ? Symbol::apply(std::string(name) + ".alpha", {input, get("other"), get("alpha")})
+                          : Symbol::apply(name, {input, get("other")});
+  }
+  if (name == "div") return input.div(get("other"), {a.optional_text("rounding_mode")});
+  if (name == "round" && a.integer("decimals") == 0) return input.round();
+  if (name == "clamp") return input.clamp(optional_symbol(a, "min"), optional_symbol(a, "max"));
+  if (name == "where") return input.where(get("condition"), get("other"));
+  if (name == "nan_to_num")
+    return input.nan_to_num(a.optional_real("nan"), a.optional_real("posinf"), a.optional_real("neginf"));
+  if (name == "gelu") return input.gelu(a.text("approximate"));
+  if (name == "detach") return input.detach();
+  if ((name == "max" || name == "min") && a.has("other"))
+    return Symbol::apply(std::string(name) + "imum", {input, get("other")});
+  return trace_reduction(a, input);
+}
+
+Value Tracer::intercept(const Call& a) const {
+  if (a.in_place())
+    throw ValueError(fmt::format("fuse: {} works in place, which a fused function cannot", a.name()));
+  const std::string refusal =
+      fmt::format("fuse: {} is not an elementwise operation or a closing sum, mean, amax or amin", a.name());
+  if (!a.has("input")) {
+    if (a.name() == "abs" && a.values().size() == 1) return tracer_for(symbol.abs());
+    throw ValueError(refusal);
+  }
+  if (const std::optional<Symbol> result = trace_special(a, symbol_of(a.value("input"))))
+    return tracer_for(*result);
+
+  constexpr std::string_view others[] = {"lerp", "addcmul", "addcdiv", "masked_fill", "leaky_relu", "silu"};
+  const auto& plain = elementwise_operations();
+  const bool is_plain = std::any_of(plain.begin(), plain.end(),
+                                    [&](const OperationInfo& each) { return each.name == a.name(); });
+  if (!is_plain && std::find(std::begin(others), std::end(others), a.name()) == std::end(others))
+    throw ValueError(refusal);
+  std::vector<Symbol> operands;
+  for (const Parameter& parameter : a.parameters()) {
+    if (parameter.name != "inplace") operands.push_back(symbol_of(a.value(parameter.name)));
+  }
+  return tracer_for(Symbol::apply(a.name(), operands));
+}
+
+std::vector<Operand> operands_of(std::string_view name, const Arguments& arguments) {
+  if (!arguments.keywords.empty()) throw ValueError(fmt::format("{}: arguments are given by position", name));
+  std::vector<Operand> operands;
+  for (const Value& value : arguments.positional) {
+    if (!value.is_tensor() && !value.is_number())
+      throw ValueError(fmt::format("{}: expected a tensor or a number, got {}", name, summary(value)));
+    operands.push_back(value.is_tensor() ? Operand(value.tensor()) : Operand(value.scalar()));
+  }
+  return operands;
+}
+
+/// A fused function or an elementwise kernel.
+class Callable : public Object {
+ public:
+  using Run = std::function<std::vector<Tensor>(List<Operand>)>;
+
+  Callable(std::string type, bool returns_tuple, Run run)
+      : type_(std::move(type)), returns_tuple_(returns_tuple), run_(std::move(run)) {}
+
+  std::string type_name() const override { return type_; }
+  Value call(Interpreter& interpreter, const Arguments& arguments) const override {
+    const std::vector<Tensor> results = run_(operands_of(type_, arguments));
+    interpreter.note_device(results[0].device());
+    return returns_tuple_ ? Value(results) : Value(results[0]);
+  }
+
+ private:
+  std::string type_;
+  bool returns_tuple_;
+  Run run_;
+};
+
+Value fuse_lambda(const Call& a) {
+  const Value& lambda = a.value("function");
+  if (!lambda.is(Type::lambda)) a.refuse("function", "a lambda");
+  bool returns_tuple = false;
+  const FusedFunction function(
+      static_cast<int>(lambda.contents().code->names.size()), [&](const std::vector<Symbol>& parameters) {
+        Arguments arguments;
+        for (const Symbol& parameter : parameters) arguments.positional.push_back(tracer_for(parameter));
+        const Value returned = a.interpreter().call(lambda, arguments);
+        returns_tuple = returned.is_sequence();
+        std::vector<Symbol> results;
+        for (const Value& each : returns_tuple ? returned.items() : std::vector{returned})
+          results.push_back(symbol_of(each));
+        return results;
+      });
+  return std::shared_ptr<const Object>(std::make_shared<Callable>("FusedFunction", returns_tuple, function));
+}
+
+std::vector<std::string> names_of(const Call& a, std::string_view parameter) {
+  const Value& given = a.value(parameter);
+  std::vector<std::string> names;
+  for (const Value& each : given.is_sequence() ? given.items() : std::vector{given}) {
+    if (!each.is(Type::string)) a.refuse(parameter, "a name or a list of names");
+    names.push_back(each.text());
+  }
+  return names;
+}
+
+Value make_elementwise_kernel(const Call& a) {
+  const ElementwiseKernelOptions options{a.text("name"),   names_of(a, "inputs"), names_of(a, "outputs"),
+                                         a.text("source"), a.text("preamble"),    a.optional_dtype()};
+  const auto run = [kernel = ElementwiseKernel(options)](List<Operand> inputs) { return kernel.run(inputs); };
+  return std::shared_ptr<const Object>(
+      std::make_shared<Callable>("ElementwiseKernel", options.outputs.size() != 1, run));
+}
+
+class RawKernel : public Object {
+ public:
+  explicit RawKernel(const Call& a) : kernel(a.text("name"), a.text("source")) {}
+
+  std::string type_name() const override { return "CudaKernel"; }
+
+  CudaKernel kernel;
+};
+
+void launch_raw_kernel(const Call& a) {
+  const Value& self = a.value("self");
+  const auto* raw =
+      self.is(Type::object) ? dynamic_cast<const RawKernel*>(self.contents().object.get()) : nullptr;
+  if (raw == nullptr) a.refuse("self", "a CudaKernel");
+  if (!a.value("arguments").is_sequence()) a.refuse("arguments", "a tuple or a list");
+  const Arguments arguments{a.value("arguments").items()};
+  raw->kernel.launch({a.dims("grid"), a.dims("block"), a.integer("shared_bytes")},
+                     operands_of("launch", arguments));
+}
+
+const Family fusion{
+    {"fuse(function)", function, [](const Call& a) { return fuse_lambda(a); }},
+    {"ElementwiseKernel(name, inputs, outputs, source, preamble='', dtype=None)", function,
+     [](const Call& a) { return make_elementwise_kernel(a); }},
+    {"CudaKernel(name, source)", function,
+     [](const Call& a) { return std::shared_ptr<const Object>(std::make_shared<RawKernel>(a)); }},
+    {"CudaKernel.launch(self, grid, block, arguments, shared_bytes=0)", global,
+     [](const Call& a) { launch_raw_kernel(a); }},
+};
+
+}  // namespace
+}  // namespace kiln::repl

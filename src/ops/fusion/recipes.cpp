@@ -1,0 +1,140 @@
+#include "ops/fusion/recipes.h"
+
+#include "core/layout.h"
+#include "jit/variant.h"
+#include "ops/pow.h"
+
+namespace kiln::ops::fusion {
+namespace {
+
+using launch::RecipeBuilder;
+
+/// Every step of a graph as an expression.
+class Evaluation {
+ public:
+  Evaluation(const RecipeBuilder& builder, const Graph& graph) : graph_(graph) {
+    std::vector<OperandType> arguments;
+    for (int i = 0; i < graph.arity; ++i) {
+      const Standing as_tensor =
+          has_dim(builder.attribute(zero_dim_attribute), i) ? Standing::zero_dim : Standing::dimensioned;
+      arguments.push_back(
+          {builder.dtype(i), builder.role(i) == launch::Role::number ? Standing::number : as_tensor});
+    }
+    types_ = infer_types(graph, arguments);
+    for (int i = 0; i < static_cast<int>(graph.steps.size()); ++i)
+      values_.push_back(i < graph.arity ? builder.value(i) : evaluate(i));
+  }
+
+  const Expr& value(int step) const { return values_[step]; }
+  const std::vector<StepType>& types() const { return types_; }
+
+  /// Adds a step's gradient to those of its operands.
+  void propagate(int index, Exprs& grads) const {
+    const Step& step = graph_.steps[index];
+    if (step.kind == Step::Kind::cast) add_to(grads, step.operands[0], grads[index]);
+    if (step.kind != Step::Kind::operation || !is_floating_point(types_[index].promoted)) return;
+    const Exprs parts = differentiate(operation_of(step), grads[index], operands_of(index), values_[index]);
+    for (std::size_t i = 0; i < parts.size(); ++i) {
+      if (parts[i].defined()) add_to(grads, step.operands[i], parts[i]);
+    }
+  }
+
+  void add_to(Exprs& grads, int step, const Expr& grad) const {
+    if (!is_float(values_[step].type())) return;
+    const Expr part = cast(grad, values_[step].type());
+    grads[step] = grads[step].defined() ? grads[step] + part : part;
+  }
+
+ private:
+  const Elementwise& operation_of(const Step& step) const {
+    if (step.operation->name != "pow") return *step.operation;
+    const Step& exponent = graph_.steps[step.operands[1]];
+    return exponent.kind == Step::Kind::constant ? pow_for(exponent.constant) : *step.operation;
+  }
+
+  Exprs operands_of(int index) const {
+    const Step& step = graph_.steps[index];
+    const jit::Type computed = launch::type_of(compute_dtype(types_[index].promoted));
+    Exprs operands;
+    for (const int operand : step.operands) {
+      // Writing a constant in the type that uses it keeps doubles out of float32 source.
+      const Step& source = graph_.steps[operand];
+      const bool is_plain = source.kind == Step::Kind::constant && is_float(computed);
+      operands.push_back(is_plain ? constant(source.constant.to<double>(), computed) : values_[operand]);
+    }
+    return convert_operands(*step.operation, types_[index].promoted, std::move(operands));
+  }
+
+  Expr evaluate(int index) const {
+    const Step& step = graph_.steps[index];
+    if (step.kind == Step::Kind::operation) return operation_of(step).formula(operands_of(index));
+    if (step.kind == Step::Kind::cast) return cast(values_[step.operands[0]], launch::type_of(step.dtype));
+    if (step.kind == Step::Kind::detach) return values_[step.operands[0]];
+    if (step.constant.is_floating_point()) return constant(step.constant.to<double>(), jit::Type::f64);
+    return integer_constant(step.constant.to<std::int64_t>(), launch::type_of(step.constant.dtype()));
+  }
+
+  const Graph& graph_;
+  std::vector<StepType> types_;
+  Exprs values_;
+};
+
+void close_with_reduction(RecipeBuilder& builder, const Graph& graph, const Evaluation& evaluation) {
+  jit::Reduction reduction;
+  for (const Result& result : graph.results) {
+    const jit::Type type = launch::type_of(compute_dtype(result_dtype(result, evaluation.types())));
+    const Expr a = left_accumulator(reduction.map.size(), type);
+    const Expr b = right_accumulator(reduction.map.size(), type);
+    reduction.map.push_back(cast(evaluation.value(result.step), type));
+    if (result.closing == Closing::amax || result.closing == Closing::amin) {
+      reduction.identity.push_back(result.closing == Closing::amax ? lowest(type) : highest(type));
+      reduction.combine.push_back(result.closing == Closing::amax ? maximum(a, b) : minimum(a, b));
+    } else {
+      reduction.identity.push_back(constant(0, type));
+      reduction.combine.push_back(a + b);
+    }
+    builder.result(result.closing == Closing::mean ? a / cast(builder.value(graph.arity), type) : a);
+  }
+  builder.recipe().family = jit::reduce_family;
+  builder.recipe().reduction = std::move(reduction);
+}
+
+}  // namespace
+
+DType result_dtype(const Result& result, const std::vector<StepType>& types) {
+  const OperandType type = types[result.step].type;
+  const DType dtype = type.standing == Standing::number ? default_dtype_for(type.dtype) : type.dtype;
+  if (is_floating_point(dtype)) return dtype;
+  if (result.closing == Closing::mean)
+    fail("mean", "expected a floating-point dtype, got {}; convert the input", dtype);
+  return result.closing == Closing::sum ? int64 : dtype;
+}
+
+void build_fused_forward(RecipeBuilder& builder, const void* data) {
+  const auto& graph = *static_cast<const Graph*>(data);
+  const Evaluation evaluation(builder, graph);
+  if (graph.reduces()) return close_with_reduction(builder, graph, evaluation);
+  for (const Result& result : graph.results) builder.result(evaluation.value(result.step));
+}
+
+void build_fused_backward(RecipeBuilder& builder, const void* data) {
+  const auto& graph = *static_cast<const Graph*>(data);
+  const Evaluation evaluation(builder, graph);
+  Exprs grads(graph.steps.size());
+  int next = graph.arity + (graph.reduces() ? 1 : 0);
+  for (std::size_t i = 0; i < graph.results.size() && i < jit::max_operands; ++i) {
+    if (!has_dim(builder.attribute(given_attribute), static_cast<int>(i))) continue;
+    const Expr grad = builder.value(next++);
+    const bool is_mean = graph.results[i].closing == Closing::mean;
+    evaluation.add_to(grads, graph.results[i].step,
+                      is_mean ? grad / cast(builder.value(graph.arity), grad.type()) : grad);
+  }
+  for (int step = static_cast<int>(graph.steps.size()) - 1; step >= graph.arity; --step) {
+    if (grads[step].defined()) evaluation.propagate(step, grads);
+  }
+  for (int i = 0; i < graph.arity; ++i) {
+    if (has_dim(builder.attribute(wanted_attribute), i)) builder.result(grads[i].defined() ? grads[i] : 0);
+  }
+}
+
+}  // namespace kiln::ops::fusion

@@ -1,0 +1,1 @@
+test_sources += files('fuse_test.cpp', 'fuse_gradient_test.cpp', 'user_kernel_test.cpp')
