@@ -76,7 +76,8 @@ std::vector<std::string> options_for(const std::string& program, const Target& t
   if (is_x86) options.push_back("-march=" + target.name);
   if (target.name == "x86-64-v4") add(options, "-mprefer-vector-width=512");
   if (is_gcc)
-    add(options, "-fvect-cost-model=dynamic --param vect-epilogues-nomask=0 -fno-use-linker-plugin");
+    add(options,
+        "-fpeel-loops -fvect-cost-model=dynamic --param vect-epilogues-nomask=0 -fno-use-linker-plugin");
   if (is_gcc && is_x86 && strverscmp(gnu_get_libc_version(), "2.35") >= 0) add(options, "-DKILN_LIBMVEC");
 
   // Reading libstdc++'s symbols would take longer than compiling. The layout options leave two mappings

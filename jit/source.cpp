@@ -65,6 +65,12 @@ std::string operand_lists(const Recipe& recipe, const Variant& variant) {
   return text + list_of("KILN_ACCUMULATOR", 'v', fields, true);
 }
 
+bool has_f16_operand(const Recipe& recipe) {
+  return std::count(recipe.outputs.begin(), recipe.outputs.end(), Type::f16) != 0 ||
+         std::any_of(recipe.inputs.begin(), recipe.inputs.end(),
+                     [](const Input& input) { return input.type == Type::f16; });
+}
+
 std::string constants(const Recipe& recipe, const Variant& variant, Platform platform) {
   const bool cuda = platform == Platform::cuda;
   std::string text = fmt::format("using Index = {};\n", variant.narrow ? "i32" : "i64");
@@ -77,6 +83,7 @@ std::string constants(const Recipe& recipe, const Variant& variant, Platform pla
     define("block_threads", cuda_block_threads);
     define("pack_width", pack_width(recipe, variant));
   }
+  if (!cuda && has_f16_operand(recipe)) text += "#define KILN_HAS_F16\n";
   if (variant.form == Form::tiled) define("tile_size", cuda ? cuda_tile : cpu_tile);
   if (variant.form == Form::columns && !cuda) define("max_columns", cpu_columns);
   for (const auto& [name, value] : recipe.constants)

@@ -39,8 +39,37 @@ KILN_BINARY(pow, f64, pow)
 KILN_BINARY(atan2, f32, atan2f)
 KILN_BINARY(atan2, f64, atan2)
 
-KILN_INLINE f32 fmod(f32 x, f32 y) { return __builtin_fmodf(x, y); }
-KILN_INLINE f64 fmod(f64 x, f64 y) { return __builtin_fmod(x, y); }
+// libm finds the quotient a bit at a time. While it is a whole number that a float holds, one fused
+// multiply-add gives the exact remainder, or the remainder less one divisor where the division rounded up.
+KILN_INLINE f64 fmod(f64 x, f64 y) {
+  if (has_multiply_add) {
+    const f64 divisor = fabs(y);
+    const f64 quotient = trunc(fabs(x) / divisor);
+    const f64 rest = multiply_add(-quotient, divisor, fabs(x));
+    if (quotient < 0x1p52 && rest == rest) return copysign(rest < 0 ? rest + divisor : rest, x);
+  }
+  return __builtin_fmod(x, y);
+}
+
+// For float32, six such steps of 50 bits cover every quotient, with no branch to keep the loop from
+// vectorising.
+KILN_INLINE f32 fmod(f32 x, f32 y) {
+  if (!has_multiply_add) return __builtin_fmodf(x, y);
+  const f64 divisor = fabs(y);
+  const f64 inverse = 1 / divisor;
+  f64 rest = fabs(x);
+  const auto reduce = [&](f64 scale) KILN_LAMBDA {
+    rest = multiply_add(-rint(rest * (inverse * (1 / scale))), divisor * scale, rest);
+  };
+  reduce(0x1p250);
+  reduce(0x1p200);
+  reduce(0x1p150);
+  reduce(0x1p100);
+  reduce(0x1p50);
+  reduce(1);
+  const f32 magnitude = f32(rest < 0 ? rest + divisor : rest);
+  return fabs(x) < fabs(y) ? x : copysign(magnitude, x);
+}
 
 // The float32 exp and tanh are inline: faster than a call, and as fast on -inf, which fills a masked softmax.
 

@@ -55,9 +55,11 @@ KILN_INLINE f64 copysign(f64 x, f64 sign) { return __builtin_copysign(x, sign); 
 
 // Contraction is off, so that a value does not depend on which loop computed it. This asks for it by name.
 #if defined(__FMA__) || defined(__aarch64__)
+constexpr bool has_multiply_add = true;
 KILN_INLINE f32 multiply_add(f32 a, f32 b, f32 c) { return __builtin_fmaf(a, b, c); }
 KILN_INLINE f64 multiply_add(f64 a, f64 b, f64 c) { return __builtin_fma(a, b, c); }
 #else
+constexpr bool has_multiply_add = false;
 KILN_INLINE f32 multiply_add(f32 a, f32 b, f32 c) { return a * b + c; }
 KILN_INLINE f64 multiply_add(f64 a, f64 b, f64 c) { return a * b + c; }
 #endif

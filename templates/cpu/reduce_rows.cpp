@@ -6,6 +6,15 @@ constexpr int lane_count = 32;
 // A lane adds few elements before sums are paired, which keeps long sums accurate.
 constexpr i64 block_size = 128 * lane_count;
 
+// Combines the lanes pairwise into the first. With constant bounds the steps stay in registers.
+template <int half>
+KILN_INLINE void fold(Lanes<lane_count>& lanes) {
+  // Left as a loop for the vectoriser, which does poorly on unrolled code.
+#pragma GCC unroll 1
+  for (int lane = 0; lane < half; ++lane) lanes.add(lane, lanes.get(lane + half));
+  if constexpr (half > 1) fold<half / 2>(lanes);
+}
+
 KILN_INLINE Accumulator reduce_block(const Arguments& args, const Offsets& origin, i64 begin, i64 end,
                                      u32& fault) {
   const Context context = args.context;
@@ -34,10 +43,7 @@ KILN_INLINE Accumulator reduce_block(const Arguments& args, const Offsets& origi
                });
   if (!use_lanes) return total;
 
-  for (int half = lane_count / 2; half > 0; half /= 2) {
-    KILN_INDEPENDENT
-    for (int lane = 0; lane < half; ++lane) lanes.add(lane, lanes.get(lane + half));
-  }
+  fold<lane_count / 2>(lanes);
   return combine(total, lanes.get(0));
 }
 

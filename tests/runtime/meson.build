@@ -1,4 +1,5 @@
 test_sources += files(
+  'accuracy_test.cpp',
   'elementwise_layouts_test.cpp',
   'huge_test.cpp',
   'reduction_layouts_test.cpp',
