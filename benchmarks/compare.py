@@ -51,6 +51,18 @@ def compare_group(cases: list[Case], workers: list[Worker], samples: int, memcpy
     print_row("geometric mean", "", "", f"{statistics.geometric_mean(ratios):.2f}x")
 
 
+def compare_with_torch_compile(case: Case, kiln: Worker, arguments: argparse.Namespace) -> None:
+    python = arguments.peer / "bin/python"
+    if not python.exists():
+        print(f"\ntorch.compile is left out: {python} does not exist.")
+        return
+    script = Path(__file__).with_name("compiled_worker.py")
+    with closing(Worker(python, [str(script), str(arguments.threads)])) as compiled:
+        seconds = median_seconds(case, [kiln, compiled], arguments.samples)
+    print_heading(case.group, "kiln", compiled.description, "ratio")
+    print_row(case.name, *times_and_ratio(*seconds))
+
+
 def run_once(program: Path) -> tuple[float, float]:
     """The seconds from starting the program to its first line, and its peak resident megabytes."""
     start = time.perf_counter()
@@ -144,6 +156,8 @@ def main() -> None:
             chosen = [case for case in cases if case.group == group and arguments.only in case.name]
             if chosen:
                 compare_group(chosen, workers, arguments.samples, memcpy_rate)
+                if group == "fusion":
+                    compare_with_torch_compile(chosen[0], workers[0], arguments)
             elif group in PROCESS_GROUPS and not arguments.only:
                 PROCESS_GROUPS[group](libraries, arguments.samples)
 

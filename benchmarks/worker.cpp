@@ -14,6 +14,7 @@
 #include <thread>
 
 #include "case.h"
+#include "groups/fusion.h"
 #include "groups/large.h"
 #include "groups/small.h"
 
@@ -50,6 +51,7 @@ Cases all_cases(int threads) {
   Cases cases{{"memcpy", "memcpy", [threads] { return prepare_memcpy(threads); }, 2 * matrix_bytes}};
   add_small_cases(cases);
   add_large_cases(cases);
+  add_fusion_cases(cases);
   return cases;
 }
 

@@ -1,0 +1,43 @@
+"""Answers as worker.cpp does, for its fusion case alone, with torch.compile. The peer's Python runs this."""
+
+import sys
+import time
+
+import torch
+
+SIDE = 4096
+
+
+def formula(x: torch.Tensor) -> torch.Tensor:
+    return 0.5 * x * (1 + torch.tanh(0.7978845608 * (x + 0.044715 * x * x * x)))
+
+
+def noise(count: int) -> torch.Tensor:
+    """worker.cpp's sequence. Its state after n steps is the increment times 1 + a + ... + a^(n-1), which wraps."""
+    powers = torch.full((count,), 6364136223846793005)
+    powers[0] = 1
+    states = powers.cumprod(0).cumsum(0) * 1442695040888963407
+    return ((states >> 40) & 0xFFFFFF).float() / 2**24
+
+
+def main() -> None:
+    torch.set_num_threads(int(sys.argv[1]))
+    compiled = torch.compile(formula)
+    values, weights = noise(2 * SIDE * SIDE).view(2, SIDE, SIDE)
+    matrix = 4 * values - 2
+    print(f"torch.compile {torch.__version__}", flush=True)
+    for line in sys.stdin:
+        command, number = line.split()
+        result = compiled(matrix)
+        if command == "prepare":
+            exact = result.double()
+            print(result.numel(), exact.norm().item(), (exact * (2 * weights - 1)).sum().item(), flush=True)
+            continue
+        start = time.perf_counter()
+        for _ in range(int(number)):
+            compiled(matrix)
+        print(time.perf_counter() - start, flush=True)
+
+
+if __name__ == "__main__":
+    main()
