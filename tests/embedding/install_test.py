@@ -82,6 +82,22 @@ class Installed(Outside):
     def test_pkg_config_and_cmake_find_it(self) -> None:
         self.check_consumers(self.prefix)
 
+    def test_the_embed_example_runs_from_its_linked_in_bundle_with_no_compiler(self) -> None:
+        if not (self.prefix / "bin/kiln-cache").exists():
+            self.skipTest("kiln-cache was not built")
+        shutil.copytree(ROOT / "examples/embed", self.folder / "embed")
+        self.environment["PATH"] = f"{self.prefix / 'bin'}:{os.environ['PATH']}"
+        self.environment["PKG_CONFIG_PATH"] = str(self.library.parent / "pkgconfig")
+        self.output_of("meson", "setup", "built", "embed", "-Dwerror=true")
+        self.output_of("ninja", "-C", "built")
+        (self.folder / "built/kernels.bundle").unlink()
+
+        output = self.output_of(
+            self.folder / "built/embed", PATH="", KILN_CACHE_DIR=str(self.folder / "empty")
+        )
+        frames = [f"frame {i} is {colour}" for i, colour in enumerate(["red", "green", "blue", "yellow"])]
+        self.assertEqual(output.splitlines(), [*frames, "0 kernels compiled"])
+
     def test_nothing_leads_back_to_the_checkout(self) -> None:
         for file in self.prefix.rglob("*"):
             if file.is_file() and not OPTIONS["debug"]:
