@@ -3,9 +3,11 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
+#include <cerrno>
 #include <cstring>
 
 #include "kiln/creation.h"
@@ -21,9 +23,9 @@ Input::Input(const std::string& path) : name_(path) {
     throw Error("load: the path " + excerpt(path) + " has a NUL in it");
   struct stat status {};
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  if (!file_.adopt(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) ||
-      ::fstat(file_.number(), &status) != 0) {
-    refuse(last_system_error());
+  file_ = cache::File(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (!file_ || ::fstat(file_.get(), &status) != 0) {
+    refuse(cache::last_error());
   }
   if (!S_ISREG(status.st_mode)) refuse("not a regular file");
   size_ = status.st_size;
@@ -40,16 +42,16 @@ void Input::require(std::uint64_t offset, std::uint64_t count) const {
 
 void Input::read(std::uint64_t offset, std::uint64_t count, void* to) const {
   require(offset, count);
-  if (!file_.is_open()) {
+  if (!file_) {
     if (count > 0) std::memcpy(to, memory_.data() + offset, count);
     return;
   }
   // Not mapped: a file that shrinks under a mapping kills the process.
   for (std::uint64_t done = 0; done < count;) {
-    const auto got = ::pread(file_.number(), static_cast<char*>(to) + done, count - done,
-                             static_cast<off_t>(offset + done));
+    const auto got =
+        ::pread(file_.get(), static_cast<char*>(to) + done, count - done, static_cast<off_t>(offset + done));
     if (got == 0) refuse("the file shrank while it was being read");
-    if (got < 0 && errno != EINTR) refuse(last_system_error());
+    if (got < 0 && errno != EINTR) refuse(cache::last_error());
     if (got > 0) done += got;
   }
 }

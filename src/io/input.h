@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "io/descriptor.h"
+#include "cache/file.h"
 #include "kiln/io.h"
 
 namespace kiln::io {
@@ -34,7 +34,7 @@ class Input {
   void require(std::uint64_t offset, std::uint64_t count) const;
 
   std::string name_;
-  Descriptor file_;
+  cache::File file_;
   std::span<const std::byte> memory_;
   std::uint64_t size_ = 0;
 };

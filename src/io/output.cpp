@@ -3,8 +3,10 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <atomic>
+#include <cerrno>
 #include <climits>
 #include <cstdio>
 
@@ -47,13 +49,13 @@ Output::Output(const std::string& path) : path_(path), target_(follow_links(path
 
   static std::atomic<unsigned> serial = 0;
   const mode_t mode = replaces ? old.st_mode & 0777 : 0666;
-  while (!file_.is_open()) {
+  while (!file_) {
     temporary_ = fmt::format("{}.kiln-save-{}-{}", folder_of(target_), ::getpid(), serial++);
-    check(file_.adopt(::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode)) ||
-          errno == EEXIST);
+    file_ = cache::File(::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
+    check(file_ || errno == EEXIST);
   }
   // Undoes the umask. A file system without modes may refuse, which does no harm.
-  if (replaces) ::fchmod(file_.number(), mode);
+  if (replaces) ::fchmod(file_.get(), mode);
 }
 
 Output::~Output() {
@@ -61,16 +63,10 @@ Output::~Output() {
 }
 
 void Output::check(bool succeeded) const {
-  if (!succeeded) refuse_to_save(path_, last_system_error());
+  if (!succeeded) refuse_to_save(path_, cache::last_error());
 }
 
-void Output::write(std::string_view bytes) {
-  while (!bytes.empty()) {
-    const auto written = ::write(file_.number(), bytes.data(), bytes.size());
-    check(written >= 0 || errno == EINTR);
-    if (written > 0) bytes.remove_prefix(written);
-  }
-}
+void Output::write(std::string_view bytes) { check(file_.write_all(bytes)); }
 
 void Output::write_little_endian(std::uint64_t value, int bytes) {
   write({reinterpret_cast<const char*>(&value), static_cast<std::size_t>(bytes)});
@@ -84,7 +80,7 @@ void Output::write_elements(const Tensor& tensor) {
 
 void Output::commit() {
   // Without the fsync, a power cut after the rename could leave the new name on an empty file.
-  check(::fsync(file_.number()) == 0 && file_.close());
+  check(::fsync(file_.get()) == 0);
   check(std::rename(temporary_.c_str(), target_.c_str()) == 0);
   temporary_.clear();
 }

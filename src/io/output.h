@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "io/descriptor.h"
+#include "cache/file.h"
 #include "kiln/tensor.h"
 
 namespace kiln::io {
@@ -29,7 +29,7 @@ class Output {
   /// The path after symbolic links, so that a link is written through and not replaced.
   std::string target_;
   std::string temporary_;
-  Descriptor file_;
+  cache::File file_;
 };
 
 /// Throws "save: PATH: problem".

@@ -2,7 +2,6 @@
 #include <sys/stat.h>
 
 #include <atomic>
-#include <csignal>
 #include <thread>
 
 #include "io/scratch.h"
@@ -114,11 +113,9 @@ TEST_CASE_FIXTURE(ScratchFolder, "a save that runs out of room leaves the old fi
     rlimit original{};
     getrlimit(RLIMIT_FSIZE, &original);
     const rlimit small{100'000, original.rlim_max};
-    const auto handler = std::signal(SIGXFSZ, SIG_IGN);
     setrlimit(RLIMIT_FSIZE, &small);
     CHECK_ERROR(save(large, path(name)), name, "too large");
     setrlimit(RLIMIT_FSIZE, &original);
-    std::signal(SIGXFSZ, handler);
 
     CHECK(contents(name) == before);
   }
