@@ -16,6 +16,7 @@
 #include "case.h"
 #include "groups/fusion.h"
 #include "groups/large.h"
+#include "groups/networks.h"
 #include "groups/small.h"
 
 #ifdef BENCHMARK_LIBTORCH
@@ -52,6 +53,7 @@ Cases all_cases(int threads) {
   add_small_cases(cases);
   add_large_cases(cases);
   add_fusion_cases(cases);
+  add_network_cases(cases);
   return cases;
 }
 

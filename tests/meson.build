@@ -24,7 +24,7 @@ if cuda_headers.found()
   cuda_test_env.prepend('LD_LIBRARY_PATH', simulator_dir)
   # The simulated driver runs the PTX that a cubin carries only with line information.
   cuda_test_env.set('KILN_LINEINFO', '1')
-  cuda_test_depends += simulator
+  cuda_test_depends += [simulator, simulated_libraries]
 endif
 
 # Each folder adds its files to test_sources, or registers tests of its own.
@@ -41,6 +41,8 @@ subdir('io')
 subdir('ops')
 subdir('runtime')
 subdir('indexing')
+subdir('matmul')
+subdir('nn')
 
 kiln_tests = executable(
   'kiln-tests',

@@ -5,6 +5,8 @@ repl_bindings = files(
   'bindings/files.cpp',
   'bindings/indexing.cpp',
   'bindings/fusion.cpp',
+  'bindings/functional.cpp',
+  'bindings/matmul.cpp',
   'bindings/python.cpp',
   'bindings/reductions.cpp',
   'bindings/runtime.cpp',

@@ -1,6 +1,7 @@
 kiln_sources += files(
   'backend.cpp',
   'cpu/loader.cpp',
+  'cpu/onednn.cpp',
   'cpu/pages.cpp',
   'cpu/stream.cpp',
   'cpu/threads.cpp',
@@ -10,6 +11,7 @@ kiln_sources += files(
   'memory/arena.cpp',
   'memory/deferred.cpp',
   'memory/memory.cpp',
+  'optional_library.cpp',
   'settings.cpp',
   'stream.cpp',
 )
@@ -19,3 +21,8 @@ if cuda_headers.found()
 else
   kiln_sources += files('cuda/absent.cpp')
 endif
+
+# The header is compiled, since it includes others that NVIDIA packages apart.
+has_cublaslt = cuda_headers.found() and cpp.check_header('cublasLt.h', dependencies: cuda_headers)
+kiln_sources += files(has_cublaslt ? 'cuda/cublaslt.cpp' : 'cuda/cublaslt_absent.cpp')
+summary('cuBLASLt', has_cublaslt ? 'yes' : 'no: without cublasLt.h, a slower kernel multiplies matrices on a GPU')

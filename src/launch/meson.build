@@ -6,6 +6,8 @@ kiln_sources += files(
   'plan.cpp',
   'plan_cpu.cpp',
   'plan_cuda.cpp',
+  'product.cpp',
+  'rows.cpp',
   'signature.cpp',
   'trace.cpp',
   'warm/bundle.cpp',

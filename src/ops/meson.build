@@ -33,3 +33,5 @@ kiln_sources += files(
 
 subdir('indexing')
 subdir('fusion')
+subdir('matmul')
+subdir('nn')

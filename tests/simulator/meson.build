@@ -81,3 +81,23 @@ simulator_tests = executable(
   build_by_default: false,
 )
 test('simulator', simulator_tests, suite: 'cuda', env: {'LD_LIBRARY_PATH': simulator_dir}, timeout: 300)
+
+# In the same folder, so that the real library never meets the simulated driver. It has the name that kiln tries
+# first, and a copy has the name for older drivers.
+simulated_libraries = []
+if has_cublaslt
+  simulated_cublaslt = shared_library(
+    'cublasLt',
+    'cublaslt/descriptors.cpp',
+    'cublaslt/matmul.cpp',
+    soversion: '13',
+    dependencies: simulator_dep,
+    override_options: ['b_sanitize=none', 'b_coverage=false', 'debug=false', 'optimization=1'],
+    build_by_default: false,
+  )
+  simulated_libraries += custom_target(
+    input: simulated_cublaslt,
+    output: 'libcublasLt.so.12',
+    command: ['cp', '@INPUT@', '@OUTPUT@'],
+  )
+endif

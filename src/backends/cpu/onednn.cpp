@@ -1,0 +1,60 @@
+// oneDNN's float32 product.
+
+#include <dlfcn.h>
+
+#include "backends/errors.h"
+#include "backends/gemm.h"
+#include "backends/optional_library.h"
+
+namespace kiln::backend::cpu {
+namespace {
+
+/// `dnnl_sgemm`, which is row-major and returns 0 for success. Versions 2 and 3 agree on it, unlike on their
+/// primitives, so one build serves both and needs neither's headers.
+using Sgemm = int (*)(char transpose_a, char transpose_b, std::int64_t m, std::int64_t n, std::int64_t k,
+                      float alpha, const float* a, std::int64_t lda, const float* b, std::int64_t ldb,
+                      float beta, float* c, std::int64_t ldc);
+
+jit::SharedLibrary search() {
+  for (const char* name : {"libdnnl.so.3", "libdnnl.so.2"}) {
+    if (void* handle = dlopen(name, RTLD_LAZY | RTLD_LOCAL)) return {handle, name};
+  }
+  throw std::runtime_error("oneDNN was not found");
+}
+
+/// Null without the library.
+Sgemm sgemm() {
+  static const Sgemm function = with_kiln_errors([]() -> Sgemm {
+    const auto library = open_optional_library("KILN_ONEDNN_LIBRARY", search);
+    return library ? reinterpret_cast<Sgemm>(library->require("dnnl_sgemm")) : nullptr;
+  });
+  return function;
+}
+
+float* matrix_at(const GemmOperand& operand, std::int64_t index) {
+  return reinterpret_cast<float*>(operand.data) + index * operand.batch_stride;
+}
+
+}  // namespace
+
+bool has_gemm(DType dtype) { return dtype == float32 && sgemm() != nullptr; }
+
+bool submit_gemm(Stream& stream, const Gemm& gemm) {
+  // The library narrows sizes to int.
+  for (const std::int64_t size : {gemm.m, gemm.n, gemm.k, gemm.a.leading, gemm.b.leading, gemm.out.leading}) {
+    if (size > INT32_MAX) return false;
+  }
+  int status = 0;
+  // The CPU's stream runs this at once.
+  stream.submit([&](void* /*native_stream*/) {
+    for (std::int64_t i = 0; i < gemm.batch && status == 0; ++i) {
+      status =
+          sgemm()(gemm.a.transposed ? 'T' : 'N', gemm.b.transposed ? 'T' : 'N', gemm.m, gemm.n, gemm.k,
+                  static_cast<float>(gemm.alpha), matrix_at(gemm.a, i), gemm.a.leading, matrix_at(gemm.b, i),
+                  gemm.b.leading, static_cast<float>(gemm.beta), matrix_at(gemm.out, i), gemm.out.leading);
+    }
+  });
+  return status == 0;
+}
+
+}  // namespace kiln::backend::cpu

@@ -1,0 +1,245 @@
+#include "launch/product.h"
+
+#include "backends/gemm.h"
+#include "core/promotion.h"
+#include "launch/trace.h"
+
+namespace kiln::launch {
+namespace {
+
+// What one task or one block of the templates computes.
+constexpr std::int64_t cpu_tile_rows = 96;
+constexpr std::int64_t cpu_tile_columns = 128;
+constexpr std::int64_t cuda_tile_size = 64;
+
+/// Multiplications in one matrix product below which oneDNN's set-up costs more than its kernels gain.
+constexpr double min_onednn_work = 1 << 24;
+
+struct BatchAxis {
+  std::int64_t size = 1;
+  std::int64_t a_stride = 0;
+  std::int64_t b_stride = 0;
+  std::int64_t out_stride = 0;
+};
+
+/// A product with its batch dimensions merged, fastest first.
+struct Merged : Product {
+  Merged(const Product& product, const Tensor& out, int batch_rank);
+
+  std::int64_t m() const { return a.rows; }
+  std::int64_t n() const { return b.columns; }
+  std::int64_t k() const { return a.columns; }
+  double work_of_one() const {
+    return static_cast<double>(m()) * static_cast<double>(n()) * static_cast<double>(k());
+  }
+  bool adds() const { return beta.to<double>() != 0; }
+
+  std::int64_t batch = 1;
+  int rank = 0;
+  BatchAxis axes[max_rank];
+};
+
+/// `back` counts from the last batch dimension.
+std::int64_t batch_stride(const Matrices& matrices, int back) {
+  const int dim = matrices.batch_rank - 1 - back;
+  const TensorImpl& self = impl(*matrices.tensor);
+  return dim < 0 || self.shape[dim] == 1 ? 0 : self.strides[dim];
+}
+
+Merged::Merged(const Product& product, const Tensor& out, int batch_rank) : Product(product) {
+  for (int back = 0; back < batch_rank; ++back) {
+    const BatchAxis axis{impl(out).shape[batch_rank - 1 - back], batch_stride(a, back), batch_stride(b, back),
+                         batch * m() * n()};
+    if (axis.size == 1) continue;
+    const bool continues_rows = m() == 1 || axis.a_stride == m() * a.row_stride;
+    if (rank == 0 && axis.b_stride == 0 && continues_rows && addend.row_stride == 0) {
+      // Matrices that share `b` and lie one below the other are one taller matrix.
+      if (m() == 1) a.row_stride = axis.a_stride;
+      a.rows *= axis.size;
+      continue;
+    }
+    batch *= axis.size;
+    BatchAxis& last = axes[std::max(rank - 1, 0)];
+    if (rank > 0 && axis.a_stride == last.size * last.a_stride &&
+        axis.b_stride == last.size * last.b_stride) {
+      last.size *= axis.size;
+    } else {
+      axes[rank++] = axis;
+    }
+  }
+  // One column and one row have the same layout, and the kernels are better at a row.
+  if (n() == 1) {
+    b = std::exchange(a, b.transposed()).transposed();
+    addend = addend.transposed();
+    for (int d = 0; d < rank; ++d) std::swap(axes[d].a_stride, axes[d].b_stride);
+  }
+}
+
+/// Nothing when neither the rows nor the columns are dense and apart.
+std::optional<backend::GemmOperand> as_operand(const Matrices& matrices) {
+  for (const bool transposed : {false, true}) {
+    const Matrices seen = transposed ? matrices.transposed() : matrices;
+    const std::int64_t leading = seen.rows == 1 ? seen.columns : seen.row_stride;
+    if ((seen.columns == 1 || seen.column_stride == 1) && leading >= seen.columns)
+      return backend::GemmOperand{impl(*matrices.tensor).data(), transposed, leading};
+  }
+  return std::nullopt;
+}
+
+/// The same matrices in a layout that a library takes: as they are, or copied into `copy`.
+Matrices for_library(const Matrices& matrices, const Definition& copy_definition, Tensor& copy) {
+  if (as_operand(matrices)) return matrices;
+  const TensorImpl& self = impl(*matrices.tensor);
+  Dims shape;
+  Dims strides;
+  for (int d = 0; d < matrices.batch_rank; ++d) {
+    shape.push_back(self.strides[d] == 0 ? 1 : self.shape[d]);
+    strides.push_back(self.strides[d]);
+  }
+  shape.push_back(matrices.rows);
+  shape.push_back(matrices.columns);
+  strides.push_back(matrices.row_stride);
+  strides.push_back(matrices.column_stride);
+  copy = allocate_strided(shape, contiguous_strides(shape), self.dtype, self.device);
+  Call(copy_definition, self.device).input(*matrices.tensor, {&shape, &strides}).output(copy).map(shape);
+  return {&copy, matrices.batch_rank, matrices.rows, matrices.columns, matrices.columns, 1};
+}
+
+/// A library takes one batch axis. It gets the longest, and the host walks the others.
+bool submit_batches(backend::Stream& stream, backend::Gemm gemm, const Merged& product) {
+  const BatchAxis* longest = std::max_element(product.axes, product.axes + product.rank,
+                                              [](const auto& x, const auto& y) { return x.size < y.size; });
+  gemm.batch = longest->size;
+  gemm.a.batch_stride = longest->a_stride;
+  gemm.b.batch_stride = longest->b_stride;
+  gemm.out.batch_stride = longest->out_stride;
+  const auto submit = stream.device().is_cuda() ? backend::cuda::submit_gemm : backend::cpu::submit_gemm;
+  for (std::int64_t call = 0; call < product.batch / longest->size; ++call) {
+    backend::Gemm part = gemm;
+    std::int64_t rest = call;
+    for (const BatchAxis& axis : std::span(product.axes, product.rank)) {
+      if (&axis == longest) continue;
+      const std::int64_t bytes = rest % axis.size * element_size(gemm.dtype);
+      rest /= axis.size;
+      part.a.data += bytes * axis.a_stride;
+      part.b.data += bytes * axis.b_stride;
+      part.out.data += bytes * axis.out_stride;
+    }
+    if (!submit(stream, part)) return false;
+  }
+  return true;
+}
+
+bool suits_library(const Merged& product, const TensorImpl& out) {
+  if (out.numel == 0 || product.k() == 0 || thread_options().general_only) return false;
+  if (out.device.is_cuda()) return backend::cuda::has_gemm(out.dtype);
+  return product.work_of_one() >= min_onednn_work && backend::cpu::has_gemm(out.dtype);
+}
+
+bool run_library(const ProductKernels& kernels, Product given, const Tensor& out, int batch_rank) {
+  const TensorImpl& self = impl(out);
+  Tensor copies[2];
+  given.a = for_library(given.a, kernels.copy, copies[0]);
+  given.b = for_library(given.b, kernels.copy, copies[1]);
+  const Merged product(given, out, batch_rank);
+  // Merging can make rows overlap, as those of an expanded batch do.
+  const auto a = as_operand(product.a);
+  const auto b = as_operand(product.b);
+  if (!a || !b) return false;
+
+  backend::Gemm gemm{.dtype = self.dtype,
+                     .m = product.m(),
+                     .n = product.n(),
+                     .k = product.k(),
+                     .a = *a,
+                     .b = *b,
+                     .out = {.data = self.data(), .leading = product.n()},
+                     .alpha = product.alpha.to<double>(),
+                     .beta = product.beta.to<double>()};
+  const Matrices& addend = product.addend;
+  if (self.device.is_cuda() && gemm.beta == 1 && addend.row_stride == 0 && addend.column_stride == 1) {
+    gemm.bias = impl(*addend.tensor).data();
+    gemm.beta = 0;
+  } else if (product.adds()) {
+    Call(kernels.copy, self.device).input(*addend.tensor).output(out).map(self.shape);
+  }
+  backend::Stream& stream = backend::current_stream(self.device);
+  for (const Tensor& copy : copies) {
+    if (copy.defined() && self.device.is_cuda()) impl(copy).storage->record_use(stream);
+  }
+  return submit_batches(stream, gemm, product);
+}
+
+/// The arguments are those of templates/matmul.h.
+void run_tiles(Call& call, const Merged& product, Device device) {
+  std::int64_t extra[10 + 3 * max_rank] = {product.m(),
+                                           product.n(),
+                                           product.k(),
+                                           product.a.row_stride,
+                                           product.a.column_stride,
+                                           product.b.row_stride,
+                                           product.b.column_stride,
+                                           product.addend.row_stride,
+                                           product.addend.column_stride,
+                                           product.rank};
+  std::int64_t* next = extra + 10;
+  for (const BatchAxis& axis : std::span(product.axes, product.rank)) {
+    *next++ = axis.size;
+    *next++ = axis.a_stride;
+    *next++ = axis.b_stride;
+  }
+  const std::int64_t tiles = product.batch *
+                             divide_up(product.m(), device.is_cuda() ? cuda_tile_size : cpu_tile_rows) *
+                             divide_up(product.n(), device.is_cuda() ? cuda_tile_size : cpu_tile_columns);
+  // Sixteen multiplications a cycle, unless reading the operands and writing the result takes longer.
+  const auto size = [](std::int64_t count) { return static_cast<double>(count); };
+  const double moved = size(product.m() + product.n()) * size(product.k()) + size(product.m() * product.n());
+  const Geometry geometry{
+      .tasks = tiles,
+      .cycles = size(product.batch) * (product.work_of_one() / 16 + moved / 2),
+      .grid = {static_cast<std::uint32_t>(std::min<std::int64_t>(tiles, INT32_MAX)), 1, 1}};
+  call.run_template(geometry, extra);
+}
+
+}  // namespace
+
+void build_product(RecipeBuilder& builder) {
+  builder.recipe().family = "matmul";
+  builder.recipe().constants = {{"cpu_tile_rows", cpu_tile_rows},
+                                {"cpu_tile_columns", cpu_tile_columns},
+                                {"cuda_tile_size", cuda_tile_size},
+                                {"max_batch_rank", max_rank}};
+}
+
+void multiply(const ProductKernels& kernels, const Product& given, const Tensor& out, int batch_rank) {
+  const TensorImpl& self = impl(out);
+  const Merged product(given, out, batch_rank);
+  const DType number_dtype = compute_dtype(self.dtype);
+
+  // Both kernels are named, whichever way is taken. Naming the tensors also ties them to the stream.
+  Call tiles(kernels.tiles, self.device);
+  tiles.table(*product.a.tensor)
+      .table(*product.b.tensor)
+      .table(product.adds() ? *product.addend.tensor : out);
+  tiles.table(out)
+      .number(product.alpha, number_dtype)
+      .number(product.beta, number_dtype)
+      .promoted(self.dtype);
+  const Dims depth(product.k());
+  const Dims steps[] = {product.a.column_stride, product.b.row_stride};
+  const Dims none;
+  Call dot(kernels.dot, self.device);
+  dot.input(*product.a.tensor, {&depth, &steps[0]}).input(*product.b.tensor, {&depth, &steps[1]});
+  dot.output(out, {&none, &none});
+
+  // A reduction shares one long sum among threads, and adds it pairwise.
+  if (self.numel == 1 && !product.adds() && product.alpha.to<double>() == 1) {
+    tiles.note();
+    return dot.reduce(depth, all_dims(1));
+  }
+  dot.note();
+  if (suits_library(product, self) && run_library(kernels, given, out, batch_rank)) return tiles.note();
+  run_tiles(tiles, product, self.device);
+}
+
+}  // namespace kiln::launch

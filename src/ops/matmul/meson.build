@@ -1,0 +1,1 @@
+kiln_sources += files('matmul.cpp', 'product.cpp')

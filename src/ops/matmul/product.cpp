@@ -1,0 +1,173 @@
+#include "ops/matmul/product.h"
+
+#include "launch/product.h"
+#include "ops/copies.h"
+#include "ops/history.h"
+
+namespace kiln::ops {
+namespace {
+
+using launch::Matrices;
+
+void build_dot(launch::RecipeBuilder& builder) {
+  builder.result(builder.sum({builder.value(0) * builder.value(1)})[0]);
+}
+
+constexpr launch::Definition tiles_definition = launch::define<launch::build_product>("matmul");
+constexpr launch::Definition dot_definition = launch::define<build_dot>("matmul", "dot");
+constexpr launch::ProductKernels kernels{tiles_definition, dot_definition, copy_definition};
+
+const launch::Registration registration{&tiles_definition, &dot_definition};
+
+/// Matrices whose tensor may lack the dimension of the rows or of the columns, as a vector does.
+struct Factor : Matrices {
+  Factor(const Tensor& source, bool with_rows, bool with_columns)
+      : Matrices{.tensor = &source}, has_rows(with_rows), has_columns(with_columns) {
+    const TensorImpl& self = impl(source);
+    batch_rank = self.rank();
+    const auto take = [&](std::int64_t& size, std::int64_t& stride) {
+      size = self.shape[--batch_rank];
+      stride = size == 1 ? 0 : self.strides[batch_rank];
+    };
+    if (has_columns) take(columns, column_stride);
+    if (has_rows) take(rows, row_stride);
+  }
+
+  Factor t() const {
+    Factor result = *this;
+    static_cast<Matrices&>(result) = transposed();
+    std::swap(result.has_rows, result.has_columns);
+    return result;
+  }
+
+  Dims batch_shape() const { return std::span(impl(*tensor).shape.data(), batch_rank); }
+
+  bool has_rows;
+  bool has_columns;
+};
+
+Factor left_factor(const Tensor& a) { return {a, impl(a).rank() > 1, true}; }
+
+Factor right_factor(const Tensor& b, bool transposes) {
+  return transposes ? left_factor(b).t() : Factor(b, true, impl(b).rank() > 1);
+}
+
+Tensor multiply(OpName op, const Factor& a, const Factor& b, Scalar alpha, const Tensor* addend = nullptr,
+                Scalar beta = 0) {
+  Dims shape = a.batch_shape();
+  if (b.batch_rank != 0) broadcast_into(op, shape, b.batch_shape());
+  const int batch_rank = shape.size();
+  if (a.has_rows) shape.push_back(a.rows);
+  if (b.has_columns) shape.push_back(b.columns);
+
+  launch::Product product{.a = a, .b = b, .alpha = alpha};
+  if (addend != nullptr) {
+    const TensorImpl& added = impl(*addend);
+    if (!broadcasts_to(added.shape, shape))
+      fail(op, "cannot broadcast shape {} to the product's shape {}", added.shape, shape);
+    product.addend = Factor(*addend, added.rank() > 1, added.rank() > 0);
+    product.beta = beta;
+  }
+  const TensorImpl& first = impl(*a.tensor);
+  Tensor result = allocate(op, shape, first.dtype, first.device);
+  launch::multiply(kernels, product, result, batch_rank);
+  return result;
+}
+
+/// `alpha * x @ y` in the layout of the operand whose gradient it is, so that a transposed leaf needs no
+/// copy.
+Tensor gradient(OpName op, const Factor& x, const Factor& y, Scalar alpha, bool is_column_major) {
+  if (!is_column_major || !x.has_rows || !y.has_columns) return multiply(op, x, y, alpha);
+  return multiply(op, y.t(), x.t(), alpha).transpose(-1, -2);
+}
+
+bool is_column_major(const TensorImpl& tensor) {
+  const int rank = tensor.rank();
+  return rank > 1 && tensor.strides[rank - 2] == 1 && tensor.strides[rank - 1] != 1;
+}
+
+/// The first `count` dimensions as one.
+Tensor merge_leading(const Tensor& tensor, int count) { return tensor.flatten(0, count - 1); }
+
+/// What the derivative must know of an operand that it has not saved.
+struct Form {
+  int rank;
+  bool is_column_major;
+};
+
+struct ProductDerivative {
+  Gradients operator()(const Backward& backward) const {
+    const OpName op = backward.node.name;
+    const Tensor& grad = backward.grad();
+    Gradients grads(3);
+    if (backward.needs(0)) {
+      grads[0] = gradient(op, Factor(grad, a.rank > 1, b.rank > 1),
+                          right_factor(backward.saved(1), transposes).t(), alpha, a.is_column_major);
+    }
+    if (backward.needs(1)) {
+      // When a batch shares `b`, one tall product sums over it, and no gradient is made for each of its
+      // matrices.
+      const int shared = b.rank <= 2 && a.rank > 2 ? a.rank - 1 : 0;
+      grads[1] = shared == 0
+                     ? second(op, backward.saved(0), grad)
+                     : second(op, merge_leading(backward.saved(0), shared), merge_leading(grad, shared));
+    }
+    if (backward.needs(2)) grads[2] = beta.to<double>() == 1 ? grad : grad.mul(beta);
+    return grads;
+  }
+
+  Tensor second(OpName op, const Tensor& first, const Tensor& grad) const {
+    const Factor x = left_factor(first);
+    const Factor g(grad, a.rank > 1, b.rank > 1);
+    return transposes ? gradient(op, g.t(), x, alpha, b.is_column_major)
+                      : gradient(op, x.t(), g, alpha, b.is_column_major);
+  }
+
+  Form a;
+  Form b;
+  bool transposes;
+  Scalar alpha;
+  Scalar beta;
+};
+
+void check_alike(OpName op, const TensorImpl& first, const TensorImpl& other) {
+  if (other.dtype != first.dtype)
+    fail(op, "expected operands of one dtype, got {} and {}; convert one with to()", first.dtype,
+         other.dtype);
+  if (other.device != first.device)
+    fail(op, "expected all tensors on one device, got {} and {}; move one with to()", first.device,
+         other.device);
+}
+
+}  // namespace
+
+Tensor matrix_product(OpName op, const Tensor& a, const Tensor& b, const ProductOptions& options) {
+  const TensorImpl& first = impl(a, op);
+  const TensorImpl& second = impl(b, op);
+  if (first.rank() == 0 || second.rank() == 0)
+    fail(op, "both operands need at least one dimension, got shapes {} and {}", first.shape, second.shape);
+  check_alike(op, first, second);
+  if (options.addend != nullptr) check_alike(op, first, impl(*options.addend, op));
+  if (first.dtype == bool_) fail(op, "cannot multiply {} matrices; convert them with to()", first.dtype);
+  const Factor left = left_factor(a);
+  const Factor right = right_factor(b, options.transposes_second);
+  if (left.columns != right.rows) {
+    fail(op, "shapes {} and {} cannot be multiplied: the inner sizes are {} and {}", first.shape,
+         second.shape, left.columns, right.rows);
+  }
+
+  Tensor result = multiply(op, left, right, options.alpha, options.addend, options.beta);
+  const Tensor none;
+  const Tensor& addend = options.addend != nullptr ? *options.addend : none;
+  if (tracks(a, b, addend)) {
+    record(op, {a, b, addend}, {result}, {needs_grad(b) ? a : none, needs_grad(a) ? b : none},
+           ProductDerivative{{first.rank(), is_column_major(first)},
+                             {second.rank(), is_column_major(second)},
+                             options.transposes_second,
+                             options.alpha,
+                             options.beta});
+  }
+  return result;
+}
+
+}  // namespace kiln::ops

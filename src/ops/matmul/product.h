@@ -1,0 +1,22 @@
+#pragma once
+
+// The one product that matmul, addmm, linear and the rest are forms of, with its derivative.
+
+#include "core/tensor_impl.h"
+
+namespace kiln::ops {
+
+struct ProductOptions {
+  /// The second operand's last two dimensions are swapped first.
+  bool transposes_second = false;
+  /// Has at most two dimensions and broadcasts to the result; with two, the operands are matrices. May be
+  /// null.
+  const Tensor* addend = nullptr;
+  Scalar alpha = 1;
+  Scalar beta = 1;
+};
+
+/// `alpha * (a @ b) + beta * addend`. Checks dtypes, devices and sizes; each operand needs a dimension.
+Tensor matrix_product(OpName op, const Tensor& a, const Tensor& b, const ProductOptions& options = {});
+
+}  // namespace kiln::ops

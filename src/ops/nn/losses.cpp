@@ -1,0 +1,288 @@
+#include "core/promotion.h"
+#include "kiln/creation.h"
+#include "kiln/functional.h"
+#include "ops/nn/checks.h"
+#include "ops/operands.h"
+#include "ops/reduction.h"
+
+namespace kiln {
+namespace {
+
+using jit::Expr;
+using launch::Definition;
+using launch::RecipeBuilder;
+
+/// Manifests store these values.
+enum class Total : std::uint8_t { none, sum, mean };
+
+Total total_named(OpName op, std::string_view reduction) {
+  if (reduction == "mean") return Total::mean;
+  if (reduction == "sum") return Total::sum;
+  if (reduction != "none") fail(op, "reduction must be 'mean', 'sum' or 'none', got '{}'", reduction);
+  return Total::none;
+}
+
+Total total_of(const RecipeBuilder& builder) { return static_cast<Total>(builder.attribute(0)); }
+
+// The squared error. The arguments are the input, the target and the divisor; backward adds the gradient.
+
+Expr error_of(const RecipeBuilder& builder) { return builder.promoted_value(0) - builder.promoted_value(1); }
+
+void build_mse(RecipeBuilder& builder) {
+  const Expr square = error_of(builder) * error_of(builder);
+  builder.result(total_of(builder) == Total::none ? square : builder.sum({square})[0] / builder.value(2));
+}
+
+void build_mse_backward(RecipeBuilder& builder) {
+  builder.result(error_of(builder) * (builder.value(3) * (2 / builder.value(2))));
+}
+
+// The negative log-likelihood. Both kernels start with the target, ignore_index and the table of weights,
+// which is read only if attribute 1 is set.
+
+Expr target_of(const RecipeBuilder& builder) { return cast(builder.value(0), jit::Type::i64); }
+
+Expr weight_of(const RecipeBuilder& builder, const Expr& counts) {
+  if (builder.attribute(1) != 0) return load(builder.table(2), target_of(builder), counts);
+  return cast(counts, builder.compute_type());
+}
+
+/// Then come the input as a table, the offset of a sample's first class, the classes and their stride. A
+/// total's second output is the sum of the weights.
+void build_nll(RecipeBuilder& builder) {
+  const Expr target = target_of(builder);
+  const Expr is_ignored = target == builder.value(1);
+  const Expr is_valid =
+      require(is_ignored | ((target >= 0) & (target < builder.value(5))), jit::Fault::index_out_of_range);
+  const Expr counts = is_valid & ~is_ignored;
+  const Expr weight = weight_of(builder, counts);
+  const Expr loss = 0 - weight * load(builder.table(3), builder.value(4) + target * builder.value(6), counts);
+  if (total_of(builder) == Total::none) return builder.result(loss);
+  const jit::Exprs sums = builder.sum({loss, weight});
+  builder.result(total_of(builder) == Total::mean ? sums[0] / sums[1] : sums[0]);
+  builder.result(sums[1]);
+}
+
+/// Then come each element's class, the gradient and, for a mean, the sum of the weights.
+void build_nll_backward(RecipeBuilder& builder) {
+  const Expr is_target = (target_of(builder) == builder.value(3)) & (target_of(builder) != builder.value(1));
+  const Expr grad = total_of(builder) == Total::mean ? builder.value(4) / builder.value(5) : builder.value(4);
+  builder.result(where(is_target, -grad * weight_of(builder, is_target), 0));
+}
+
+constexpr Definition as_backward(Definition definition) {
+  definition.is_backward = true;
+  return definition;
+}
+
+struct NllKernels {
+  Definition forward;
+  Definition backward;
+};
+
+constexpr NllKernels nll_kernels_named(OpName op) {
+  return {launch::define<build_nll>(op), as_backward(launch::define<build_nll_backward>(op))};
+}
+
+constexpr Definition mse_forward = launch::define<build_mse>("mse_loss");
+constexpr Definition mse_backward = as_backward(launch::define<build_mse_backward>("mse_loss"));
+// Twice, so that a target out of range names the function that was called.
+constexpr NllKernels nll_kernels = nll_kernels_named("nll_loss");
+constexpr NllKernels cross_entropy_kernels = nll_kernels_named("cross_entropy");
+
+const launch::Registration registration{&mse_forward,
+                                        &mse_backward,
+                                        &nll_kernels.forward,
+                                        &nll_kernels.backward,
+                                        &cross_entropy_kernels.forward,
+                                        &cross_entropy_kernels.backward};
+
+/// Checks the input and the weight, and returns the dimension of the classes.
+int class_dim_of(OpName op, const Tensor& input, const Tensor& weight) {
+  const TensorImpl& self = ops::float_tensor(op, input);
+  if (self.rank() == 0) fail(op, "the input must have shape [C] or [N, C, ...], got {}", self.shape);
+  const int dim = self.rank() == 1 ? 0 : 1;
+  if (weight.defined() && (weight.shape() != Dims(self.shape[dim]) || weight.dtype() != self.dtype)) {
+    fail(op, "the weight must be {} of shape [{}], got {} of shape {}", self.dtype, self.shape[dim],
+         weight.dtype(), weight.shape());
+  }
+  return dim;
+}
+
+/// A loss whose targets are class indices.
+struct Likelihood {
+  const NllKernels* kernels;
+  int class_dim;
+  std::int64_t ignore_index;
+  Total total;
+
+  /// Returns the target without a dimension of size 1 that PyTorch allows beside an unbatched input.
+  Tensor checked_target(const TensorImpl& input, const Tensor& target, const Tensor& weight) const {
+    const OpName op = kernels->forward.name;
+    const TensorImpl& classes = impl(target, op);
+    if (classes.dtype != int64 && classes.dtype != uint8)
+      fail(op, "class indices must be int64, got {}", classes.dtype);
+    if (ops::tracks(weight)) fail(op, "the weight has no gradient with class indices; detach it");
+    if (input.rank() == 1 && classes.shape == Dims(1)) return target.squeeze(0);
+    Dims samples = input.shape;
+    samples.erase(class_dim);
+    if (classes.shape != samples)
+      fail(op, "an input of shape {} needs class indices of shape {}, got {}", input.shape, samples,
+           classes.shape);
+    return target;
+  }
+
+  /// `other` stands in for an absent weight.
+  void add_common(launch::Call& call, const Tensor& weight, const Tensor& other) const {
+    call.number(ignore_index, int64).table(weight.defined() ? weight : other);
+    call.attribute(0, static_cast<int>(total)).attribute(1, weight.defined() ? 1 : 0);
+  }
+
+  /// The loss and, unless the total is `none`, the sum of the weights that count.
+  std::pair<Tensor, Tensor> run(const Tensor& input, const Tensor& target, const Tensor& given_weight) const {
+    const TensorImpl& self = impl(input);
+    const Tensor weight = given_weight.defined() ? given_weight.contiguous() : given_weight;
+    const Dims& samples = target.shape();
+    Dims strides = self.strides;
+    strides.erase(class_dim);
+    launch::Call call(kernels->forward, self.device);
+    add_common(call.input(target), weight, input);
+    call.table(input).counter({&samples, &strides});
+    call.number(self.shape[class_dim], int64).number(self.strides[class_dim], int64);
+
+    const ops::Reduction all(samples, total == Total::none ? 0 : all_dims(samples.size()), false);
+    Tensor loss = all.add_output(call, self.dtype, self.device);
+    Tensor weights;
+    if (total == Total::none) {
+      call.map(samples);
+    } else {
+      weights = all.add_output(call, compute_dtype(self.dtype), self.device);
+      all.run(call);
+    }
+    if (ops::tracks(input)) {
+      ops::record(kernels->forward.name, {input}, {loss}, {target, weight, weights},
+                  [*this, shape = self.shape](const ops::Backward& backward) -> ops::Gradients {
+                    return {gradient(backward, shape)};
+                  });
+    }
+    return {std::move(loss), std::move(weights)};
+  }
+
+  Tensor gradient(const ops::Backward& backward, const Dims& shape) const {
+    const Tensor target = backward.saved(0).unsqueeze(class_dim);
+    const Tensor grad = total == Total::none ? backward.grad().unsqueeze(class_dim) : backward.grad();
+    Dims class_steps = Dims::filled(shape.size(), 0);
+    class_steps[class_dim] = 1;
+    Tensor result = allocate(kernels->backward.name, shape, grad.dtype(), grad.device());
+    launch::Call call(kernels->backward, grad.device());
+    add_common(call.input(target), backward.saved(1), grad);
+    call.counter({&shape, &class_steps}).input(grad);
+    if (total == Total::mean) call.input(backward.saved(2));
+    call.output(result).map(shape);
+    return result;
+  }
+};
+
+/// Multiplies each class by its weight, if there is one.
+Tensor weighted(const Tensor& values, const Tensor& weight, int class_dim) {
+  if (!weight.defined()) return values;
+  Dims shape = Dims::filled(static_cast<int>(values.dim()), 1);
+  shape[class_dim] = weight.numel();
+  return values.mul(weight.view(shape));
+}
+
+/// Sums in the compute dtype, since the total of half values may overflow where their mean does not.
+Tensor sum_of(const Tensor& values, const Dims& dims = {}) {
+  return values.sum(dims, false, {compute_dtype(values.dtype())});
+}
+
+Tensor entropy_of_probabilities(const Tensor& input, const Tensor& target, const CrossEntropyOptions& options,
+                                int class_dim, Total total) {
+  constexpr OpName op = "cross_entropy";
+  if (!target.is_floating_point())
+    fail(op, "a target of the input's shape holds probabilities, so it must be floating-point, got {}",
+         target.dtype());
+  if (options.ignore_index >= 0)
+    fail(op, "ignore_index needs class indices, but the target holds probabilities");
+  const double smoothing = options.label_smoothing;
+  const auto classes = static_cast<double>(input.size(class_dim));
+  const Tensor smoothed = smoothing == 0 ? target : target.mul(1 - smoothing).add(smoothing / classes);
+  const Tensor terms = weighted(input.log_softmax(class_dim).mul(smoothed), options.weight, class_dim);
+  const double divisor = total == Total::mean ? static_cast<double>(input.numel()) / classes : 1;
+  return sum_of(terms, total == Total::none ? Dims(class_dim) : Dims()).div(-divisor).to(terms.dtype());
+}
+
+}  // namespace
+
+Tensor nn::functional::nll_loss(const Tensor& input, const Tensor& target, const NllLossOptions& options) {
+  constexpr OpName op = "nll_loss";
+  const Likelihood likelihood{&nll_kernels, class_dim_of(op, input, options.weight), options.ignore_index,
+                              total_named(op, options.reduction)};
+  return likelihood.run(input, likelihood.checked_target(impl(input), target, options.weight), options.weight)
+      .first;
+}
+
+Tensor nn::functional::cross_entropy(const Tensor& input, const Tensor& target,
+                                     const CrossEntropyOptions& options) {
+  constexpr OpName op = "cross_entropy";
+  const int class_dim = class_dim_of(op, input, options.weight);
+  const Total total = total_named(op, options.reduction);
+  const double smoothing = options.label_smoothing;
+  ops::check_fraction(op, "label_smoothing", smoothing);
+  if (impl(target, op).shape == input.shape())
+    return entropy_of_probabilities(input, target, options, class_dim, total);
+
+  const Likelihood likelihood{&cross_entropy_kernels, class_dim, options.ignore_index, total};
+  const Tensor classes = likelihood.checked_target(impl(input), target, options.weight);
+  const Tensor logs = input.log_softmax(class_dim);
+  auto [loss, weights] = likelihood.run(logs, classes, options.weight);
+  if (smoothing == 0) return std::move(loss);
+
+  const Tensor is_ignored = classes.to(int64).eq(options.ignore_index);
+  Tensor spread = sum_of(weighted(logs, options.weight, class_dim), class_dim).masked_fill(is_ignored, 0);
+  if (total != Total::none) spread = spread.sum();
+  if (total == Total::mean) spread = spread.div(weights);
+  const double share = smoothing / static_cast<double>(input.size(class_dim));
+  return loss.mul(1 - smoothing).sub(spread.mul(share).to(loss.dtype()));
+}
+
+Tensor nn::functional::mse_loss(const Tensor& input, const Tensor& target, const LossOptions& options) {
+  constexpr OpName op = "mse_loss";
+  const Total total = total_named(op, options.reduction);
+  const ops::Meeting meeting(op, {input, target});
+  const Device device = meeting.device();
+  if (meeting.has_cpu_scalars()) return mse_loss(input.to(device), target.to(device), options);
+  Promoter promoter;
+  for (const Tensor* operand : {&input, &target})
+    promoter.add({operand->dtype(), operand->dim() == 0 ? Standing::zero_dim : Standing::dimensioned});
+  const DType dtype = promoter.result();
+  if (!is_floating_point(dtype))
+    fail(op, "expected a floating-point dtype, got {} and {}", input.dtype(), target.dtype());
+
+  const Dims& shape = meeting.shape();
+  const std::int64_t divisor = total == Total::mean ? product(shape) : 1;
+  launch::Call call(mse_forward, device);
+  call.input(input).input(target).number(divisor, compute_dtype(dtype));
+  Tensor result;
+  if (total == Total::none) {
+    result = allocate_strided(shape, meeting.result_strides(), dtype, device);
+    call.output(result).map(shape);
+  } else {
+    const ops::Reduction all(shape, all_dims(shape.size()), false);
+    result = all.add_output(call.attribute(0, static_cast<int>(Total::sum)), dtype, device);
+    all.run(call);
+  }
+  if (!ops::tracks(input, target)) return result;
+  ops::record(op, {input, target}, {result}, {input, target},
+              [=](const ops::Backward& backward) -> ops::Gradients {
+                const ops::Meeting both(op, {backward.saved(0), backward.saved(1)});
+                Tensor grad = allocate_strided(both.shape(), both.result_strides(), dtype, device);
+                launch::Call slope(mse_backward, device);
+                slope.input(backward.saved(0)).input(backward.saved(1)).number(divisor, compute_dtype(dtype));
+                slope.input(backward.grad()).output(grad).map(both.shape());
+                return {grad, backward.needs(1) ? grad.neg() : Tensor()};
+              });
+  return result;
+}
+
+}  // namespace kiln

@@ -1,0 +1,9 @@
+kiln_sources += files(
+  'activations.cpp',
+  'attention.cpp',
+  'dropout.cpp',
+  'interpolate.cpp',
+  'losses.cpp',
+  'normalization.cpp',
+  'softmax.cpp',
+)

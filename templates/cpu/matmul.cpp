@@ -1,0 +1,211 @@
+// A matrix product. A task is a tile of the result. Blocks of a and b are copied into small dense buffers,
+// from which a few rows by two vectors of sums are formed in registers.
+#include "matmul.h"
+
+#if defined(__AVX512F__)
+constexpr int vector_bytes = 64;
+#elif defined(__AVX__)
+constexpr int vector_bytes = 32;
+#else
+constexpr int vector_bytes = 16;
+#endif
+
+// A sum's rounding depends on the blocking anyway, so these loops may fuse their multiplications and
+// additions.
+#ifdef __clang__
+#pragma clang fp contract(fast)
+#define KILN_FUSED __attribute__((noinline))
+#else
+#define KILN_FUSED __attribute__((noinline, optimize("fp-contract=fast")))
+#endif
+
+using Vector = Sum __attribute__((vector_size(vector_bytes), aligned(sizeof(Sum)), may_alias));
+using Quad = Sum __attribute__((vector_size(4 * sizeof(Sum)), aligned(sizeof(Sum)), may_alias));
+
+constexpr int lanes = vector_bytes / sizeof(Sum);
+constexpr int panel_width = 2 * lanes;
+// Twelve sums, two vectors of b and one of a fill AVX2's sixteen registers.
+constexpr int panel_height = 6;
+// A panel of b stays in the first cache, and a block of a in the second.
+constexpr int block_depth = 768 / sizeof(Sum);
+// Whether the operands can be read as they are stored.
+constexpr bool is_native = sizeof(Element) == sizeof(Sum);
+
+using Sums = Sum[cpu_tile_columns];
+
+KILN_INLINE Vector& vector_at(Sum* data) { return *reinterpret_cast<Vector*>(data); }
+KILN_INLINE Vector vector_at(const Sum* data) { return *reinterpret_cast<const Vector*>(data); }
+
+KILN_INLINE void transpose_quads(Sum* to, i64 to_step, const Element* from, i64 from_step) {
+  Quad q[4];
+  KILN_UNROLL
+  for (int i = 0; i < 4; ++i) q[i] = *reinterpret_cast<const Quad*>(from + i * from_step);
+  // Interleaving twice transposes. Compilers turn each of these lists into one shuffle.
+  KILN_UNROLL
+  for (int round = 0; round < 2; ++round) {
+    const Quad a = q[0], b = q[1], c = q[2], d = q[3];
+    q[0] = Quad{a[0], c[0], a[1], c[1]};
+    q[1] = Quad{a[2], c[2], a[3], c[3]};
+    q[2] = Quad{b[0], d[0], b[1], d[1]};
+    q[3] = Quad{b[2], d[2], b[3], d[3]};
+  }
+  KILN_UNROLL
+  for (int i = 0; i < 4; ++i) *reinterpret_cast<Quad*>(to + i * to_step) = q[i];
+}
+
+// Copies a block into rows that are `to_step` apart.
+__attribute__((noinline)) static void pack(Sum* __restrict to, i64 to_step, const Element* from, Steps steps,
+                                           int rows, int columns) {
+  int done = 0;
+  if (steps.column == 1) {
+    done = columns / lanes * lanes;
+    for (int i = 0; i < rows; ++i) {
+      for (int j = 0; j < done; j += lanes) {
+        Sum* target = to + i * to_step + j;
+        const Element* source = from + i * steps.row + j;
+        if constexpr (is_native) {
+          vector_at(target) = vector_at(reinterpret_cast<const Sum*>(source));
+        } else {
+          for (int lane = 0; lane < lanes; ++lane) target[lane] = Sum(load(source, lane));
+        }
+      }
+    }
+  } else if (is_native && steps.row == 1) {
+    done = columns / 4 * 4;
+    for (int j = 0; j < done; j += 4) {
+      int i = 0;
+      for (; i + 4 <= rows; i += 4)
+        transpose_quads(to + i * to_step + j, to_step, from + i + j * steps.column, steps.column);
+      for (; i < rows; ++i) {
+        for (int c = j; c < j + 4; ++c) to[i * to_step + c] = Sum(load(from, i + c * steps.column));
+      }
+    }
+  }
+  for (int j = done; j < columns; ++j) {
+    for (int i = 0; i < rows; ++i) to[i * to_step + j] = Sum(load(from, i * steps.row + j * steps.column));
+  }
+}
+
+// Each block is summed from zero and then added to the total, which keeps long sums accurate.
+template <int height>
+KILN_FUSED static void multiply_panel(const Sum (*a)[block_depth], const Sum* b, i64 b_step, int depth,
+                                      Sums* totals, int column, bool is_first) {
+  Vector left[height] = {};
+  Vector right[height] = {};
+#pragma GCC unroll 2
+  for (i64 p = 0; p < depth; ++p, b += b_step) {
+    const Vector b_left = vector_at(b);
+    const Vector b_right = vector_at(b + lanes);
+    KILN_UNROLL
+    for (int i = 0; i < height; ++i) {
+      left[i] += a[i][p] * b_left;
+      right[i] += a[i][p] * b_right;
+    }
+  }
+  KILN_UNROLL
+  for (int i = 0; i < height; ++i) {
+    Sum* total = totals[i] + column;
+    vector_at(total) = is_first ? left[i] : left[i] + vector_at(total);
+    vector_at(total + lanes) = is_first ? right[i] : right[i] + vector_at(total + lanes);
+  }
+}
+
+static void sum_by_panels(const Arguments& args, const Tile& tile, Sums* totals) {
+  alignas(64) Sum a[cpu_tile_rows][block_depth];
+  alignas(64) Sum b[block_depth][panel_width];
+  // With few rows a panel is used too little to repay its copy.
+  const bool reads_in_place = is_native && args.b.column == 1 && tile.rows <= 2 * panel_height;
+  // Rows of b that are far apart fall in the same cache sets, so few are read at a time, each across the
+  // tile.
+  const i64 most = reads_in_place && args.b.row * sizeof(Sum) >= 2048 ? 16 : block_depth;
+  for (i64 start = 0; start == 0 || start < args.k; start += most) {
+    const int depth = int(smaller(most, args.k - start));
+    pack(a[0], block_depth, tile.a + start * args.a.column, args.a, tile.rows, depth);
+    // Padding is zero, since stale bits could be slow subnormal numbers.
+    if (tile.rows % 2 != 0) __builtin_memset(a[tile.rows], 0, depth * sizeof(Sum));
+
+    for (int column = 0; column < tile.columns; column += panel_width) {
+      const int width = smaller(panel_width, tile.columns - column);
+      const Element* source = tile.b + start * args.b.row + column * args.b.column;
+      const bool is_packed = !reads_in_place || width < panel_width;
+      if (width < panel_width) __builtin_memset(b, 0, depth * sizeof b[0]);
+      if (is_packed) pack(b[0], panel_width, source, args.b, depth, width);
+      const Sum* panel = is_packed ? b[0] : reinterpret_cast<const Sum*>(source);
+      const i64 step = is_packed ? panel_width : args.b.row;
+
+      int row = 0;
+      for (; row + panel_height <= tile.rows + 1; row += panel_height)
+        multiply_panel<panel_height>(a + row, panel, step, depth, totals + row, column, start == 0);
+      for (; row < tile.rows; row += 2)
+        multiply_panel<2>(a + row, panel, step, depth, totals + row, column, start == 0);
+    }
+  }
+}
+
+// One dense run of a times up to four of b.
+KILN_FUSED static void multiply_runs(const Sum* a, const Sum* b, i64 b_step, int count, i64 length,
+                                     Sum* totals) {
+  const Sum* runs[4];
+  for (int j = 0; j < 4; ++j) runs[j] = b + smaller(j, count - 1) * b_step;
+  Vector sums[4] = {};
+  i64 p = 0;
+  while (p + lanes <= length) {
+    Vector block[4] = {};
+    for (const i64 end = smaller<i64>(length, p + 256 * lanes); p + lanes <= end; p += lanes) {
+      KILN_UNROLL
+      for (int j = 0; j < 4; ++j) block[j] += vector_at(a + p) * vector_at(runs[j] + p);
+    }
+    KILN_UNROLL
+    for (int j = 0; j < 4; ++j) sums[j] += block[j];
+  }
+  for (int j = 0; j < count; ++j) {
+    Sum total = 0;
+    KILN_UNROLL
+    for (int lane = 0; lane < lanes; ++lane) total += sums[j][lane];
+    for (i64 rest = p; rest < length; ++rest) total += a[rest] * runs[j][rest];
+    totals[j] = total;
+  }
+}
+
+// For a thin product whose operands are both dense along k, where transposing b would be most of the work.
+static void sum_by_runs(const Arguments& args, const Tile& tile, Sums* totals) {
+  for (int column = 0; column < tile.columns; column += 4) {
+    for (int row = 0; row < tile.rows; ++row) {
+      multiply_runs(reinterpret_cast<const Sum*>(tile.a + row * args.a.row),
+                    reinterpret_cast<const Sum*>(tile.b + column * args.b.column), args.b.column,
+                    smaller(4, tile.columns - column), args.k, totals[row] + column);
+    }
+  }
+}
+
+static void write_tile(const Arguments& args, const Tile& tile, Sums* totals) {
+  const Sum alpha = Sum(args.context.n0);
+  const Sum beta = Sum(args.context.n1);
+  const int columns = tile.columns;
+  alignas(64) Sums addend;
+  for (int row = 0; row < tile.rows; ++row) {
+    Element* __restrict out = tile.out + row * args.n;
+    const Sum* total = totals[row];
+    if (beta == 0) {
+      for (int j = 0; j < columns; ++j) store(out, j, alpha * total[j]);
+      continue;
+    }
+    if (row == 0 || args.addend.row != 0)
+      pack(addend, 0, tile.addend + row * args.addend.row, args.addend, 1, columns);
+    for (int j = 0; j < columns; ++j) store(out, j, alpha * total[j] + beta * addend[j]);
+  }
+}
+
+KILN_ENTRY(const Arguments& args, i64 begin, i64 end) {
+  alignas(64) Sums totals[cpu_tile_rows];
+  const bool has_runs = is_native && args.a.column == 1 && args.b.row == 1;
+  for (i64 task = begin; task < end; ++task) {
+    const Tile tile = locate_tile<cpu_tile_rows, cpu_tile_columns>(args, task);
+    if (has_runs && smaller(args.m, args.n) <= 4) {
+      sum_by_runs(args, tile, totals);
+    } else {
+      sum_by_panels(args, tile, totals);
+    }
+    write_tile(args, tile, totals);
+  }
+}

@@ -1,0 +1,90 @@
+// What both matrix product templates share: out = alpha * a @ b + beta * addend, for a batch of matrices.
+// The tables are a, b, addend and out. `out` is contiguous, and the others have any strides.
+
+template <class T>
+KILN_INLINE T element_of(T* data) {
+  return *data;
+}
+using Element = decltype(element_of(Context::t0));
+
+// Narrow integers are summed in 32 bits. Unsigned sums wrap, and leave the low bits that signed ones would.
+template <class T>
+struct SumOf {
+  using Type = u32;
+};
+template <>
+struct SumOf<i64> {
+  using Type = u64;
+};
+template <>
+struct SumOf<f32> {
+  using Type = f32;
+};
+template <>
+struct SumOf<f64> {
+  using Type = f64;
+};
+using Sum = SumOf<Value<Element>>::Type;
+
+struct Steps {
+  i64 row;
+  i64 column;
+};
+
+struct BatchAxis {
+  i64 size;
+  i64 a_stride;
+  i64 b_stride;
+};
+
+struct Arguments {
+  Context context;
+  // a is m by k, and b is k by n.
+  i64 m;
+  i64 n;
+  i64 k;
+  Steps a;
+  Steps b;
+  Steps addend;
+  // Fastest first.
+  i64 batch_rank;
+  BatchAxis batch[max_batch_rank];
+};
+
+// A rectangle of one result matrix. Each pointer is to the first element that it needs.
+struct Tile {
+  const Element* a;
+  const Element* b;
+  const Element* addend;
+  Element* out;
+  int rows;
+  int columns;
+};
+
+template <int height, int width>
+KILN_INLINE Tile locate_tile(const Arguments& args, i64 index) {
+  const auto take = [&](i64 size) {
+    if (index < size) {
+      const i64 position = index;
+      index = 0;
+      return position;
+    }
+    const i64 position = index % size;
+    index /= size;
+    return position;
+  };
+  const i64 column = take((args.n + width - 1) / width) * width;
+  const i64 row = take((args.m + height - 1) / height) * height;
+  Tile tile{args.context.t0 + row * args.a.row,
+            args.context.t1 + column * args.b.column,
+            args.context.t2 + row * args.addend.row + column * args.addend.column,
+            args.context.t3 + (index * args.m + row) * args.n + column,
+            int(smaller<i64>(height, args.m - row)),
+            int(smaller<i64>(width, args.n - column))};
+  for (i64 d = 0; d < args.batch_rank; ++d) {
+    const i64 position = take(args.batch[d].size);
+    tile.a += position * args.batch[d].a_stride;
+    tile.b += position * args.batch[d].b_stride;
+  }
+  return tile;
+}

@@ -1,0 +1,1 @@
+test_sources += files('libraries_test.cpp', 'matmul_test.cpp')
