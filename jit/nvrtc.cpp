@@ -116,7 +116,8 @@ std::string compile(const std::vector<std::string>& options, const std::string& 
   nvrtcProgram program = nullptr;
   const std::unique_ptr<nvrtcProgram, decltype(api.nvrtcDestroyProgram)> owner(&program,
                                                                                api.nvrtcDestroyProgram);
-  nvrtcResult result = api.nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr);
+  // Line information would put the working directory before a relative name, and so into bundles.
+  nvrtcResult result = api.nvrtcCreateProgram(&program, source.c_str(), "/kiln/kernel.cu", 0, nullptr, nullptr);
   if (result == NVRTC_SUCCESS) {
     result = api.nvrtcCompileProgram(program, static_cast<int>(arguments.size()), arguments.data());
   }
