@@ -16,8 +16,10 @@ namespace {
 
 /// 0 until it is set or first needed.
 std::atomic<int> thread_count{0};
-/// Many host threads that each start a team are slower than serial kernels, so one at a time may.
-std::atomic<bool> team_is_busy{false};
+/// Many host threads that each start a team are slower than serial kernels, so one at a time may. Its
+/// launch passes through these two, because ThreadSanitizer cannot see how OpenMP orders its threads.
+std::atomic<const Launch*> team_launch{nullptr};
+std::atomic<unsigned> shares_done{0};
 
 /// OpenMP sees every core of the machine even when a container may use only a few cores' worth of time.
 int within_quota(int threads) {
@@ -44,7 +46,20 @@ void prepare_for_fork() {
 
 void watch_for_fork() {
   [[maybe_unused]] static const int registered =
-      pthread_atfork(prepare_for_fork, nullptr, [] { team_is_busy = false; });
+      pthread_atfork(prepare_for_fork, nullptr, [] { team_launch = nullptr; });
+}
+
+void run_own_share() {
+  const Launch& launch = *team_launch.load(std::memory_order_acquire);
+  const std::int64_t tasks = launch.tasks;
+  const auto workers = std::min<std::int64_t>({omp_get_num_threads(), launch.threads, tasks});
+  const auto start_of = [&](std::int64_t worker) {
+    return tasks / workers * worker + std::min(worker, tasks % workers);
+  };
+  const auto kernel = reinterpret_cast<CpuKernel>(launch.function);
+  const int worker = omp_get_thread_num();
+  if (worker < workers) kernel(launch.arguments.data(), start_of(worker), start_of(worker + 1));
+  shares_done.fetch_add(1, std::memory_order_release);
 }
 
 }  // namespace
@@ -61,26 +76,17 @@ int cpu_cores() { return within_quota(omp_get_num_procs()); }
 void cpu::set_threads(int threads) { thread_count = threads; }
 
 void cpu::run_in_parallel(const Launch& launch) {
-  const auto kernel = reinterpret_cast<CpuKernel>(launch.function);
-  const std::uint64_t* arguments = launch.arguments.data();
-  const std::int64_t tasks = launch.tasks;
   watch_for_fork();
-  if (omp_in_parallel() != 0 || team_is_busy.exchange(true, std::memory_order_acquire)) {
-    return kernel(arguments, 0, tasks);
+  const Launch* none = nullptr;
+  if (omp_in_parallel() != 0 || !team_launch.compare_exchange_strong(none, &launch)) {
+    return reinterpret_cast<CpuKernel>(launch.function)(launch.arguments.data(), 0, launch.tasks);
   }
   // libgomp ends the workers that a smaller team leaves out, and starts them again for the next large one.
   // So the team keeps one size, and its spare members do nothing.
-  const int team = std::max(launch.threads, cpu_threads());
-#pragma omp parallel num_threads(team)
-  {
-    const auto workers = std::min<std::int64_t>({omp_get_num_threads(), launch.threads, tasks});
-    const auto start_of = [&](std::int64_t worker) {
-      return tasks / workers * worker + std::min(worker, tasks % workers);
-    };
-    const int worker = omp_get_thread_num();
-    if (worker < workers) kernel(arguments, start_of(worker), start_of(worker + 1));
-  }
-  team_is_busy.store(false, std::memory_order_release);
+#pragma omp parallel num_threads(std::max(launch.threads, cpu_threads()))
+  run_own_share();
+  static_cast<void>(shares_done.load(std::memory_order_acquire));
+  team_launch.store(nullptr, std::memory_order_release);
 }
 
 void cpu::run_with_threads(const Call& call) {
