@@ -1,5 +1,6 @@
 // What kiln finds on this machine, and why it does not find the rest.
 
+#include <dlfcn.h>
 #include <fmt/core.h>
 
 #include <functional>
@@ -23,6 +24,20 @@ void print_found(std::string_view label, const std::function<std::string()>& fin
   } catch (const std::runtime_error& error) {
     print_row(label, fmt::format("missing: {}", error.what()));
   }
+}
+
+std::string open_first(const std::vector<std::string>& names) {
+  for (const std::string& name : names) {
+    if (dlopen(name.c_str(), RTLD_LAZY | RTLD_LOCAL) != nullptr) return name;
+  }
+  throw std::runtime_error(dlerror());
+}
+
+/// One that kiln can do without, and whose file a variable may name.
+void print_library(std::string_view label, const char* variable, const std::function<std::string()>& search) {
+  const std::string chosen = jit::variable(variable);
+  if (chosen == "none") return print_row(label, fmt::format("off: {}=none", variable));
+  print_found(label, [&] { return chosen.empty() ? search() : open_first({chosen}); });
 }
 
 void print_cache(const jit::Settings& settings) {
@@ -61,11 +76,10 @@ int info() {
   print_found("C++ compiler", [&] { return find_host_compiler(jit::host_target(), settings).description; });
   // Every NVRTC that kiln accepts knows this architecture.
   print_found("NVRTC", [&] { return find_nvrtc(jit::parse_target("sm_90"), settings).description; });
-  print_found("cuBLASLt", [] {
+  print_library("cuBLASLt", "KILN_CUBLASLT_LIBRARY", [] {
     return jit::open_nvidia_library({"libcublasLt.so.13", "libcublasLt.so.12"}).path;
   });
-  print_found("cuDNN", [] { return jit::open_nvidia_library({"libcudnn.so.9"}).path; });
-  print_found("NCCL", [] { return jit::open_nvidia_library({"libnccl.so.2"}).path; });
+  print_library("oneDNN", "KILN_ONEDNN_LIBRARY", [] { return open_first({"libdnnl.so.3", "libdnnl.so.2"}); });
   return 0;
 }
 

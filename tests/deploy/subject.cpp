@@ -49,6 +49,33 @@ void small(std::int64_t size = 5) {
   require_near(x * 2.5 + x, expected, "x * 2.5 + x");
 }
 
+/// The model again, fused and as a user's kernel.
+void custom_model(const Tensor& input, const std::vector<double>& values, double sum,
+                  const std::vector<double>& slopes) {
+  static const auto fused = kiln::fuse([](auto x, auto scale) { return (tanh(x * scale) * x).sum(); });
+  const Tensor x = input.detach().requires_grad_();
+  const Tensor total = fused(x, 1.5);
+  total.backward();
+  require_near(total, {sum}, "the fused model");
+  require_near(x.grad(), slopes, "its gradient");
+
+  static const kiln::ElementwiseKernel own({
+      .name = "bend",
+      .inputs = {"x"},
+      .outputs = {"y"},
+      .source = "// A \"quoted\" comment, @ (\\) and\ttab.\ny = tanh(1.5f * x) * x;",
+  });
+  require_near(own(input), values, "the user's kernel");
+}
+
+void raw_cuda_kernel() {
+  const kiln::CudaKernel shift("shift",
+                               "__global__ void shift(float* x, float by) { x[threadIdx.x] += by; }");
+  const Tensor x = ramp({2});
+  shift.launch({.grid = 1, .block = 2}, {x, 3.0});
+  require_near(x, {2, 2.125}, "the raw kernel");
+}
+
 /// Elementwise operations, a reduction, and their derivatives.
 void model(const Tensor& input) {
   const Tensor x = input.detach().requires_grad_();
@@ -68,6 +95,7 @@ void model(const Tensor& input) {
   require_near(y, values, "the model");
   require_near(total, {sum}, "its sum");
   require_near(x.grad(), slopes, "its gradient");
+  custom_model(input, values, sum, slopes);
 }
 
 void model_at_other_shapes() {
@@ -219,6 +247,7 @@ int main(int argc, char** argv) {
        [] {
          ramp({70, 90}).t() + ramp({90, 70});
        }},
+      {"raw-cuda", raw_cuda_kernel},
       {"many", many_kernels},
       {"threads", threads},
       {"fork", fork_after_threads},

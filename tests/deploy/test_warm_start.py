@@ -98,6 +98,13 @@ class Bundles(Sandbox):
         self.failed(self.attempt("model", **NO_COMPILERS, **ON_GPU), "no NVRTC")
         self.serves_every_shape(**{**ON_GPU, "KILN_DEVICE": "auto"})
 
+    @unittest.skipUnless(SIMULATOR, "built without CUDA")
+    def test_a_raw_cuda_kernel_goes_to_the_gpu_targets_only(self) -> None:
+        self.subject("raw-cuda", KILN_RECORD="app.manifest", **ON_GPU)
+        self.make(target="host,sm_90")
+        self.from_bundle_alone(self.subject("preload", "raw-cuda", **DEPLOYED, **ON_GPU))
+        self.from_bundle_alone(self.subject("preload", **DEPLOYED))
+
     def test_a_run_on_empty_tensors_records_all_that_others_need(self) -> None:
         self.make("empty-model")
         self.from_bundle_alone(self.subject("model", "other-shapes", **DEPLOYED))
