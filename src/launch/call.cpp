@@ -66,6 +66,11 @@ Call& Call::attribute(int i, std::int32_t value) {
   return *this;
 }
 
+Call& Call::serial_in_slices() {
+  has_slices_ = true;
+  return serial();
+}
+
 Call& Call::serial() {
   is_serial_ = true;
   return *this;
@@ -118,7 +123,7 @@ void Call::submit(const Kernel& kernel, Space& space) {
   Arguments arguments;
   push_context(kernel, arguments);
   for (const View& view : views()) arguments.push(view.start);
-  const Job job{kernel, space, views(), input_count_, stream_, arguments, is_serial_};
+  const Job job{kernel, space, views(), input_count_, stream_, arguments, is_serial_, has_slices_};
   if (stream_.device().is_cuda()) return run_on_cuda(job);
   run_on_cpu(job);
 }

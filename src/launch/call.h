@@ -52,6 +52,9 @@ class Call {
   Call& attribute(int i, std::int32_t value);
   /// Keeps the CPU to one thread, for a kernel whose effects may collide.
   Call& serial();
+  /// The same, where effects cannot collide across a dimension along which the first argument, a counter,
+  /// moves. If the slowest axis is one of those, threads share out whole slices of it.
+  Call& serial_in_slices();
 
   /// Computes each element of `shape`.
   void map(const Dims& shape) { run(shape, std::nullopt); }
@@ -78,6 +81,7 @@ class Call {
   backend::Stream& stream_;
   Signature signature_;
   bool is_serial_ = false;
+  bool has_slices_ = false;
   int view_count_ = 0;
   int input_count_ = 0;
   int number_count_ = 0;

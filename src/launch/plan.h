@@ -40,6 +40,8 @@ struct Job {
   Arguments& arguments;
   /// The kernel accumulates into a table, which on the CPU takes one thread.
   bool is_serial;
+  /// See `Call::serial_in_slices`.
+  bool has_slices;
 };
 
 void run_on_cpu(const Job& job);

@@ -1,3 +1,6 @@
+#include <bit>
+#include <vector>
+
 #include "launch/plan.h"
 
 namespace kiln::launch {
@@ -29,12 +32,36 @@ void submit(const Job& job, std::int64_t tasks, int threads) {
                                     .threads = static_cast<int>(std::min<std::int64_t>(threads, tasks))});
 }
 
-int threads_for(const Job& job) {
-  if (job.is_serial) return 1;
+int threads_worth_starting(const Job& job) {
   // An operation on a vector of elements takes about a cycle, and so does a load or a store.
   const double cycles_each = 0.25 * static_cast<double>(job.kernel.element_cost + job.views.size());
   return cpu_threads_for(cycles_each * static_cast<double>(job.space.outputs) *
                          static_cast<double>(job.space.count));
+}
+
+int threads_for(const Job& job) { return job.is_serial ? 1 : threads_worth_starting(job); }
+
+/// A kernel whose task is a slice. Its arguments are a kernel whose task is an element, the elements in a
+/// slice, and that kernel's own arguments.
+void run_slices(const std::uint64_t* arguments, std::int64_t begin, std::int64_t end) {
+  const auto size = static_cast<std::int64_t>(arguments[1]);
+  std::bit_cast<backend::CpuKernel>(arguments[0])(arguments + 2, begin * size, end * size);
+}
+
+/// Returns false, and launches nothing, where threads would collide or gain nothing.
+bool try_slices(const Job& job) {
+  const Axis& slowest = job.space.axes[job.space.rank - 1];
+  const auto threads = static_cast<int>(std::min<std::int64_t>(threads_worth_starting(job), slowest.size));
+  if (threads == 1 || slowest.strides[0] == 0) return false;
+  std::vector<std::uint64_t> words{reinterpret_cast<std::uintptr_t>(job.kernel.function),
+                                   static_cast<std::uint64_t>(job.space.outputs / slowest.size)};
+  words.insert(words.end(), job.arguments.words().begin(), job.arguments.words().end());
+  count_launch();
+  job.stream.submit(backend::Launch{.function = reinterpret_cast<backend::Function>(&run_slices),
+                                    .arguments = words,
+                                    .tasks = slowest.size,
+                                    .threads = threads});
+  return true;
 }
 
 void run_map(const Job& job) {
@@ -43,6 +70,7 @@ void run_map(const Job& job) {
     job.arguments.push(job.space.rank);
     push_axes(job);
   }
+  if (job.has_slices && form != Form::tiled && try_slices(job)) return;
   submit(job, form == Form::tiled ? tile_count(job.space, jit::cpu_tile) : job.space.outputs,
          threads_for(job));
 }

@@ -23,14 +23,26 @@ KILN_INLINE int keep_candidates(Items& items, int count, int k) {
   Key bound = least[0];
   for (int lane = 1; lane < lanes; ++lane) bound = least[lane] > bound ? least[lane] : bound;
 
+  const auto keep = [&](int kept, int begin, int end) KILN_LAMBDA {
+    for (int i = begin; i < end; ++i) {
+      const Key key = items.keys[i];
+      items.keys[kept] = key;
+      items.places[kept] = u16(i);
+      kept += key <= bound;
+    }
+    return kept;
+  };
+  // Most blocks have no candidate, which vector instructions can see at once.
+  constexpr int block = 16;
   int kept = 0;
-  for (int i = 0; i < count; ++i) {
-    const Key key = items.keys[i];
-    items.keys[kept] = key;
-    items.places[kept] = u16(i);
-    kept += key <= bound;
+  int start = 0;
+  for (; start + block <= count; start += block) {
+    const Key* keys = items.keys + start;
+    Key found = 0;
+    for (int i = 0; i < block; ++i) found += keys[i] <= bound;
+    if (found != 0) kept = keep(kept, start, start + block);
   }
-  return kept;
+  return keep(kept, start, count);
 }
 
 KILN_INLINE void sort_by_rank(const Items& from, Items& to, int count) {

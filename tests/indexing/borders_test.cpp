@@ -8,11 +8,13 @@ namespace kiln::test {
 
 TEST_CASE("pad agrees with a plain loop in every mode, and negative amounts crop") {
   Random random(431);
-  for (int round = 0; round < 18; ++round) {
+  for (int round = 0; round < 24; ++round) {
     const std::string_view mode = round % 3 == 0 ? "constant" : round % 3 == 1 ? "reflect" : "replicate";
     const auto padded = static_cast<int>(random.integer(1, 3));
     Dims shape = random_sizes(random, random.integer(1, 2), 2);
     for (int i = 0; i < padded; ++i) shape.push_back(random.integer(3, 5));
+    // Large results are made in parts.
+    if (round >= 18) shape[0] = 60000 / count_of(shape) * shape[0];
     Dims amounts;
     Dims grown = shape;
     for (int i = 0; i < 2 * padded; ++i) {

@@ -56,6 +56,14 @@ TEST_CASE("index_select and index_add agree with plain loops, also on many threa
   }
 }
 
+TEST_CASE("threads that share a scatter lose no update") {
+  // No even share of the elements ends at the end of a row.
+  const Tensor index = zeros({3, 40001}, {.dtype = int64});
+  const Tensor values = ones({3, 40001});
+  expect_values(zeros({3, 1}).scatter_add_(1, index, values), {{40001}, {40001}, {40001}}, exact);
+  expect_values(zeros({1}).scatter_add_(0, index.view(-1), values.view(-1)), {120003}, exact);
+}
+
 TEST_CASE("a half-precision sum by index keeps growing past its precision") {
   const Tensor ones = kiln::ones({3000}, {.dtype = bfloat16});
   const Tensor index = zeros({3000}, {.dtype = int64});

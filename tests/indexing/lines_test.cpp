@@ -121,6 +121,18 @@ TEST_CASE("topk is the start of the stable order") {
   CHECK_ERROR(make(a).topk(3, 0), "topk", "[2, 4200]", "got 3");
 }
 
+TEST_CASE("the scan, sort and nonzero templates compile for old and new GPUs") {
+  if (!on_cuda()) return;
+  const Tensor a = make({{2}, float64, {1, 0}});
+  for (const auto& work :
+       std::vector<std::function<void()>>{[&] { a.cumsum(0); }, [&] { a.argsort(); }, [&] { a.nonzero(); }}) {
+    const LaunchTrace trace;
+    work();
+    for (const char* architecture : {"sm_75", "sm_90", "sm_120"})
+      CHECK(trace.records().front().ptx(architecture).find(".entry") != std::string::npos);
+  }
+}
+
 TEST_CASE("cumsum, sort and topk have the derivatives that differences give") {
   Random random(425);
   const Tensor a = random.dense({3, 4}, float64);

@@ -110,7 +110,7 @@ Tensor index_add_into(OpName op, const Tensor& target, std::int64_t dim, const T
          dim, target.shape(), slices.selection.shape, source.shape());
   }
   ops::add_to_selected(op, index_add_definition, target, slices.selection, {slices.index}, source,
-                       options.alpha.value_or(1));
+                       options.alpha);
   return target;
 }
 

@@ -24,6 +24,9 @@ constexpr int max_padded_dims = 3;
 // padded one; and the table.
 constexpr int table_argument = 1 + 3 * max_padded_dims;
 
+/// From here on, copying the middle as it is saves more than the borders' own launches cost.
+constexpr std::int64_t min_split_elements = 1 << 14;
+
 enum class Mode : std::uint8_t { reflect, replicate };
 
 template <Mode mode>
@@ -79,15 +82,17 @@ std::vector<Border> borders_of(const Dims& amounts, const Dims& shape) {
   return borders;
 }
 
+[[noreturn]] void refuse_crop(const Border& border, const Dims& shape) {
+  fail(op, "amounts {} and {} crop more than dimension {} of shape {} has", border.before, border.after,
+       border.dim, shape);
+}
+
 /// Channels-last stays so.
 Tensor allocate_padded(const Tensor& input, const std::vector<Border>& borders) {
   Dims shape = input.shape();
   for (const Border& border : borders) {
     shape[border.dim] = checked_add(op, checked_add(op, shape[border.dim], border.before), border.after);
-    if (shape[border.dim] < 0) {
-      fail(op, "amounts {} and {} crop more than dimension {} of shape {} has", border.before, border.after,
-           border.dim, input.shape());
-    }
+    if (shape[border.dim] < 0) refuse_crop(border, input.shape());
   }
   checked_numel(op, shape);
   const MemoryFormat format =
@@ -95,31 +100,51 @@ Tensor allocate_padded(const Tensor& input, const std::vector<Border>& borders) 
   return allocate_strided(shape, format_strides(op, shape, format), input.dtype(), input.device());
 }
 
-Tensor pad_with_constant(const Tensor& input, const std::vector<Border>& borders, Scalar value) {
-  check_fits(op, value, input.dtype());
-  Tensor kept = input;
-  for (const Border& border : borders) {
-    const std::int64_t size = input.size(border.dim);
-    const std::int64_t front = std::min<std::int64_t>(border.before, 0);
-    const std::int64_t back = std::min<std::int64_t>(border.after, 0);
-    if (front < -size || back < -(size + front)) {
-      fail(op, "amounts {} and {} crop more than dimension {} of shape {} has", border.before, border.after,
-           border.dim, input.shape());
-    }
-    if (front + back != 0) kept = kept.narrow(border.dim, -front, size + front + back);
-  }
+/// Whether the negative amounts together take no more than there is.
+bool can_crop(const Border& border, std::int64_t size) {
+  const std::int64_t front = std::min<std::int64_t>(border.before, 0);
+  return front >= -size && border.after >= -(size + front);
+}
 
-  Tensor result = allocate_padded(input, borders);
-  Tensor inside = result;
-  Dims corner = Dims::filled(impl(input).rank(), 0);
+/// The view that the negative amounts leave.
+Tensor cropped(Tensor input, const std::vector<Border>& borders) {
   for (const Border& border : borders) {
-    const std::int64_t start = corner[border.dim] = std::max<std::int64_t>(border.before, 0);
+    const std::int64_t front = -std::min<std::int64_t>(border.before, 0);
+    const std::int64_t back = -std::min<std::int64_t>(border.after, 0);
+    if (front + back != 0) input = input.narrow(border.dim, front, input.size(border.dim) - front - back);
+  }
+  return input;
+}
+
+/// Copies `kept` into the middle of `result`, and calls `fill(part, its first position)` for each part around
+/// it. Returns the middle's first position.
+template <class Fill>
+Dims surround(const Tensor& result, const Tensor& kept, const std::vector<Border>& borders,
+              const Fill& fill) {
+  Tensor inside = result;
+  Dims corner = Dims::filled(impl(result).rank(), 0);
+  for (const Border& border : borders) {
+    const std::int64_t start = std::max<std::int64_t>(border.before, 0);
     const std::int64_t end = start + kept.size(border.dim);
-    ops::fill_into(ops::part_of(op, inside, border.dim, 0, start), value);
-    ops::fill_into(ops::part_of(op, inside, border.dim, end, result.size(border.dim) - end), value);
+    fill(ops::part_of(op, inside, border.dim, 0, start), corner);
+    corner[border.dim] = end;
+    fill(ops::part_of(op, inside, border.dim, end, result.size(border.dim) - end), corner);
+    corner[border.dim] = start;
     inside = ops::part_of(op, inside, border.dim, start, end - start);
   }
   ops::copy_into(inside, kept);
+  return corner;
+}
+
+Tensor pad_with_constant(const Tensor& input, const std::vector<Border>& borders, Scalar value) {
+  check_fits(op, value, input.dtype());
+  for (const Border& border : borders) {
+    if (!can_crop(border, input.size(border.dim))) refuse_crop(border, input.shape());
+  }
+  Tensor result = allocate_padded(input, borders);
+  const Tensor kept = cropped(input, borders);
+  const Dims corner =
+      surround(result, kept, borders, [&](const Tensor& part, const Dims&) { ops::fill_into(part, value); });
   if (!ops::tracks(kept)) return result;
   ops::record(op, {kept}, {result}, {},
               [corner, shape = kept.shape()](const ops::Backward& backward) -> ops::Gradients {
@@ -142,11 +167,13 @@ class Sources {
     }
   }
 
-  launch::Call& give_to(launch::Call& call, const Dims& padded) const {
-    call.counter({&padded, &unpadded_});
+  /// For the part of that shape which starts at `corner`.
+  launch::Call& give_to(launch::Call& call, const Dims& part, const Dims& corner) const {
+    call.counter({&part, &unpadded_});
     for (std::size_t i = 0; i < max_padded_dims; ++i) {
       const bool is_used = i < borders_.size();
-      call.counter({&padded, &units_[i]}, is_used ? -borders_[i].before : 0);
+      call.counter({&part, &units_[i]},
+                   is_used ? corner[borders_[i].dim] + checked_multiply(op, borders_[i].before, -1) : 0);
       call.number(is_used ? tensor_.size(borders_[i].dim) - 1 : 0, int64);
       call.number(is_used ? tensor_.stride(borders_[i].dim) : 0, int64);
     }
@@ -184,19 +211,28 @@ Tensor pad_with_elements(const Kernels& kernels, const Tensor& input, const std:
   check_repeatable(kernels, input.shape(), borders);
   Tensor result = allocate_padded(input, borders);
   const Sources sources(input, borders);
-  launch::Call call(kernels.forward, input.device());
-  sources.give_to(call, result.shape()).output(result).map(result.shape());
+  const auto fill = [&](const Tensor& part, const Dims& corner) {
+    launch::Call call(kernels.forward, input.device());
+    sources.give_to(call, part.shape(), corner).output(part).map(part.shape());
+  };
+  const Dims origin = Dims::filled(impl(input).rank(), 0);
+  const auto leaves_middle = [&](const Border& border) { return can_crop(border, input.size(border.dim)); };
+  if (result.numel() >= min_split_elements && std::all_of(borders.begin(), borders.end(), leaves_middle)) {
+    surround(result, cropped(alias(input), borders), borders, fill);
+  } else {
+    fill(result, origin);
+  }
   if (!ops::tracks(input)) return result;
-  ops::record(op, {input}, {result}, {},
-              [&kernels, borders, shape = input.shape()](const ops::Backward& backward) -> ops::Gradients {
-                const Tensor& grad = backward.grad();
-                const Tensor sums =
-                    zeros(shape, {.dtype = compute_dtype(grad.dtype()), .device = grad.device()});
-                const Sources targets(sums, borders);
-                launch::Call spread(kernels.backward, grad.device());
-                targets.give_to(spread, grad.shape()).input(grad).serial().map(grad.shape());
-                return {sums};
-              });
+  ops::record(
+      op, {input}, {result}, {},
+      [&kernels, borders, origin, shape = input.shape()](const ops::Backward& backward) -> ops::Gradients {
+        const Tensor& grad = backward.grad();
+        const Tensor sums = zeros(shape, {.dtype = compute_dtype(grad.dtype()), .device = grad.device()});
+        const Sources targets(sums, borders);
+        launch::Call spread(kernels.backward, grad.device());
+        targets.give_to(spread, grad.shape(), origin).input(grad).serial_in_slices().map(grad.shape());
+        return {sums};
+      });
   return result;
 }
 

@@ -124,7 +124,7 @@ void launch_write(const launch::Definition& definition, const Tensor& target, co
     call.number(values.number(), arithmetic);
   }
   if (alpha) call.number(*alpha, arithmetic);
-  if (!selection.is_distinct) call.serial();
+  if (!selection.is_distinct) call.serial_in_slices();
   call.map(selection.shape);
 }
 
@@ -253,23 +253,25 @@ void store_selected(OpName op, const launch::Definition& store, const Tensor& ta
 }
 
 void add_to_selected(OpName op, const launch::Definition& add, const Tensor& target,
-                     const Selection& selection, TensorList indices, const Operand& values, Scalar alpha) {
+                     const Selection& selection, TensorList indices, const Operand& values,
+                     std::optional<Scalar> alpha) {
   const DType arithmetic = compute_dtype(target.dtype());
-  check_fits(op, alpha, arithmetic);
+  const Scalar factor = alpha.value_or(1);
+  check_fits(op, factor, arithmetic);
   Write write = begin_write(op, target, indices, values);
   if (arithmetic == target.dtype()) {
-    launch_write(add, target, selection, indices, values, alpha);
+    launch_write(add, target, selection, indices, values, factor);
   } else {
     // Rounding each partial sum to a half type would soon stop it growing.
     const Tensor sums = allocate_like(target, arithmetic);
     copy_into(sums, target);
-    launch_write(add, sums, selection, indices, values, alpha);
+    launch_write(add, sums, selection, indices, values, factor);
     copy_into(target, sums);
   }
   if (!write.tracks()) return;
   write.record(indices, [selection, alpha](const Backward& backward) {
     Gradients grads = gradient_of_values(backward, selection);
-    if (grads[1].defined() && alpha.to<double>() != 1) grads[1].mul_(alpha);
+    if (grads[1].defined() && alpha) grads[1].mul_(*alpha);
     grads[0] = backward.grad();
     return grads;
   });

@@ -52,7 +52,8 @@ Tensor read_selected(const launch::Definition& read, const Tensor& tensor, const
 void store_selected(OpName op, const launch::Definition& store, const Tensor& target,
                     const Selection& selection, TensorList indices, const Operand& values);
 void add_to_selected(OpName op, const launch::Definition& add, const Tensor& target,
-                     const Selection& selection, TensorList indices, const Operand& values, Scalar alpha = 1);
+                     const Selection& selection, TensorList indices, const Operand& values,
+                     std::optional<Scalar> alpha = {});
 
 extern const launch::Definition gather_definition;
 extern const launch::Definition scatter_definition;
