@@ -57,7 +57,8 @@ kiln_lib = library(
   cpp_args: private_args,
   dependencies: private_deps,
   gnu_symbol_visibility: 'inlineshidden',
-  link_args: '-Wl,--version-script=' + exports,
+  # The library calls its own public functions directly, not through the dynamic linker's table.
+  link_args: ['-Wl,--version-script=' + exports, '-Wl,-Bsymbolic-functions'],
   link_depends: exports,
   version: meson.project_version(),
   install: true,

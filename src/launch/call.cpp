@@ -11,7 +11,8 @@ void Call::add_slot(Role role, DType dtype) {
     fail(definition_.name, "a kernel takes at most {} arguments", int{Signature::max_slots});
 }
 
-void Call::add_view(Role role, const View& view) {
+// Inlined, the view is written in place; copied, its small fields would stall the wide loads that move it.
+[[gnu::always_inline]] inline void Call::add_view(Role role, const View& view) {
   if (view_count_ == jit::max_operands)
     fail(definition_.name, "a kernel takes at most {} tensors", jit::max_operands);
   add_slot(role, view.dtype);
