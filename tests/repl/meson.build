@@ -4,10 +4,10 @@ if not is_variable('kiln_repl')
 endif
 
 python = find_program('python3')
-programs_to_test = [kiln_repl, tour, edges]
+programs_to_test = [kiln_repl, tour, edges, fit]
 program_arguments = ['-B', files('run.py'), meson.project_build_root()]
 
-foreach name : ['language', 'input', 'terminal', 'bindings', 'files', 'commands', 'examples']
+foreach name : ['language', 'input', 'terminal', 'bindings', 'extending', 'files', 'commands', 'examples']
   test(
     'programs ' + name,
     python,

@@ -96,6 +96,13 @@ class Examples(ProgramTest):
             run("tour", KILN_CACHE_DIR=cache)[1], r"first run: +\d+ launches, 0 kernels compiled"
         )
 
+    def test_the_fit_finds_the_parameters_that_made_the_data(self) -> None:
+        status, output, diagnostics = run("fit")
+        self.assertEqual(status, 0, diagnostics)
+        words = output.splitlines()[-2].split()
+        for name, expected in {"a": 2, "b": 0.4, "c": 3}.items():
+            self.assertAlmostEqual(float(words[words.index(name) + 1]), expected, delta=0.03)
+
     def test_edges_match_a_plain_convolution_for_grey_rgb_and_rgba(self) -> None:
         files = {
             "grey": png(0, [bytes(int(v) for v in row) for row in GREY]),

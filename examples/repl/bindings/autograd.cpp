@@ -1,7 +1,9 @@
 #include "kiln/autograd.h"
 
 #include "binding.h"
+#include "interpreter.h"
 #include "operators.h"
+#include "signature.h"
 
 namespace kiln::repl {
 namespace {
@@ -25,7 +27,83 @@ bool retains_graph(const Call& a) {
   return is_true(a.value("retain_graph"));
 }
 
+const Value& lambda_argument(const Call& a, std::string_view name) {
+  if (!a.value(name).is(Type::lambda)) a.refuse(name, "a lambda");
+  return a.value(name);
+}
+
+/// Tensors, or None for an undefined one; alone or in a sequence.
+std::vector<Tensor> tensors_of(std::string_view what, const Value& given) {
+  std::vector<Tensor> tensors;
+  for (const Value& each : given.is_sequence() ? given.items() : std::vector{given}) {
+    if (!each.is_tensor() && !each.is_none())
+      throw ValueError("Function: " + std::string(what) + " must be tensors, got " + summary(each));
+    tensors.push_back(each.tensor());
+  }
+  return tensors;
+}
+
+/// The REPL has no classes, so a user's function is two lambdas. The second gets the gradients, then the
+/// inputs.
+class UserFunction : public Object {
+ public:
+  explicit UserFunction(const Call& a)
+      : forward_(lambda_argument(a, "forward")), backward_(lambda_argument(a, "backward")) {}
+
+  std::string type_name() const override { return "Function"; }
+
+  Value call(Interpreter& interpreter, const Arguments& arguments) const override {
+    if (!arguments.keywords.empty()) throw ValueError("Function: arguments are given by position");
+    const autograd::Function function{
+        .name = "Function",
+        .forward =
+            [&](autograd::FunctionContext& context, const std::vector<Tensor>& inputs) {
+              context.save_for_backward(inputs);
+              return tensors_of("forward's results", interpreter.call(forward_, arguments));
+            },
+        .backward =
+            [&interpreter, lambda = backward_](autograd::FunctionContext& context,
+                                               const std::vector<Tensor>& grads) {
+              Arguments given{{grads.begin(), grads.end()}};
+              for (const Tensor& input : context.saved_tensors()) given.positional.emplace_back(input);
+              return tensors_of("backward's results", interpreter.call(lambda, given));
+            }};
+    const std::vector<Tensor> results =
+        function.apply(tensors_of("the arguments", Value::sequence(Type::tuple, arguments.positional)));
+    return results.size() == 1 ? Value(results[0]) : Value(results);
+  }
+
+ private:
+  Value forward_;
+  Value backward_;
+};
+
+class Hook : public Object {
+ public:
+  explicit Hook(const Call& a)
+      : handle(register_post_accumulate_grad_hook(
+            a.input(), [&interpreter = a.interpreter(), lambda = lambda_argument(a, "hook")](
+                           const Tensor& leaf) { interpreter.call(lambda, {{leaf}}); })) {}
+
+  std::string type_name() const override { return "RemovableHandle"; }
+
+  mutable HookHandle handle;
+};
+
+void remove_hook(const Call& a) {
+  const Value& self = a.value("self");
+  const auto* hook =
+      self.is(Type::object) ? dynamic_cast<const Hook*>(self.contents().object.get()) : nullptr;
+  if (hook == nullptr) a.refuse("self", "a RemovableHandle");
+  hook->handle.remove();
+}
+
 const Family gradients{
+    {"autograd.Function(forward, backward)", function,
+     [](const Call& a) { return Value(std::make_shared<const UserFunction>(a)); }},
+    {"register_post_accumulate_grad_hook(input, hook)", method,
+     [](const Call& a) { return Value(std::make_shared<const Hook>(a)); }},
+    {"RemovableHandle.remove(self)", global, [](const Call& a) { remove_hook(a); }},
     {"requires_grad(input)", method | attribute, [](const Call& a) { return a.input().requires_grad(); }},
     {"requires_grad=(input, value)", method,
      [](const Call& a) { a.input().requires_grad_(a.flag("value")); }},
