@@ -49,8 +49,8 @@ class ExtendingTest(ProgramTest):
                 "handle = a.register_post_accumulate_grad_hook(lambda leaf: seen.add_(leaf.grad))": None,
                 "(a * 3).backward()": None,
                 "handle.remove()": None,
-                "(a * 3).backward()": None,
-                "seen.item(), a.grad.item()": [3.0, 6.0],
+                "(a * 4).backward()": None,
+                "seen.item(), a.grad.item()": [3.0, 7.0],
             },
             setup="a = torch.tensor(1., requires_grad=True); seen = torch.tensor(0.)",
         )
