@@ -39,6 +39,11 @@ TEST_CASE("matmul crosses the edges of tiles and blocks, transposed or not") {
   }
 }
 
+TEST_CASE("a few rows times a wide matrix, which is read in place") {
+  Random random(8);
+  expect_product(make(whole_numbers(random, {3, 37})), make(whole_numbers(random, {37, 515})));
+}
+
 TEST_CASE("matmul serves every dtype but bool, and integers wrap") {
   Random random(3);
   for (const DType dtype : {uint8, int8, int16, int32, int64, float16, bfloat16, float64}) {

@@ -17,6 +17,13 @@ TEST_CASE("interpolate places pixels as PyTorch does") {
   expect_values(resized({0, 255}, {.size = {1, 4}, .mode = "bilinear"}, uint8), {0, 64, 191, 255});
 }
 
+TEST_CASE("bytes are rounded as in PyTorch: with 16-bit weights, and after each axis") {
+  // The second pixel is 0.3 * 5 + 0.7 * 0, which is a little under 1.5 in fixed point.
+  expect_values(resized({5, 0, 5, 0}, {.size = {1, 5}, .mode = "bilinear"}, uint8), {5, 1, 3, 4, 0});
+  const Tensor corner = tensor({{1, 0}, {0, 0}}, {.dtype = uint8}).view({1, 1, 2, 2});
+  expect_values(interpolate(corner, {.size = 1, .mode = "bilinear"}).squeeze(), 1);
+}
+
 TEST_CASE("a scale_factor is used as given unless it is to be recomputed") {
   InterpolateOptions options{.scale_factor = {1, 0.5}, .mode = "bilinear"};
   expect_values(resized({0, 1, 2, 3, 4}, options), {0.5, 2.5});

@@ -119,6 +119,14 @@ struct Taps {
   Tensor weights;
 };
 
+/// PyTorch, like Pillow, weighs bytes with 16-bit integers that have as many fractional bits as fit, up to 22.
+/// Rounding in the same way gives the same pixels.
+Tensor in_fixed_point(const Tensor& weights) {
+  const Tensor bits = weights.amax().reciprocal().mul(32767.5).log2().ceil().sub(1).clamp({}, 22);
+  const Tensor unit = bits.exp2();
+  return weights.mul(unit).add(0.5).floor().div(unit);
+}
+
 /// The kernels run over [taps down, taps across, N, C, H, W], or over its end.
 struct Resize {
   Filter filter;
@@ -143,7 +151,8 @@ struct Resize {
     const Dims shape{window, to};
     const Dims along_pixels{0, 1};
     const Dims along_taps{1, 0};
-    const DType real = source.dtype == float64 ? float64 : float32;
+    const bool mixes_bytes = source.dtype == uint8 && !is_nearest(filter);
+    const DType real = source.dtype == float64 || mixes_bytes ? float64 : float32;
     Taps result{allocate(op, shape, int64, source.device), allocate(op, shape, real, source.device)};
     launch::Call call(taps_definition, source.device);
     call.counter({&shape, &along_pixels}).counter({&shape, &along_taps});
@@ -153,6 +162,7 @@ struct Resize {
         .number(source.strides[2 + axis], int64);
     call.attribute(0, static_cast<int>(filter)).output(result.offsets).output(result.weights).map(shape);
     if (filter == Filter::antialias) result.weights.div_(result.weights.sum(0));
+    if (mixes_bytes) result.weights = in_fixed_point(result.weights);
     return result;
   }
 
