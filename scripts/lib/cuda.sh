@@ -37,7 +37,7 @@ headers_suit() {
   ((${version:-0} >= oldest_cuda && version / 1000 <= ${2:-$version} / 1000))
 }
 
-# wheels_for VERSION: prints pip's requirements for the newest wheels that such a driver runs.
+# wheels_for VERSION [HAS_DRIVER]: prints pip's requirements for the newest wheels that such a driver runs.
 wheels_for() {
   local major=$(($1 / 1000)) minor=$(($1 % 1000 / 10)) suffix="" name
   if ((major > newest_cuda_major)); then major=$newest_cuda_major minor=99; fi
@@ -46,18 +46,23 @@ wheels_for() {
   for name in nvidia-cuda-runtime nvidia-cuda-nvrtc; do
     echo "$name$suffix>=$major,<$major.$((minor + 1))"
   done
+  # cuBLASLt is a large download that only a real GPU repays. Its header includes those of the other two.
+  [[ -n ${2:-} ]] || return 0
+  for name in nvidia-cublas nvidia-cuda-cccl "nvidia-cuda-$( ((major == 12)) && echo nvcc || echo crt)"; do
+    echo "$name$suffix>=$major,<$((major + 1))"
+  done
 }
 
-# fetch_wheels VERSION: leaves build/nvidia/include and build/nvidia/lib, or else no build/nvidia.
+# fetch_wheels VERSION [HAS_DRIVER]: leaves build/nvidia/include and build/nvidia/lib, or else no build/nvidia.
 fetch_wheels() {
   local wheels staging=$build/nvidia.partial package
-  mapfile -t wheels < <(wheels_for "$1")
+  mapfile -t wheels < <(wheels_for "$@")
   say "no suitable CUDA toolkit, so fetching NVIDIA's wheels into build/nvidia: ${wheels[*]}"
   rm -rf "$staging" "$build/nvidia"
   build_pip install --no-deps --only-binary :all: --no-compile --target "$staging/wheels" "${wheels[@]}" || return
   # CUDA 12 has a folder for each wheel, and CUDA 13 has one for all.
-  for package in "$staging"/wheels/nvidia/*/include; do
-    cp -rlf "$package" "${package%/include}/lib" "$staging" || return
+  for package in "$staging"/wheels/nvidia/*/{include,lib}; do
+    cp -rlf "$package" "$staging" || return
   done
   rm -rf "$staging/wheels"
   mv "$staging" "$build/nvidia"
@@ -77,7 +82,7 @@ provide_cuda() {
     if [[ -z $found ]] && headers_suit "$folder" "$driver"; then found=$folder; fi
   done
   if [[ -z $found && ($1 == required || -n $driver) ]]; then
-    if fetch_wheels "${driver:-$simulated_cuda}"; then
+    if fetch_wheels "${driver:-$simulated_cuda}" "$driver"; then
       found=$build/nvidia/include
     elif [[ $1 == required ]]; then
       die "could not fetch NVIDIA's wheels; install the CUDA toolkit, or set CUDA_HOME to it"

@@ -19,8 +19,8 @@ constexpr int vector_bytes = 16;
 #define KILN_FUSED __attribute__((noinline, optimize("fp-contract=fast")))
 #endif
 
-using Vector = Sum __attribute__((vector_size(vector_bytes), aligned(sizeof(Sum)), may_alias));
-using Quad = Sum __attribute__((vector_size(4 * sizeof(Sum)), aligned(sizeof(Sum)), may_alias));
+using Vector = Sum __attribute__((vector_size(vector_bytes)));
+using Quad = Sum __attribute__((vector_size(4 * sizeof(Sum))));
 
 constexpr int lanes = vector_bytes / sizeof(Sum);
 constexpr int panel_width = 2 * lanes;
@@ -33,13 +33,22 @@ constexpr bool is_native = sizeof(Element) == sizeof(Sum);
 
 using Sums = Sum[cpu_tile_columns];
 
-KILN_INLINE Vector& vector_at(Sum* data) { return *reinterpret_cast<Vector*>(data); }
-KILN_INLINE Vector vector_at(const Sum* data) { return *reinterpret_cast<const Vector*>(data); }
+// Neither needs an aligned address.
+template <class V = Vector>
+KILN_INLINE V vector_at(const void* data) {
+  V value;
+  __builtin_memcpy(&value, data, sizeof value);
+  return value;
+}
+template <class V>
+KILN_INLINE void put(Sum* data, V value) {
+  __builtin_memcpy(data, &value, sizeof value);
+}
 
 KILN_INLINE void transpose_quads(Sum* to, i64 to_step, const Element* from, i64 from_step) {
   Quad q[4];
   KILN_UNROLL
-  for (int i = 0; i < 4; ++i) q[i] = *reinterpret_cast<const Quad*>(from + i * from_step);
+  for (int i = 0; i < 4; ++i) q[i] = vector_at<Quad>(from + i * from_step);
   // Interleaving twice transposes. Compilers turn each of these lists into one shuffle.
   KILN_UNROLL
   for (int round = 0; round < 2; ++round) {
@@ -50,7 +59,7 @@ KILN_INLINE void transpose_quads(Sum* to, i64 to_step, const Element* from, i64 
     q[3] = Quad{b[2], d[2], b[3], d[3]};
   }
   KILN_UNROLL
-  for (int i = 0; i < 4; ++i) *reinterpret_cast<Quad*>(to + i * to_step) = q[i];
+  for (int i = 0; i < 4; ++i) put(to + i * to_step, q[i]);
 }
 
 // Copies a block into rows that are `to_step` apart.
@@ -64,7 +73,7 @@ __attribute__((noinline)) static void pack(Sum* __restrict to, i64 to_step, cons
         Sum* target = to + i * to_step + j;
         const Element* source = from + i * steps.row + j;
         if constexpr (is_native) {
-          vector_at(target) = vector_at(reinterpret_cast<const Sum*>(source));
+          put(target, vector_at(source));
         } else {
           for (int lane = 0; lane < lanes; ++lane) target[lane] = Sum(load(source, lane));
         }
@@ -105,8 +114,8 @@ KILN_FUSED static void multiply_panel(const Sum (*a)[block_depth], const Sum* b,
   KILN_UNROLL
   for (int i = 0; i < height; ++i) {
     Sum* total = totals[i] + column;
-    vector_at(total) = is_first ? left[i] : left[i] + vector_at(total);
-    vector_at(total + lanes) = is_first ? right[i] : right[i] + vector_at(total + lanes);
+    put(total, is_first ? left[i] : left[i] + vector_at(total));
+    put(total + lanes, is_first ? right[i] : right[i] + vector_at(total + lanes));
   }
 }
 

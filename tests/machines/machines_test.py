@@ -59,6 +59,10 @@ class OtherGpus(unittest.TestCase):
         for architecture in ("75", "120"):
             with self.subTest(architecture):
                 self.expect_every_template_to_work(KILN_SIM_ARCH=architecture)
+                cases = "--test-case=matmul reads expanded*,softmax takes any*,layer_norm agrees*"
+                status, output = run(TESTS, cases, KILN_SIM_ARCH=architecture)
+                self.assertEqual(status, 0, output)
+                self.assertRegex(output, r"test cases: *3 \| *3 passed")
 
     def test_as_many_multiprocessors_as_an_h100(self) -> None:
         self.expect_every_template_to_work(KILN_SIM_SMS="132")
@@ -67,6 +71,20 @@ class OtherGpus(unittest.TestCase):
         status, output = run(PROBE, KILN_SIM_ARCH="200")
         self.assertEqual(status, 0, output)
         self.assertIn("10 on cuda:0", output)
+
+
+class MissingLibraries(unittest.TestCase):
+    def test_products_without_onednn_or_cublaslt(self) -> None:
+        for device, variable in (("cpu", "KILN_ONEDNN_LIBRARY"), ("cuda", "KILN_CUBLASLT_LIBRARY")):
+            with self.subTest(variable):
+                status, output = run(TESTS, "--source-file=*/matmul/*", KILN_DEVICE=device, **{variable: "none"})
+                self.assertEqual(status, 0, output)
+                self.assertRegex(output, r"\| *[1-9]\d* passed")
+
+    def test_a_library_that_is_named_must_exist(self) -> None:
+        status, output = run(TESTS, "--test-case=oneDNN*", KILN_DEVICE="cpu", KILN_ONEDNN_LIBRARY="/no/such.so")
+        self.assertNotEqual(status, 0, output)
+        self.assertIn("KILN_ONEDNN_LIBRARY must be a shared library or 'none', got '/no/such.so'", output)
 
 
 if __name__ == "__main__":

@@ -119,8 +119,8 @@ struct Taps {
   Tensor weights;
 };
 
-/// PyTorch, like Pillow, weighs bytes with 16-bit integers that have as many fractional bits as fit, up to 22.
-/// Rounding in the same way gives the same pixels.
+/// PyTorch, like Pillow, weighs bytes with 16-bit integers that have as many fractional bits as fit, up
+/// to 22. Rounding in the same way gives the same pixels.
 Tensor in_fixed_point(const Tensor& weights) {
   const Tensor bits = weights.amax().reciprocal().mul(32767.5).log2().ceil().sub(1).clamp({}, 22);
   const Tensor unit = bits.exp2();
