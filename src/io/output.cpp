@@ -27,7 +27,8 @@ std::string follow_links(std::string path) {
     const auto length = ::readlink(path.c_str(), next.data(), next.size());
     if (length <= 0) break;
     next.resize(length);
-    path = next[0] == '/' ? next : folder_of(path) + next;
+    if (next[0] != '/') next.insert(0, folder_of(path));
+    path = std::move(next);
   }
   return path;
 }

@@ -170,7 +170,7 @@ TEST_CASE("gradients pass through in-place writes to views") {
 TEST_CASE("a write to a view gives a history to a base that had none") {
   check(input({3}), [](const Tensor& x) {
     const Tensor base = ones({2, 3}, {.dtype = float64});
-    const Tensor flat = base.flatten();
+    Tensor flat = base.flatten();
     base[0].copy_(x);
     base[1].add_(base[0]);
     return flat;

@@ -1,7 +1,6 @@
 test_sources += files('blob_test.cpp', 'threads_test.cpp')
 if cuda_headers.found()
   test_sources += files('callers_stream_test.cpp')
-  test_deps += [cuda_headers, dl_dep]
 endif
 
 if get_option('b_sanitize') == 'none' and get_option('default_library') == 'shared'

@@ -88,7 +88,7 @@ TEST_CASE("reductions choose their dtypes as in PyTorch") {
 TEST_CASE("an elementwise result takes its inputs' order of dimensions") {
   const Tensor image = ones({2, 3, 4, 5}, {.memory_format = channels_last});
   const Tensor rows = ones({2, 3, 4, 5});
-  const Dims shape = image.shape();
+  const Dims& shape = image.shape();
   expect_layout(-image, shape, {60, 1, 15, 3});
   expect_layout(image + ones({3, 1, 1}), shape, {60, 1, 15, 3});
   expect_layout(ones({3, 1, 1}) + image, shape, {60, 1, 15, 3});

@@ -1,4 +1,4 @@
-"""The tour, and the edge detector on pictures made here."""
+"""The tour, the curve fit, and the edge detector on pictures made here."""
 
 import math
 import struct
@@ -140,3 +140,11 @@ class Examples(ProgramTest):
             self.assertEqual(status, 1)
             self.assertIn(words, diagnostics)
         self.assertEqual({path: path.read_bytes() for path in folder.iterdir()}, before)
+
+
+class Fit(ProgramTest):
+    def test_gradient_descent_finds_the_curve(self) -> None:
+        # The program compares its parameters with the true ones, and fails if they are 5% apart.
+        status, output, diagnostics = run("fit")
+        self.assertEqual(status, 0, diagnostics)
+        self.assertIn("the data came from", output)
