@@ -32,8 +32,10 @@ SharedLibrary open_library() {
   }
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name that is being declared
 #define KILN_NVRTC_FUNCTION(name) \
   decltype(&::name) name = reinterpret_cast<decltype(&::name)>(library.require(KILN_SYMBOL_NAME(name)))
+// NOLINTEND(bugprone-macro-parentheses)
 
 struct Nvrtc {
   SharedLibrary library = open_library();
@@ -117,7 +119,8 @@ std::string compile(const std::vector<std::string>& options, const std::string& 
   const std::unique_ptr<nvrtcProgram, decltype(api.nvrtcDestroyProgram)> owner(&program,
                                                                                api.nvrtcDestroyProgram);
   // Line information would put the working directory before a relative name, and so into bundles.
-  nvrtcResult result = api.nvrtcCreateProgram(&program, source.c_str(), "/kiln/kernel.cu", 0, nullptr, nullptr);
+  nvrtcResult result =
+      api.nvrtcCreateProgram(&program, source.c_str(), "/kiln/kernel.cu", 0, nullptr, nullptr);
   if (result == NVRTC_SUCCESS) {
     result = api.nvrtcCompileProgram(program, static_cast<int>(arguments.size()), arguments.data());
   }

@@ -10,8 +10,10 @@ namespace kiln::backend::cuda {
 inline constexpr int most_devices = 64;
 
 // dlsym rather than cuGetProcAddress, which can return a version with other parameters than the header's.
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name that is being declared
 #define KILN_DRIVER_FUNCTION(name) \
   decltype(&::name) name = reinterpret_cast<decltype(&::name)>(library.require(KILN_SYMBOL_NAME(name)))
+// NOLINTEND(bugprone-macro-parentheses)
 
 /// The functions of libcuda that kiln calls.
 struct Driver {
