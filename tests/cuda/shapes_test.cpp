@@ -3,7 +3,7 @@
 
 #include <numeric>
 
-#include "support/testing.h"
+#include "cuda/simulation.h"
 
 namespace kiln::test {
 namespace {
@@ -47,6 +47,37 @@ TEST_CASE("every template serves long, wide and unaligned matrices") {
       CHECK(a.sum(0).to_vector<float>() == column_sums);
     }
   }
+}
+
+constexpr std::int64_t past_32_bits = (std::int64_t{1} << 32) + 1000;
+
+/// Nothing on a GPU that is too small.
+std::optional<Tensor> huge_bytes() {
+  try {
+    return empty({past_32_bits}, {.dtype = uint8});
+  } catch (const OutOfMemoryError&) {
+    return std::nullopt;
+  }
+}
+
+TEST_CASE("a GPU reaches elements that lie more than 2^32 apart") {
+  const std::optional<Tensor> bytes = on_cuda() ? huge_bytes() : std::nullopt;
+  if (!bytes) return;
+  const Tensor rows = bytes->as_strided({33, 32}, {std::int64_t{1} << 27, 1});
+  const Tensor values = arange(33 * 32).remainder(251).to(uint8).view({33, 32});
+  rows.copy_(values);
+  expect_equal(bytes->narrow(0, std::int64_t{1} << 32, 32), values[32]);
+  expect_equal(rows.t().contiguous(), values.t());
+  expect_equal(rows.sum(0), values.sum(0));
+  expect_equal(rows.sum(1), values.sum(1));
+}
+
+TEST_CASE("a real GPU fills, sums and searches more than 2^32 elements") {
+  const std::optional<Tensor> bytes = on_cuda() && !on_simulator() ? huge_bytes() : std::nullopt;
+  if (!bytes) return;
+  bytes->fill_(1)[past_32_bits - 3].fill_(2);
+  expect_values(bytes->sum(), past_32_bits + 1);
+  expect_values(bytes->argmax(), past_32_bits - 3);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "driver/address_space.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <cstdlib>
 #include <utility>
@@ -15,6 +16,8 @@ constexpr uint64_t device_window = 0x00D0'0000'0000'0000;
 constexpr size_t alignment = 256;
 constexpr size_t gap = size_t{1} << 20;
 constexpr size_t huge_page = size_t{2} << 20;
+constexpr size_t sparse_from = size_t{1} << 30;
+constexpr size_t sparse_piece = size_t{8} << 20;
 
 std::map<uint64_t, Allocation>& allocations() {
   static auto& all = *new std::map<uint64_t, Allocation>;
@@ -27,7 +30,31 @@ uint64_t next_device_address(size_t bytes) {
   return std::exchange(next, next + round_up(bytes, gap) + gap);
 }
 
+/// Maps one poisoned file again and again, so that only the pages that are written take up memory.
+std::byte* sparse_poisoned_memory(size_t bytes) {
+  static const int file = [] {
+    std::vector<std::byte> piece(sparse_piece);
+    poison(piece.data(), piece.size());
+    const int made = memfd_create("poison", MFD_CLOEXEC);
+    return write(made, piece.data(), piece.size()) == static_cast<ssize_t>(piece.size()) ? made : -1;
+  }();
+  constexpr int flags = MAP_PRIVATE | MAP_NORESERVE;
+  const size_t size = round_up(bytes, sparse_piece);
+  void* start = mmap(nullptr, size, PROT_NONE, flags | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED) answer(CUDA_ERROR_OUT_OF_MEMORY);
+  auto* memory = static_cast<std::byte*>(start);
+  for (size_t offset = 0; offset < size; offset += sparse_piece) {
+    if (mmap(memory + offset, sparse_piece, PROT_READ | PROT_WRITE, flags | MAP_FIXED, file, 0) ==
+        MAP_FAILED) {
+      munmap(memory, size);
+      answer(CUDA_ERROR_OUT_OF_MEMORY);
+    }
+  }
+  return memory;
+}
+
 std::byte* poisoned_memory(size_t bytes) {
+  if (bytes >= sparse_from) return sparse_poisoned_memory(bytes);
   const size_t unit = bytes >= huge_page ? huge_page : alignment;
   auto* memory = static_cast<std::byte*>(std::aligned_alloc(unit, round_up(bytes, unit)));
   if (memory == nullptr) answer(CUDA_ERROR_OUT_OF_MEMORY);
@@ -40,7 +67,9 @@ void give_back(const Allocation& allocation) {
   if (allocation.kind == Allocation::Kind::device) {
     device_at(allocation.context->device).memory_used -= allocation.region.size;
   }
-  if (allocation.kind != Allocation::Kind::registered) std::free(allocation.region.host);
+  if (allocation.kind == Allocation::Kind::registered) return;
+  if (allocation.region.size < sparse_from) return std::free(allocation.region.host);
+  munmap(allocation.region.host, round_up(allocation.region.size, sparse_piece));
 }
 
 const Allocation* allocation_below(uint64_t address) {

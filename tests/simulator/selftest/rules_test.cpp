@@ -220,6 +220,8 @@ TEST_CASE_FIXTURE(Gpu, "fresh memory is poisoned, and the host cannot read it") 
   const CUdeviceptr memory = allocate(16);
   CHECK(std::isnan(download<float>(memory, 4)[3]));
   CHECK(std::isnan(download<double>(memory, 2)[1]));
+  constexpr size_t huge = size_t{5} << 30;
+  CHECK(std::isnan(download<float>(allocate(huge) + huge - 4, 1)[0]));
   // The operating system reads the pointer on our behalf, and answers with an error instead of a signal.
   std::array<int, 2> ends{};
   REQUIRE(pipe(ends.data()) == 0);
