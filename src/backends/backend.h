@@ -26,8 +26,6 @@ struct Launch {
   Function function = nullptr;
   /// The kernel's one parameter: a struct of 8-byte fields.
   std::span<const std::uint64_t> arguments;
-  /// Set instead when a user's CUDA kernel has parameters of its own: where each starts in `arguments`.
-  std::span<const int> parameter_starts{};
 
   // On the CPU: `tasks` are shared out in consecutive ranges over at most `threads` threads. With one, a
   // direct call.

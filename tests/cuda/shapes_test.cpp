@@ -49,6 +49,23 @@ TEST_CASE("every template serves long, wide and unaligned matrices") {
   }
 }
 
+// With the case above, this is what runs on other architectures and under compute-sanitizer. A new template
+// belongs here.
+TEST_CASE("every template serves an operation with a known answer") {
+  if (!on_cuda()) return;
+  constexpr std::int64_t count = 10'000;
+  const Tensor rising = arange(count, {.dtype = float32});
+  expect_values(rising[3] + rising[4], 7);
+  expect_values(rising[3].sum(), 3);
+  expect_values(rising.view({100, 100}).narrow(1, 4, 8).exp()[0][0].log().round(), 4);
+  expect_values(rising.to(bfloat16).argmin(), 0);
+  expect_equal(ones({count}).cumsum(0), rising + 1);
+  expect_equal((count - 1 - rising).sort().values, rising);
+  expect_equal(rising.nonzero().view({-1}), arange(1, count));
+  const Tensor halves = ones({300}, {.dtype = float16});
+  expect_values(zeros({2}, {.dtype = float16}).index_add(0, arange(300).remainder(2), halves), {150, 150});
+}
+
 constexpr std::int64_t past_32_bits = (std::int64_t{1} << 32) + 1000;
 
 /// Nothing on a GPU that is too small.

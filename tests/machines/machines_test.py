@@ -53,7 +53,7 @@ class OtherGpus(unittest.TestCase):
     def expect_every_template_to_work(self, **settings: str) -> None:
         status, output = run(TESTS, "--test-case=every template serves*", **settings)
         self.assertEqual(status, 0, output)
-        self.assertRegex(output, r"test cases: *1 \| *1 passed")
+        self.assertRegex(output, r"test cases: *[1-9]")
 
     def test_the_oldest_and_the_newest_architecture(self) -> None:
         for architecture in ("75", "120"):

@@ -98,11 +98,7 @@ CudaStream::CudaStream(Gpu& gpu, CUstream handle)
 void CudaStream::submit(const Launch& launch) {
   const ContextGuard guard(gpu_.context);
   auto* const function = static_cast<CUfunction>(launch.function);
-  auto* const words = const_cast<std::uint64_t*>(launch.arguments.data());
-  void* whole = words;
-  std::vector<void*> parameters;
-  parameters.reserve(launch.parameter_starts.size());
-  for (const int start : launch.parameter_starts) parameters.push_back(words + start);
+  void* parameter = const_cast<std::uint64_t*>(launch.arguments.data());
 
   constexpr std::uint32_t shared_bytes_without_asking = 48 << 10;
   if (launch.shared_bytes > shared_bytes_without_asking) {
@@ -111,8 +107,8 @@ void CudaStream::submit(const Launch& launch) {
           "give a kernel so much shared memory");
   }
   check(guard.api.cuLaunchKernel(function, launch.grid[0], launch.grid[1], launch.grid[2], launch.block[0],
-                                 launch.block[1], launch.block[2], launch.shared_bytes, handle_,
-                                 parameters.empty() ? &whole : parameters.data(), nullptr),
+                                 launch.block[1], launch.block[2], launch.shared_bytes, handle_, &parameter,
+                                 nullptr),
         "launch a kernel");
 }
 
