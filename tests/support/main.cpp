@@ -14,12 +14,12 @@ namespace {
 
 constexpr int meson_skip_code = 77;
 
-void select_shard(doctest::Context& context, int index, int shards) {
-  const auto count = static_cast<int>(doctest::detail::getRegisteredTests().size());
-  // By name, so that one file's slow tests are spread over the shards.
-  context.setOption("order-by", "name");
-  context.setOption("first", count * (index - 1) / shards + 1);
-  context.setOption("last", count * index / shards);
+/// Skips the other shards' cases, because doctest would count those outside --first and --last as passed.
+void select_shard(int index, int shards) {
+  int position = 0;
+  for (const auto& test : doctest::detail::getRegisteredTests()) {
+    if (position++ % shards != index - 1) const_cast<doctest::detail::TestCase&>(test).m_skip = true;
+  }
 }
 
 }  // namespace
@@ -31,7 +31,7 @@ int main(int argc, char** argv) {
     int index = 0;
     int shards = 0;
     if (std::sscanf(argv[i], "--shard=%d/%d", &index, &shards) == 2 && shards > 0) {
-      select_shard(context, index, shards);
+      select_shard(index, shards);
     }
     if (std::string_view(argv[i]) == "--skip-without-gpu" && kiln::best_device().is_cpu()) {
       std::cout << "skipped: " << kiln::cuda_unavailable_reason() << '\n';
