@@ -98,6 +98,7 @@ std::vector<Case> all_cases(std::int64_t side) {
       {"large", "sum over dimension 1", 1,
        [=]() -> Work { return [a = matrix().abs()] { return a.sum(1); }; }},
       {"large", "sum of all", 1, [=]() -> Work { return [a = matrix().abs()] { return a.sum(); }; }},
+      {"large", "softmax", 2, [=]() -> Work { return [a = matrix()] { return a.softmax(1); }; }},
 
       {"small", "0-dim add", 0, []() -> Work { return [a = input({}), b = input({})] { return a + b; }; }},
       {"small", "16-element add", 0,

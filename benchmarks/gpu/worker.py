@@ -35,6 +35,7 @@ CASES: dict[str, Callable[[], Work]] = {
     "large|sum over dimension 0": lambda: partial(matrix().abs().sum, 0),
     "large|sum over dimension 1": lambda: partial(matrix().abs().sum, 1),
     "large|sum of all": lambda: matrix().abs().sum,
+    "large|softmax": lambda: partial(matrix().softmax, 1),
     "small|0-dim add": lambda: partial(torch.add, numbers(), numbers()),
     "small|16-element add": lambda: partial(torch.add, numbers(16), numbers(16)),
     "small|16 elements times a number": lambda: partial(numbers(16).mul, 3),

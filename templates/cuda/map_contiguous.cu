@@ -8,7 +8,7 @@ struct Arguments {
   i64 packs;
 };
 
-KILN_ENTRY(const Arguments args) {
+extern "C" __global__ void KILN_ENTRY(const Arguments args) {
   u32 fault = 0;
 #pragma unroll 1
   for (i64 pack = global_thread(); pack < args.packs; pack += grid_threads()) {

@@ -11,7 +11,7 @@ struct Arguments {
   Axis axes[max_axes];
 };
 
-KILN_ENTRY(const __grid_constant__ Arguments args) {
+extern "C" __global__ void KILN_ENTRY(const __grid_constant__ Arguments args) {
   const int rank = rank_is_fixed ? max_axes : int(args.rank);
   const Index packs = pack_width > 1 ? Index(args.packs) : 0;
   u32 fault = 0;

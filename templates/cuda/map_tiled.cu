@@ -31,7 +31,7 @@ struct Staging<Type, transposed> {
   KILN_INLINE Value<Type> get(Value<Type>, int row, int column) const { return tile[row][column]; }
 };
 
-KILN_ENTRY(const __grid_constant__ Arguments args) {
+extern "C" __global__ void KILN_ENTRY(const __grid_constant__ Arguments args) {
 #define X(name, Type, access) __shared__ Staging<Type, access> name;
   KILN_INPUTS(X)
 #undef X

@@ -64,7 +64,7 @@ KILN_INLINE void multiply_tile(const Arguments& args, const Tile& tile) {
   }
 }
 
-KILN_ENTRY(const __grid_constant__ Arguments args) {
+extern "C" __global__ void KILN_ENTRY(const __grid_constant__ Arguments args) {
   i64 tiles = ((args.m + tile_size - 1) / tile_size) * ((args.n + tile_size - 1) / tile_size);
   for (i64 d = 0; d < args.batch_rank; ++d) tiles *= args.batch[d].size;
   for (i64 index = blockIdx.x; index < tiles; index += gridDim.x)

@@ -4,7 +4,7 @@
 
 constexpr int thread_items = chunk_length / block_threads;
 
-KILN_ENTRY(const __grid_constant__ Arguments args) {
+extern "C" __global__ void KILN_ENTRY(const __grid_constant__ Arguments args) {
   for (i64 chunk = blockIdx.x; chunk < args.chunks; chunk += gridDim.x) {
     const i64 first = chunk * chunk_length + threadIdx.x * thread_items;
     u32 flags = 0;

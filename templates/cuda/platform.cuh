@@ -4,7 +4,7 @@
 #define KILN_INLINE __device__ __forceinline__
 #define KILN_UNROLL _Pragma("unroll")
 // Without a number of blocks to aim for, ptxas spills registers to fit one block more.
-#define KILN_ENTRY extern "C" __global__ void __launch_bounds__(block_threads, 1) KILN_KERNEL
+#define KILN_ENTRY __launch_bounds__(block_threads, 1) KILN_KERNEL
 
 KILN_INLINE u32 to_bits(f32 x) { return __float_as_uint(x); }
 KILN_INLINE f32 from_bits(u32 x) { return __uint_as_float(x); }

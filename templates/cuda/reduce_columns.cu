@@ -61,7 +61,7 @@ KILN_INLINE void reduce_columns(const Arguments& args, u32& fault) {
   }
 }
 
-KILN_ENTRY(const __grid_constant__ Arguments args) {
+extern "C" __global__ void KILN_ENTRY(const __grid_constant__ Arguments args) {
   u32 fault = 0;
   if (args.pass == 2) {
     const auto part = [&](Index output, const Offsets&, int lane) {

@@ -20,7 +20,7 @@ KILN_INLINE void reduce_runs(const Arguments& args, const Offsets& origin, Index
                                        add);
 }
 
-KILN_ENTRY(const __grid_constant__ Arguments args) {
+extern "C" __global__ void KILN_ENTRY(const __grid_constant__ Arguments args) {
   u32 fault = 0;
   const auto part = [&](Index output, const Offsets& origin, int lane) {
     if (args.pass == 2) return combine_partials(args, output, lane);

@@ -65,7 +65,7 @@ KILN_INLINE void run_passes(const Arguments& args, const Share& share, State& st
   if constexpr (pass + 1 < Operation::passes) run_passes<pass + 1>(args, share, state);
 }
 
-KILN_ENTRY(const __grid_constant__ Arguments args) {
+extern "C" __global__ void KILN_ENTRY(const __grid_constant__ Arguments args) {
   const int group = int(args.group);
   const int per_block = block_threads / group;
   const int own_row = args.spacing == 1 ? threadIdx.x / group : threadIdx.x % per_block;

@@ -73,7 +73,7 @@ KILN_INLINE void scan(const Arguments& args, const In* in, Out* out) {
   }
 }
 
-KILN_ENTRY(const __grid_constant__ Arguments args) {
+extern "C" __global__ void KILN_ENTRY(const __grid_constant__ Arguments args) {
   if (args.pass == scan_totals) {
     scan(args, args.context.t2, args.context.t2);
   } else {

@@ -67,7 +67,7 @@ KILN_INLINE void sort_runs(const Arguments& args) {
   }
 }
 
-KILN_ENTRY(const __grid_constant__ Arguments args) {
+extern "C" __global__ void KILN_ENTRY(const __grid_constant__ Arguments args) {
   if (args.span == run_length) return sort_runs(args);
   const i64 jobs = merge_jobs(args, gpu_segment);
   for (i64 job = i64(blockIdx.x) * block_threads + threadIdx.x; job < jobs;

@@ -64,6 +64,9 @@ TEST_CASE("every template serves an operation with a known answer") {
   expect_equal(rising.nonzero().view({-1}), arange(1, count));
   const Tensor halves = ones({300}, {.dtype = float16});
   expect_values(zeros({2}, {.dtype = float16}).index_add(0, arange(300).remainder(2), halves), {150, 150});
+  expect_values(zeros({2, 4096}).softmax(1).sum(1), {1, 1});
+  const Tensor integers = ones({70, 70}, {.dtype = int32});
+  expect_equal(integers.matmul(integers), integers * 70);
 }
 
 constexpr std::int64_t past_32_bits = (std::int64_t{1} << 32) + 1000;

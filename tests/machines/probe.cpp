@@ -29,6 +29,7 @@ std::string nvrtc_version(const SharedLibrary& library) {
 }
 
 std::string cublas_version(const SharedLibrary& library) {
+  if (library.find("cublasLtGetVersion") == nullptr) return "no version";
   return dotted<10000>(function<std::size_t()>(library, "cublasLtGetVersion")());
 }
 

@@ -101,3 +101,6 @@ if has_cublaslt
     command: ['cp', '@INPUT@', '@OUTPUT@'],
   )
 endif
+
+# All that a simulated run loads.
+alias_target('simulator', simulator, simulated_libraries)

@@ -176,7 +176,7 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> int:
     arguments = parse_arguments()
     if arguments.targets:
-        print(*PROGRAMS, *(["tests/simulator/libcuda.so.1"] if arguments.simulate else []), sep="\n")
+        print(*PROGRAMS, *(["simulator"] if arguments.simulate else []), sep="\n")
     elif arguments.pack is not None:
         pack(arguments.build, Path(arguments.pack or arguments.build / "kiln-gpu-check.tar.gz"))
     else:
