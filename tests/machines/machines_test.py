@@ -77,12 +77,16 @@ class MissingLibraries(unittest.TestCase):
     def test_products_without_onednn_or_cublaslt(self) -> None:
         for device, variable in (("cpu", "KILN_ONEDNN_LIBRARY"), ("cuda", "KILN_CUBLASLT_LIBRARY")):
             with self.subTest(variable):
-                status, output = run(TESTS, "--source-file=*/matmul/*", KILN_DEVICE=device, **{variable: "none"})
+                status, output = run(
+                    TESTS, "--source-file=*/matmul/*", KILN_DEVICE=device, **{variable: "none"}
+                )
                 self.assertEqual(status, 0, output)
                 self.assertRegex(output, r"\| *[1-9]\d* passed")
 
     def test_a_library_that_is_named_must_exist(self) -> None:
-        status, output = run(TESTS, "--test-case=oneDNN*", KILN_DEVICE="cpu", KILN_ONEDNN_LIBRARY="/no/such.so")
+        status, output = run(
+            TESTS, "--test-case=oneDNN*", KILN_DEVICE="cpu", KILN_ONEDNN_LIBRARY="/no/such.so"
+        )
         self.assertNotEqual(status, 0, output)
         self.assertIn("KILN_ONEDNN_LIBRARY must be a shared library or 'none', got '/no/such.so'", output)
 
