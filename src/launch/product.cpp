@@ -13,7 +13,7 @@ constexpr std::int64_t cpu_tile_columns = 128;
 constexpr std::int64_t cuda_tile_size = 64;
 
 /// Multiplications in one matrix product below which oneDNN's set-up costs more than its kernels gain.
-constexpr double min_onednn_work = 1 << 24;
+constexpr double min_onednn_work = 1 << 28;
 
 struct BatchAxis {
   std::int64_t size = 1;

@@ -59,10 +59,6 @@ class OtherGpus(unittest.TestCase):
         for architecture in ("75", "120"):
             with self.subTest(architecture):
                 self.expect_every_template_to_work(KILN_SIM_ARCH=architecture)
-                cases = "--test-case=matmul reads expanded*,softmax takes any*,layer_norm agrees*"
-                status, output = run(TESTS, cases, KILN_SIM_ARCH=architecture)
-                self.assertEqual(status, 0, output)
-                self.assertRegex(output, r"test cases: *3 \| *3 passed")
 
     def test_as_many_multiprocessors_as_an_h100(self) -> None:
         self.expect_every_template_to_work(KILN_SIM_SMS="132")

@@ -25,7 +25,7 @@ TEST_CASE("oneDNN multiplies large transposed matrices without a copy, unless it
   if (on_cuda()) return;
   const bool is_installed =
       dlopen("libdnnl.so.3", RTLD_LAZY) != nullptr || dlopen("libdnnl.so.2", RTLD_LAZY) != nullptr;
-  const Tensor a = ones({300, 300});
+  const Tensor a = ones({650, 650});
   CHECK(count_launches([&] { a.t().mm(a.t()); }) ==
         (is_installed && !is_turned_off("KILN_ONEDNN_LIBRARY") ? 0 : 1));
 }
