@@ -102,6 +102,10 @@ jit::Recipe make_recipe(const Definition& definition, const Signature& signature
   if (recipe.results.size() != recipe.outputs.size()) {
     fail(recipe.name, "the operation has {} results", recipe.results.size());
   }
+  // A manifest can ask for a gradient that the operation does not have.
+  for (const jit::Expr& result : recipe.results) {
+    if (!result.defined()) fail(recipe.name, "the operation has no such result");
+  }
   return std::move(recipe);
 }
 

@@ -192,6 +192,7 @@ class Bundles(Sandbox):
         cases = [
             ("frobnicate(float32) -> float32", "host", "frobnicate"),
             ("add(float32) -> float32", "host", "add(float32)"),
+            ("where.backward(float64, bool) -> float64 with 1, 1", "host", "remove the line"),
             ("add(float32", "host", "app.manifest:1"),
             ("", "host", "no operation"),
             (ADD, "native", "'native' is not a target"),
