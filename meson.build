@@ -55,6 +55,7 @@ kiln_lib = library(
   kiln_sources,
   include_directories: [public_includes, private_includes],
   cpp_args: private_args,
+  cpp_pch: 'src/pch/precompiled.h',
   dependencies: private_deps,
   gnu_symbol_visibility: 'inlineshidden',
   # The library calls its own public functions directly, not through the dynamic linker's table.

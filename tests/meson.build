@@ -48,6 +48,7 @@ kiln_tests = executable(
   'kiln-tests',
   test_sources,
   link_whole: test_support,
+  cpp_pch: 'pch/precompiled.h',
   dependencies: [test_support_dep, test_deps],
   override_options: test_options,
 )

@@ -38,7 +38,7 @@ repl_language = files(
 repl_deps = [kiln_dep, fmt_dep, json_dep]
 repl_libs = [
   static_library('repl', repl_language, dependencies: repl_deps, override_options: ['optimization=g', 'unity=on', 'unity_size=8']),
-  static_library('repl-bindings', repl_bindings, dependencies: repl_deps, override_options: ['optimization=0']),
+  static_library('repl-bindings', repl_bindings, dependencies: repl_deps, cpp_pch: '../../src/pch/precompiled.h', override_options: ['optimization=0']),
 ]
 
 # Nothing refers to a family of bindings, so the linker has to be told to keep them.

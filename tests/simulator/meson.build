@@ -50,6 +50,7 @@ simulator = shared_library(
   soversion: '1',
   build_by_default: false,
   cpp_args: simulator_args,
+  cpp_pch: '../../src/pch/precompiled.h',
   link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
   link_depends: 'exports.map',
   dependencies: [cuda_headers, fmt_dep, threads_dep],

@@ -1,0 +1,6 @@
+// What every test file reads, compiled once.
+
+#include <algorithm>
+#include <cmath>
+
+#include "support/testing.h"
