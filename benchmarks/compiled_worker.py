@@ -13,7 +13,7 @@ def formula(x: torch.Tensor) -> torch.Tensor:
 
 
 def noise(count: int) -> torch.Tensor:
-    """worker.cpp's sequence. Its state after n steps is the increment times 1 + a + ... + a^(n-1), which wraps."""
+    """worker.cpp's sequence: after n steps its state is the increment times 1 + a + ... + a^(n-1)."""
     powers = torch.full((count,), 6364136223846793005)
     powers[0] = 1
     states = powers.cumprod(0).cumsum(0) * 1442695040888963407

@@ -56,6 +56,14 @@ void set_cuda_library_path(std::string_view folders) {
   jit::set_variable("KILN_CUDA_LIBRARY_PATH", std::string(folders));
 }
 
+void set_cublaslt_library(std::string_view file) {
+  jit::set_variable("KILN_CUBLASLT_LIBRARY", std::string(file));
+}
+
+void set_onednn_library(std::string_view file) {
+  jit::set_variable("KILN_ONEDNN_LIBRARY", std::string(file));
+}
+
 void set_lineinfo(bool enabled) { jit::set_variable("KILN_LINEINFO", enabled ? "1" : "0"); }
 
 void set_log(std::string_view topic) {

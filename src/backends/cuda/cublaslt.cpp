@@ -35,9 +35,8 @@ struct Api {
 
 jit::SharedLibrary search() {
   // A library newer than the driver would open, and then fail.
-  std::vector<std::string> names{"libcublasLt.so.12"};
-  if (jit::preferred_cuda_major() >= 13) names.insert(names.begin(), "libcublasLt.so.13");
-  return jit::open_nvidia_library(names);
+  if (jit::preferred_cuda_major() < 13) return jit::open_nvidia_library({"libcublasLt.so.12"});
+  return jit::open_nvidia_library({"libcublasLt.so.13", "libcublasLt.so.12"});
 }
 
 /// Null without the library.
