@@ -92,9 +92,11 @@ class Interactive(ProgramTest):
     def test_ctrl_c_stops_a_running_line(self) -> None:
         terminal = self.start()
         terminal.enter("f = lambda n: 1 if n == 0 else f(n - 1) + f(n - 1)")
-        terminal.press("f(80)\n")
+        # A Ctrl-C that came before the line had started would drop it instead.
+        started = self.folder() / "started.npy"
+        terminal.press(f"kiln.save(torch.tensor(0), '{started}'), f(80)\n")
         terminal.until("\n")
-        terminal.wait_until(lambda: not terminal.is_editing())
+        terminal.wait_until(started.exists)
         terminal.press(CTRL_C)
         self.assertIn("interrupted", terminal.prompt())
         self.assertEqual(terminal.enter("f(3)"), "8\n")
