@@ -1,9 +1,12 @@
 """Answers as worker.cpp does, for its fusion case alone, with torch.compile. The peer's Python runs this."""
 
+import ctypes
 import sys
 import time
+from pathlib import Path
 
 import torch
+from torch._inductor import config, cpu_vec_isa
 
 SIDE = 4096
 
@@ -20,7 +23,18 @@ def noise(count: int) -> torch.Tensor:
     return ((states >> 40) & 0xFFFFFF).float() / 2**24
 
 
+def enable_vector_code() -> None:
+    """conda's PyTorch keeps Sleef apart, so Inductor's probe cannot load, and it falls back on scalar code."""
+    sleef = Path(sys.prefix, "lib/libsleef.so")
+    if sleef.exists():
+        ctypes.CDLL(str(sleef), ctypes.RTLD_GLOBAL)
+        config.cpp.vec_isa_ok = True
+    if not cpu_vec_isa.pick_vec_isa():
+        sys.exit("torch.compile found no vector instructions here, so the comparison would be unfair")
+
+
 def main() -> None:
+    enable_vector_code()
     torch.set_num_threads(int(sys.argv[1]))
     compiled = torch.compile(formula)
     values, weights = noise(2 * SIDE * SIDE).view(2, SIDE, SIDE)

@@ -12,9 +12,20 @@ namespace kiln {
 namespace ops {
 namespace {
 
-void build_identity(launch::RecipeBuilder& builder) { builder.result(builder.value(0)); }
+void build_fill(launch::RecipeBuilder& builder) { builder.result(builder.value(0)); }
 
-constexpr launch::Definition fill_definition = launch::define<build_identity>("fill");
+void build_copy(launch::RecipeBuilder& builder) {
+  // A half type is copied as bits: quicker than a trip through float32, and a NaN keeps its payload.
+  jit::Recipe& recipe = builder.recipe();
+  const DType dtype = builder.dtype(0);
+  if (dtype != compute_dtype(dtype) && recipe.inputs.size() == 1 &&
+      recipe.outputs == std::vector{launch::type_of(dtype)}) {
+    recipe.inputs[0].type = recipe.outputs[0] = jit::Type::i16;
+  }
+  builder.result(builder.value(0));
+}
+
+constexpr launch::Definition fill_definition = launch::define<build_fill>("fill");
 
 const launch::Registration registration{&copy_definition, &fill_definition};
 
@@ -86,7 +97,7 @@ Tensor fill(OpName op, const Tensor& target, const Operand& value) {
 
 }  // namespace
 
-constinit const launch::Definition copy_definition = launch::define<build_identity>("copy");
+constinit const launch::Definition copy_definition = launch::define<build_copy>("copy");
 
 void copy_into(const Tensor& target, const Tensor& source, bool non_blocking) {
   const TensorImpl& to = impl(target);

@@ -61,11 +61,16 @@ std::int64_t arange_size(Scalar start, Scalar end, Scalar step, bool all_integer
 
 Tensor arange(Scalar start, Scalar end, Scalar step, const TensorOptions& options) {
   if (options.dtype == bool_) fail("arange", "bool is not supported");
-  const bool all_integers =
-      !start.is_floating_point() && !end.is_floating_point() && !step.is_floating_point();
   if (options.dtype && !is_floating_point(*options.dtype) && std::fabs(step.to<double>()) < 1) {
     fail("arange", "the step must not be zero, and {} is zero as {}", step, *options.dtype);
   }
+  // PyTorch counts an int64 range from the truncated numbers.
+  for (Scalar* number : {&start, &end, &step}) {
+    if (options.dtype == int64 && std::fabs(number->to<double>()) < 0x1p63)
+      *number = number->to<std::int64_t>();
+  }
+  const bool all_integers =
+      !start.is_floating_point() && !end.is_floating_point() && !step.is_floating_point();
   Tensor result = ops::create("arange", arange_size(start, end, step, all_integers), options,
                               all_integers ? int64 : float32);
   const DType arithmetic = result.is_floating_point() ? float64 : int64;

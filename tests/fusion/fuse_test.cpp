@@ -69,6 +69,14 @@ TEST_CASE("a fused function promotes as the eager operations do") {
   expect_values(check(halves, tensor(2.0, {.dtype = float64}), float16, float16, float16)[2], {true, false});
 }
 
+TEST_CASE("the activations are spelt in a fused function as they are outside") {
+  namespace F = nn::functional;
+  const auto activations = [](auto x) {
+    return F::gelu(x) + gelu(x, {.approximate = "tanh"}) + F::silu(x) + F::relu(x) + leaky_relu(x, 0.5);
+  };
+  expect_values(fuse(activations)(tensor({-1.0, 2.0})), {-1.0864047, 9.6706916}, Tolerance{1e-5, 0});
+}
+
 TEST_CASE("a number passed to a fused function is a launch argument") {
   const auto step = fuse([](auto x, auto rate) { return x - x * (1 - rate); });
   const Tensor x = tensor({2.0, 4.0});

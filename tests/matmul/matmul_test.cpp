@@ -121,6 +121,7 @@ TEST_CASE("linear multiplies by the transposed weight and adds the bias") {
   const Tensor x = tensor({{{1.0, 2.0}}, {{3.0, 4.0}}});
   expect_values(linear(x, weight, bias), {{{11, 23, 34}}, {{13, 27, 38}}});
   expect_values(linear(x[0][0], weight, bias), {11, 23, 34});
+  expect_values(linear(x[0][0], weight, bias.unsqueeze(0)), {11, 23, 34});
   expect_values(linear(x, weight[1], bias[0]), {{13}, {17}});
   expect_values(linear(x, weight, bias.view({1, 1, 3})), {{{11, 23, 34}}, {{13, 27, 38}}});
   expect_shape(linear(empty({0, 2}), weight, bias), {0, 3});

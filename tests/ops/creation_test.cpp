@@ -88,6 +88,8 @@ TEST_CASE("arange counts up or down and stops before its end") {
   expect_equal(arange(4), tensor({0, 1, 2, 3}));
   expect_equal(arange(5, 0, -2), tensor({5, 3, 1}));
   expect_equal(arange(1, 2.5, 0.5), tensor({1.0, 1.5, 2.0}));
+  expect_equal(arange(3.1, {.dtype = int64}), tensor({0, 1, 2}));
+  CHECK_ERROR(arange(1, 5, 0.5, {.dtype = int32}), "arange", "step");
   expect_shape(arange(3, 3), {0});
   const std::int64_t big = std::int64_t{1} << 60;
   expect_values(arange(big, big + 3), {big, big + 1, big + 2});

@@ -74,6 +74,11 @@ TEST_CASE("fmod is exact for quotients of any size") {
   check_fmod(wide_a, wide_b);
 }
 
+TEST_CASE("a copy of a half type keeps every bit") {
+  const Tensor bits = tensor({0x7c01, -1, 0x7f81, 1, -0x8000}, {.dtype = int16});
+  for (const DType dtype : {float16, bfloat16}) expect_equal(bits.view(dtype).clone().view(int16), bits);
+}
+
 TEST_CASE("float16 converts the same way in dense runs, tails and strided runs") {
   std::vector<std::int16_t> bits(65536);
   for (std::size_t i = 0; i < bits.size(); ++i) bits[i] = static_cast<std::int16_t>(i);

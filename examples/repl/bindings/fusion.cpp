@@ -84,7 +84,7 @@ std::optional<Symbol> trace_special(const Call& a, const Symbol& input) {
   if (name == "where") return input.where(get("condition"), get("other"));
   if (name == "nan_to_num")
     return input.nan_to_num(a.optional_real("nan"), a.optional_real("posinf"), a.optional_real("neginf"));
-  if (name == "gelu") return input.gelu(a.text("approximate"));
+  if (name == "gelu") return input.gelu({a.text("approximate")});
   if (name == "detach") return input.detach();
   if ((name == "max" || name == "min") && a.has("other"))
     return Symbol::apply(std::string(name) + "imum", {input, get("other")});

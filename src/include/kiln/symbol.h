@@ -8,19 +8,22 @@
 #include <string_view>
 #include <utility>
 
+#include "kiln/functional.h"
 #include "kiln/tensor.h"
 
 // The operations that a Symbol has as methods and as functions.
 #define KILN_SYMBOL_UNARY(X)                                                                                 \
   X(abs)                                                                                                     \
-  X(neg) X(sign) X(ceil) X(floor) X(trunc) X(round) X(sqrt) X(rsqrt) X(reciprocal) X(square) X(exp) X(exp2)  \
+  X(neg)                                                                                                     \
+  X(sign) X(ceil) X(floor) X(trunc) X(round) X(sqrt) X(rsqrt) X(reciprocal) X(square) X(exp) X(exp2)         \
       X(expm1) X(log) X(log2) X(log10) X(log1p) X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(sinh) X(cosh) \
           X(tanh) X(erf) X(sigmoid) X(relu) X(silu) X(isnan) X(isinf) X(isfinite) X(logical_not)             \
               X(bitwise_not)
 #define KILN_SYMBOL_BINARY(X)                                                                                \
   X(add)                                                                                                     \
-  X(sub) X(mul) X(div) X(floor_divide) X(remainder) X(fmod) X(pow) X(atan2) X(maximum) X(minimum) X(eq)      \
-      X(ne) X(lt) X(le) X(gt) X(ge) X(logical_and) X(logical_or) X(logical_xor) X(bitwise_and) X(bitwise_or) \
+  X(sub)                                                                                                     \
+  X(mul) X(div) X(floor_divide) X(remainder) X(fmod) X(pow) X(atan2) X(maximum) X(minimum) X(eq) X(ne) X(lt) \
+      X(le) X(gt) X(ge) X(logical_and) X(logical_or) X(logical_xor) X(bitwise_and) X(bitwise_or)             \
           X(bitwise_xor)
 
 namespace kiln {
@@ -70,8 +73,7 @@ class KILN_API Symbol {
   }
   Symbol nan_to_num(std::optional<double> nan = {}, std::optional<double> posinf = {},
                     std::optional<double> neginf = {}) const;
-  /// `approximate` is "none" or "tanh".
-  Symbol gelu(std::string_view approximate = "none") const;
+  Symbol gelu(const GeluOptions& options = {}) const;
   Symbol to(DType dtype) const;
   /// The same value, through which no gradient passes.
   Symbol detach() const;
@@ -152,14 +154,6 @@ Symbol clamp(const A& input, const std::optional<Symbol>& min = {}, const std::o
   return input.clamp(min, max);
 }
 template <Traced A>
-Symbol leaky_relu(const A& input, double negative_slope = 0.01) {
-  return Symbol::apply("leaky_relu", {input, negative_slope});
-}
-template <Traced A>
-Symbol gelu(const A& input, std::string_view approximate = "none") {
-  return input.gelu(approximate);
-}
-template <Traced A>
 Symbol sum(const A& input, const Dims& dim = {}, bool keepdim = false) {
   return input.sum(dim, keepdim);
 }
@@ -175,5 +169,24 @@ template <Traced A>
 Symbol amin(const A& input, const Dims& dim = {}, bool keepdim = false) {
   return input.amin(dim, keepdim);
 }
+
+namespace nn::functional {
+
+using kiln::relu;
+using kiln::silu;
+
+template <Traced A>
+Symbol leaky_relu(const A& input, double negative_slope = 0.01) {
+  return Symbol::apply("leaky_relu", {input, negative_slope});
+}
+template <Traced A>
+Symbol gelu(const A& input, const GeluOptions& options = {}) {
+  return input.gelu(options);
+}
+
+}  // namespace nn::functional
+
+using nn::functional::gelu;
+using nn::functional::leaky_relu;
 
 }  // namespace kiln

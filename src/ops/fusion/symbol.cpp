@@ -70,7 +70,8 @@ Symbol Symbol::nan_to_num(std::optional<double> nan, std::optional<double> posin
   return apply("nan_to_num", {*this, nan.value_or(0), *posinf, *neginf});
 }
 
-Symbol Symbol::gelu(std::string_view approximate) const {
+Symbol Symbol::gelu(const GeluOptions& options) const {
+  const std::string_view approximate = options.approximate;
   if (approximate != "none" && approximate != "tanh")
     fail("gelu", "approximate must be 'none' or 'tanh', got '{}'", approximate);
   return apply(approximate == "tanh" ? "gelu.tanh" : "gelu", {*this});

@@ -91,11 +91,13 @@ Tensor nn::functional::linear(const Tensor& input, const Tensor& weight, const T
   Tensor result = ops::matrix_product(op, input, weight,
                                       {.transposes_second = true, .addend = is_fused ? &bias : nullptr});
   if (is_fused || !bias.defined()) return result;
-  if (bias.dtype() != result.dtype() || !broadcasts_to(bias.shape(), result.shape())) {
+  // A vector counts as one row, so its bias may be a row too.
+  const Tensor addend = result.dim() == 1 && bias.dim() == 2 ? bias.squeeze(0) : bias;
+  if (bias.dtype() != result.dtype() || !broadcasts_to(addend.shape(), result.shape())) {
     fail(op, "the bias must be {} and broadcast to shape {}, got {} {}", result.dtype(), result.shape(),
          bias.dtype(), bias.shape());
   }
-  return result.add(bias);
+  return result.add(addend);
 }
 
 }  // namespace kiln
