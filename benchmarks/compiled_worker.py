@@ -24,7 +24,7 @@ def noise(count: int) -> torch.Tensor:
 
 
 def enable_vector_code() -> None:
-    """conda's PyTorch keeps Sleef apart, so Inductor's probe cannot load, and it falls back on scalar code."""
+    """conda's PyTorch keeps Sleef apart, so Inductor's probe cannot load and it falls back on scalar code."""
     sleef = Path(sys.prefix, "lib/libsleef.so")
     if sleef.exists():
         ctypes.CDLL(str(sleef), ctypes.RTLD_GLOBAL)

@@ -10,7 +10,8 @@ DELIMITER = "kiln_template"
 def main() -> None:
     output, root, *files = (Path(argument).resolve() for argument in sys.argv[1:])
     entries = "".join(
-        f'{{"{file.relative_to(root)}", R"{DELIMITER}({file.read_text("utf-8")}){DELIMITER}"}},\n' for file in files
+        f'{{"{file.relative_to(root)}", R"{DELIMITER}({file.read_text("utf-8")}){DELIMITER}"}},\n'
+        for file in files
     )
     output.write_text(
         '#include "jit/templates.h"\n'

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from harness import SUBJECT, Run, Sandbox, finish
+from sandbox import SUBJECT, Run, Sandbox, finish
 
 
 def is_running(process_id: str) -> bool:

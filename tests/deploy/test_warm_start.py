@@ -5,7 +5,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from harness import NO_COMPILERS, ON_GPU, SIMULATOR, SUBJECT, Run, Sandbox, finish
+from sandbox import NO_COMPILERS, ON_GPU, SIMULATOR, SUBJECT, Run, Sandbox, finish
 
 ADD = "add(float32, float32) -> float32"
 # In version 1 of the format, from a release 0.0.1, with the operations of the `small` step and no real code.

@@ -8,10 +8,12 @@ class ExtendingTest(ProgramTest):
         self.expect(
             {
                 "kiln.fuse(lambda x, y: (x - y).abs().sum(1))(a, 2).tolist()": [3.0, 6.0],
-                "p, q = kiln.fuse(lambda x: (torch.where(x > 1, x ** 2, -x).clamp(max=9) + w, abs(x).long() // 2))(a)": None,
+                "g = lambda x: torch.where(x > 1, x ** 2, -x).clamp(max=9) + w": None,
+                "p, q = kiln.fuse(lambda x: (g(x), abs(x).long() // 2))(a)": None,
                 "p.tolist(), q.tolist()": [[[1.0, 0.0, 5.0], [10.0, 10.0, 10.0]], [[0, 0, 1], [1, 2, 2]]],
                 "kiln.fuse(lambda x: x.add(x, alpha=2).div(2, rounding_mode='floor').max())(a).item()": 7.0,
-                "kiln.fuse(lambda x: F.leaky_relu(-x, 0.5) + F.gelu(x * 0) + F.silu(x * 0))(w).tolist()": [-0.5] * 3,
+                "h = kiln.fuse(lambda x: F.leaky_relu(-x, 0.5) + F.gelu(x * 0) + F.silu(x * 0))": None,
+                "h(w).tolist()": [-0.5] * 3,
             },
             setup="a = torch.arange(6.).view(2, 3); w = torch.ones(3)",
         )
@@ -30,13 +32,18 @@ class ExtendingTest(ProgramTest):
         )
 
     def test_a_snippet_runs_and_its_errors_show_the_line(self) -> None:
-        self.expect({"kiln.ElementwiseKernel('twice', 'x', 'y', 'y = 2 * x;')(torch.ones(2)).tolist()": [2.0, 2.0]})
-        self.expect_errors("value", {"kiln.ElementwiseKernel('k', 'x', 'y', 'y = z;')(1)": "user-source:1 | y = z;"})
+        self.expect(
+            {"kiln.ElementwiseKernel('twice', 'x', 'y', 'y = 2 * x;')(torch.ones(2)).tolist()": [2.0, 2.0]}
+        )
+        self.expect_errors(
+            "value", {"kiln.ElementwiseKernel('k', 'x', 'y', 'y = z;')(1)": "user-source:1 | y = z;"}
+        )
 
     def test_a_function_has_the_derivative_that_it_is_given(self) -> None:
         self.expect(
             {
-                "f = kiln.autograd.Function(lambda x, y: x * y, lambda grad, x, y: (grad * y + 100, None))": None,
+                "Function = kiln.autograd.Function": None,
+                "f = Function(lambda x, y: x * y, lambda g, x, y: (g * y + 100, None))": None,
                 "f(a, torch.tensor([3., 5.])).sum().backward()": None,
                 "a.grad.tolist()": [103.0, 105.0],
             },

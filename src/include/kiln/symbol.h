@@ -12,19 +12,17 @@
 #include "kiln/tensor.h"
 
 // The operations that a Symbol has as methods and as functions.
-#define KILN_SYMBOL_UNARY(X)                                                                                 \
-  X(abs)                                                                                                     \
-  X(neg)                                                                                                     \
-  X(sign) X(ceil) X(floor) X(trunc) X(round) X(sqrt) X(rsqrt) X(reciprocal) X(square) X(exp) X(exp2)         \
-      X(expm1) X(log) X(log2) X(log10) X(log1p) X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(sinh) X(cosh) \
-          X(tanh) X(erf) X(sigmoid) X(relu) X(silu) X(isnan) X(isinf) X(isfinite) X(logical_not)             \
-              X(bitwise_not)
-#define KILN_SYMBOL_BINARY(X)                                                                                \
-  X(add)                                                                                                     \
-  X(sub)                                                                                                     \
-  X(mul) X(div) X(floor_divide) X(remainder) X(fmod) X(pow) X(atan2) X(maximum) X(minimum) X(eq) X(ne) X(lt) \
-      X(le) X(gt) X(ge) X(logical_and) X(logical_or) X(logical_xor) X(bitwise_and) X(bitwise_or)             \
-          X(bitwise_xor)
+// clang-format off
+#define KILN_SYMBOL_UNARY(X) \
+  X(abs) X(neg) X(sign) X(ceil) X(floor) X(trunc) X(round) X(sqrt) X(rsqrt) X(reciprocal) X(square) X(exp) \
+  X(exp2) X(expm1) X(log) X(log2) X(log10) X(log1p) X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(sinh) \
+  X(cosh) X(tanh) X(erf) X(sigmoid) X(relu) X(silu) X(isnan) X(isinf) X(isfinite) X(logical_not) \
+  X(bitwise_not)
+#define KILN_SYMBOL_BINARY(X) \
+  X(add) X(sub) X(mul) X(div) X(floor_divide) X(remainder) X(fmod) X(pow) X(atan2) X(maximum) X(minimum) \
+  X(eq) X(ne) X(lt) X(le) X(gt) X(ge) X(logical_and) X(logical_or) X(logical_xor) X(bitwise_and) \
+  X(bitwise_or) X(bitwise_xor)
+// clang-format on
 
 namespace kiln {
 
