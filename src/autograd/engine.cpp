@@ -112,7 +112,7 @@ class Engine {
       task.grads.resize(task.node->outputs.size());
       Tensor& sum = task.grads[edge.output];
       grad = arithmetic_.conform(std::move(grad), task.node->outputs[edge.output]);
-      sum = sum.defined() ? arithmetic_.accumulate(std::move(sum), std::move(grad)) : std::move(grad);
+      sum = sum.defined() ? arithmetic_.accumulate(sum, grad) : std::move(grad);
     }
     if (--task.waiting == 0) ready_.push(&task);
   }

@@ -8,8 +8,8 @@ namespace kiln::autograd {
 
 /// The two operations that the engine needs, which live in a layer above it.
 struct Arithmetic {
-  /// The sum of two gradients of one shape. It may reuse either.
-  Tensor (*accumulate)(Tensor a, Tensor b);
+  /// The sum of two gradients of one shape. It may reuse one to which there is no other handle.
+  Tensor (*accumulate)(const Tensor& a, const Tensor& b);
   /// Sums away broadcasting, and converts to the port's dtype and device.
   Tensor (*conform)(Tensor grad, const Port& port);
 };

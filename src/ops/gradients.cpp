@@ -12,7 +12,7 @@ namespace {
 using autograd::Meta;
 using autograd::Port;
 
-Tensor accumulate(Tensor a, Tensor b) {
+Tensor accumulate(const Tensor& a, const Tensor& b) {
   if (is_sole_owner(a)) return a.add_(b);
   return is_sole_owner(b) ? b.add_(a) : a.add(b);
 }
@@ -28,7 +28,7 @@ Tensor conform(Tensor grad, const Port& port) {
 constexpr autograd::Arithmetic arithmetic{accumulate, conform};
 
 /// A leaf's gradient has its own memory and the leaf's layout, which is what an optimizer's kernels want.
-Tensor own_gradient(const Tensor& leaf, Tensor grad) {
+Tensor own_gradient(const Tensor& leaf, const Tensor& grad) {
   const Dims strides = strides_for("backward", leaf);
   bool same_layout = true;
   for (int d = 0; d < strides.size(); ++d)
@@ -38,14 +38,14 @@ Tensor own_gradient(const Tensor& leaf, Tensor grad) {
   return allocate_like(leaf, leaf.dtype()).copy_(grad);
 }
 
-void add_to_leaf(const Tensor& leaf, Tensor grad) {
+void add_to_leaf(const Tensor& leaf, const Tensor& grad) {
   Meta& meta = *autograd::find_meta(impl(leaf));
   std::unique_lock lock(meta.mutex);
   if (!meta.requires_grad) return;
   if (meta.grad.defined()) {
     meta.grad.add_(grad);
   } else {
-    meta.grad = own_gradient(leaf, std::move(grad));
+    meta.grad = own_gradient(leaf, grad);
   }
   const auto hooks = meta.hooks;
   lock.unlock();
@@ -76,7 +76,7 @@ std::shared_ptr<autograd::Node> ops::accumulator_of(const Tensor& leaf) {
   node = std::make_shared<autograd::Node>("accumulate_grad");
   node->outputs.push_back(autograd::port_of(impl(leaf)));
   node->derivative = [leaf](const Backward& backward) {
-    add_to_leaf(leaf, std::move(backward.grads[0]));
+    add_to_leaf(leaf, backward.grad());
     return Gradients{};
   };
   meta.accumulator = node;

@@ -138,8 +138,8 @@ Tensor norm_gradient(const Reduction& reduction, double p, const Tensor& x, cons
 }  // namespace
 
 Moments reduce_moments(RecipeBuilder& builder, const Expr& x) {
-  // x - x is 0, or NaN for an infinity, whose variance is NaN.
-  const Exprs totals = builder.reduce({constant(1, x.type()), x, x - x}, {0, 0, 0}, merge_moments);
+  // x * 0 is 0, or NaN for an infinity, whose variance is NaN.
+  const Exprs totals = builder.reduce({constant(1, x.type()), x, x * 0}, {0, 0, 0}, merge_moments);
   return {totals[0], totals[1], totals[2]};
 }
 

@@ -54,7 +54,7 @@ TEST_CASE("each fused result has the shape of the inputs that it uses") {
 TEST_CASE("a fused function promotes as the eager operations do") {
   const auto fused = fuse([](auto a, auto b) { return std::tuple{a + b, a / b, a < b, a * 2.5}; });
   const auto check = [&](const Tensor& a, const Operand& b, DType sum, DType quotient, DType scaled) {
-    const auto results = fused(a, b);
+    auto results = fused(a, b);
     expect_dtype(results[0], sum);
     expect_dtype(results[1], quotient);
     expect_dtype(results[2], bool_);
