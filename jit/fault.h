@@ -7,7 +7,7 @@ namespace kiln::jit {
 
 /// An error that only the data can show. A kernel skips the element and writes `tag | fault` to its stream's
 /// word.
-enum class Fault : std::uint8_t { none, division_by_zero, index_out_of_range, negative_count };
+enum class Fault : std::uint8_t { none, division_by_zero, index_out_of_range };
 
 /// The low bits of the word hold the fault; the rest is the tag that names the operation.
 inline constexpr int fault_bits = 8;
@@ -18,8 +18,6 @@ constexpr std::string_view describe(Fault fault) {
       return "integer division by zero";
     case Fault::index_out_of_range:
       return "an index is out of range";
-    case Fault::negative_count:
-      return "a count is negative";
     case Fault::none:
       break;
   }

@@ -5,6 +5,7 @@
 #include "core/element.h"
 #include "core/overlap.h"
 #include "core/promotion.h"
+#include "kiln/creation.h"
 #include "launch/call.h"
 #include "ops/history.h"
 
@@ -60,7 +61,7 @@ Gradients pass_through(const Backward& backward) { return {backward.grad()}; }
 /// The old value has no effect any more, and the source, if there is one, has it all.
 Gradients overwritten(const Backward& backward) {
   const Tensor& grad = backward.grad();
-  return {backward.needs(0) ? allocate_like(grad, grad.dtype()).zero_() : Tensor(), grad};
+  return {backward.needs(0) ? zeros_like(grad) : Tensor(), grad};
 }
 
 Tensor copy_of(OpName op, const Tensor& source, const Dims& strides, DType dtype, Device device,

@@ -2,6 +2,7 @@
 
 #include "ops/elementwise.h"
 
+#include "kiln/creation.h"
 #include "launch/call.h"
 #include "ops/elementwise_gradient.h"
 #include "ops/operands.h"
@@ -72,9 +73,7 @@ Tensor apply_in_place(const Elementwise& op, OpName name, List<Operand> operands
     gradient->record(name, target);
   } else if (write.tracks()) {
     // A comparison stored in a float tensor: the old value no longer counts.
-    write.record({}, [](const Backward& backward) -> Gradients {
-      return {allocate_like(backward.grad(), backward.grad().dtype()).zero_()};
-    });
+    write.record({}, [](const Backward& backward) -> Gradients { return {zeros_like(backward.grad())}; });
   }
   return target;
 }

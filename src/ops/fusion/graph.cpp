@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "kiln/fuse.h"
+#include "ops/fusion/text.h"
 
 namespace kiln::ops::fusion {
 namespace {
@@ -27,13 +28,6 @@ std::string head_of(const Step& step) {
       break;
   }
   return "detach";
-}
-
-/// Removes and returns the text up to the separator.
-std::string_view take_until(std::string_view& text, std::string_view separator) {
-  const std::string_view first = text.substr(0, text.find(separator));
-  text.remove_prefix(std::min(text.size(), first.size() + separator.size()));
-  return first;
 }
 
 template <class T>

@@ -6,9 +6,12 @@
 
 #include "core/errors.h"
 #include "ops/fusion/interned.h"
+#include "ops/fusion/text.h"
 
 namespace kiln {
 namespace {
+
+using ops::take_until;
 
 constexpr OpName op = "kernel";
 constexpr std::string_view source_file = "user-source";
@@ -33,15 +36,9 @@ void check_names(const UserKernel::Fields& fields) {
   }
 }
 
-std::string_view take_until(std::string_view& text, char separator) {
-  const std::string_view first = text.substr(0, text.find(separator));
-  text.remove_prefix(std::min(text.size(), first.size() + 1));
-  return first;
-}
-
 std::vector<std::string> words_of(std::string_view line) {
   std::vector<std::string> words;
-  while (!line.empty()) words.emplace_back(take_until(line, ' '));
+  while (!line.empty()) words.emplace_back(take_until(line, " "));
   return words;
 }
 
@@ -53,10 +50,10 @@ std::size_t leading_number(std::string_view text) {
 }
 
 UserKernel::Fields parse(std::string_view text) {
-  UserKernel::Fields fields{.name = std::string(take_until(text, '\n'))};
-  fields.inputs = words_of(take_until(text, '\n'));
-  fields.outputs = words_of(take_until(text, '\n'));
-  const std::size_t length = leading_number(take_until(text, '\n'));
+  UserKernel::Fields fields{.name = std::string(take_until(text, "\n"))};
+  fields.inputs = words_of(take_until(text, "\n"));
+  fields.outputs = words_of(take_until(text, "\n"));
+  const std::size_t length = leading_number(take_until(text, "\n"));
   check_names(fields);
   if (length > text.size()) fail(fields.name, "the stored kernel is cut short");
   fields.preamble = text.substr(0, length);
@@ -76,7 +73,7 @@ std::string quoted_lines(std::string_view log, std::string_view file, std::strin
   }
   std::string quoted;
   for (std::size_t number = 1; !text.empty(); ++number) {
-    const std::string_view line = take_until(text, '\n');
+    const std::string_view line = take_until(text, "\n");
     if (numbers.contains(number)) quoted += fmt::format("{}:{} | {}\n", file, number, line);
   }
   return quoted;
