@@ -67,7 +67,7 @@ void Storage::record_use(backend::Stream& stream) {
   }
 }
 
-void Storage::destroy() noexcept {
+void Storage::drop_elements() noexcept {
   if (block_ != nullptr) {
     backend::release(block_);
   } else if (loan_ != nullptr) {
@@ -76,6 +76,14 @@ void Storage::destroy() noexcept {
   } else if (bytes_ != 0) {
     backend::count_inline_release(bytes_);
   }
+  block_ = nullptr;
+  loan_ = nullptr;
+  data_ = nullptr;
+  bytes_ = 0;
+}
+
+void Storage::destroy() noexcept {
+  drop_elements();
   this->~Storage();
   ::operator delete(this);
 }

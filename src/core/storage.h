@@ -48,6 +48,9 @@ class Storage {
   /// Must precede any work on this memory that is submitted to a GPU's stream.
   void record_use(backend::Stream& stream);
 
+  /// Gives the memory back early, for a storage that lives on only because a tensor lies in its heap block.
+  void drop_elements() noexcept;
+
  private:
   struct Loan;
 

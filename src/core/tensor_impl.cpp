@@ -59,6 +59,22 @@ Tensor alias(const Tensor& source) {
   return alias("detach", source, self.shape, self.strides, self.offset, self.dtype);
 }
 
+void replace_data(const Tensor& tensor, const Tensor& source) {
+  TensorImpl& self = impl(tensor);
+  const TensorImpl& other = impl(source);
+  other.storage->retain();
+  Storage* old = std::exchange(self.storage, other.storage);
+  self.offset = other.offset;
+  self.dtype = other.dtype;
+  self.device = other.device;
+  self.strides = other.strides;
+  self.base = Tensor();
+  self.is_untracked_view = false;
+  if (&self != old->room() || self.former_home != nullptr) return old->release();
+  self.former_home = old;
+  if (old->is_unique()) old->drop_elements();
+}
+
 bool is_sole_owner(const Tensor& tensor) {
   const TensorImpl& self = impl(tensor);
   const Storage& storage = *self.storage;
@@ -78,7 +94,10 @@ void Tensor::release() noexcept {
       references.fetch_sub(1, std::memory_order_acq_rel) != 1)
     return;
   Storage* storage = impl_->storage;
-  if (impl_ == storage->room()) {
+  if (Storage* home = impl_->former_home) {
+    impl_->~TensorImpl();
+    home->release();
+  } else if (impl_ == storage->room()) {
     impl_->~TensorImpl();
   } else {
     delete impl_;

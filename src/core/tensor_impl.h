@@ -15,7 +15,7 @@ struct AutogradSlot {
   virtual ~AutogradSlot() = default;
 };
 
-/// What a `Tensor` is a handle to. Its geometry never changes.
+/// What a `Tensor` is a handle to. Only `replace_data` changes its geometry.
 struct TensorImpl {
   /// Takes over one reference to the storage.
   TensorImpl(Storage* memory, DType type, const Dims& sizes, const Dims& steps, std::int64_t start,
@@ -52,6 +52,8 @@ struct TensorImpl {
   /// A view made while gradients were off, which has no place in its base's history.
   bool is_untracked_view = false;
   std::unique_ptr<AutogradSlot> autograd;
+  /// After `replace_data`, the earlier storage in whose heap block this object lies, if it does.
+  Storage* former_home = nullptr;
   Dims shape;
   Dims strides;
 };
@@ -81,6 +83,10 @@ Tensor borrow(OpName op, void* data, const Dims& shape, const Dims& strides, DTy
 Tensor alias(OpName op, const Tensor& source, const Dims& shape, const Dims& strides, std::int64_t offset,
              DType dtype);
 Tensor alias(const Tensor& source);
+
+/// Python's `tensor.data = source`: every handle to the tensor now shows the memory, layout, dtype and device
+/// of `source`, which has its shape. Its earlier views keep the old memory. No other thread may be using it.
+void replace_data(const Tensor& tensor, const Tensor& source);
 
 /// Whether nothing else can see the tensor's elements, and they fill its storage, so that it may be taken
 /// over.
