@@ -2,6 +2,7 @@ kiln_sources += files(
   'backend.cpp',
   'cpu/loader.cpp',
   'cpu/onednn.cpp',
+  'cpu/onednn_convolution.cpp',
   'cpu/pages.cpp',
   'cpu/stream.cpp',
   'cpu/threads.cpp',
@@ -26,3 +27,5 @@ endif
 has_cublaslt = cuda_headers.found() and cpp.check_header('cublasLt.h', dependencies: cuda_headers)
 kiln_sources += files(has_cublaslt ? 'cuda/cublaslt.cpp' : 'cuda/cublaslt_absent.cpp')
 summary('cuBLASLt', has_cublaslt ? 'yes' : 'no: without cublasLt.h, a slower kernel multiplies matrices on a GPU')
+
+kiln_sources += files('cuda/cudnn_absent.cpp')

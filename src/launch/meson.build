@@ -1,6 +1,9 @@
 kiln_sources += files(
   'call.cpp',
   'classify.cpp',
+  'convolution.cpp',
+  'convolution_cpu.cpp',
+  'convolution_cuda.cpp',
   'definition.cpp',
   'kernels.cpp',
   'plan.cpp',

@@ -26,8 +26,6 @@ void build_copy(launch::RecipeBuilder& builder) {
   builder.result(builder.value(0));
 }
 
-constexpr launch::Definition fill_definition = launch::define<build_fill>("fill");
-
 const launch::Registration registration{&copy_definition, &fill_definition};
 
 bool same_dense_layout(const TensorImpl& a, const TensorImpl& b) {
@@ -98,6 +96,7 @@ Tensor fill(OpName op, const Tensor& target, const Operand& value) {
 
 }  // namespace
 
+constinit const launch::Definition fill_definition = launch::define<build_fill>("fill");
 constinit const launch::Definition copy_definition = launch::define<build_copy>("copy");
 
 void copy_into(const Tensor& target, const Tensor& source, bool non_blocking) {

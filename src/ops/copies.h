@@ -9,6 +9,8 @@ namespace kiln::ops {
 
 /// One input to one output, converting the dtype.
 extern const launch::Definition copy_definition;
+/// One number to one output.
+extern const launch::Definition fill_definition;
 
 /// Broadcasts and converts, between any two devices.
 void copy_into(const Tensor& target, const Tensor& source, bool non_blocking = false);

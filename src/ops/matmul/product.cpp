@@ -130,6 +130,8 @@ struct ProductDerivative {
   Scalar beta;
 };
 
+}  // namespace
+
 void check_alike(OpName op, const TensorImpl& first, const TensorImpl& other) {
   if (other.dtype != first.dtype)
     fail(op, "expected operands of one dtype, got {} and {}; convert one with to()", first.dtype,
@@ -138,8 +140,6 @@ void check_alike(OpName op, const TensorImpl& first, const TensorImpl& other) {
     fail(op, "expected all tensors on one device, got {} and {}; move one with to()", first.device,
          other.device);
 }
-
-}  // namespace
 
 Tensor matrix_product(OpName op, const Tensor& a, const Tensor& b, const ProductOptions& options) {
   const TensorImpl& first = impl(a, op);

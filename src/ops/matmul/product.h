@@ -19,4 +19,7 @@ struct ProductOptions {
 /// `alpha * (a @ b) + beta * addend`. Checks dtypes, devices and sizes; each operand needs a dimension.
 Tensor matrix_product(OpName op, const Tensor& a, const Tensor& b, const ProductOptions& options = {});
 
+/// Refuses operands of different dtypes or devices.
+void check_alike(OpName op, const TensorImpl& first, const TensorImpl& other);
+
 }  // namespace kiln::ops

@@ -1,6 +1,7 @@
 kiln_sources += files(
   'activations.cpp',
   'attention.cpp',
+  'convolution.cpp',
   'dropout.cpp',
   'interpolate.cpp',
   'losses.cpp',

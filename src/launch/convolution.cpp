@@ -1,0 +1,184 @@
+#include "launch/convolution.h"
+
+#include "core/promotion.h"
+#include "launch/convolution_cpu.h"
+#include "launch/trace.h"
+
+namespace kiln::launch {
+namespace {
+
+using backend::Convolution;
+using backend::ConvolutionPass;
+
+/// A group with fewer channels leaves most of the CPU template's vectors empty.
+constexpr std::int64_t min_template_channels = 16;
+
+Dims result_shape(const Convolution& c) {
+  if (c.pass == ConvolutionPass::forward) return {c.batch, c.out_channels, c.output[0], c.output[1]};
+  if (c.pass == ConvolutionPass::input_gradient) return {c.batch, c.in_channels, c.input[0], c.input[1]};
+  return {c.out_channels, c.in_channels / c.groups, c.kernel[0], c.kernel[1]};
+}
+
+bool has_format(const TensorImpl& tensor, bool is_last) {
+  return is_last ? is_channels_last(tensor.shape, tensor.strides)
+                 : is_contiguous(tensor.shape, tensor.strides);
+}
+
+/// Carries out one pass.
+class Pass {
+ public:
+  Pass(const ConvolutionKernels& kernels, const Convolution& convolution, const Tensor& first,
+       const Tensor& second)
+      : kernels_(kernels),
+        convolution_(convolution),
+        device_(impl(first).device),
+        first_(first),
+        second_(second),
+        result_(allocate(result_shape(convolution), convolution.channels_last)) {}
+
+  Tensor run() && {
+    note_template();
+    if (impl(result_).numel == 0 || impl(first_).numel == 0 || impl(second_).numel == 0) {
+      Call(kernels_.fill, device_)
+          .number(0, compute_dtype(convolution_.dtype))
+          .output(result_)
+          .map(impl(result_).shape);
+    } else if (!suits_library() || !run_library()) {
+      run_template();
+    }
+    return std::move(result_);
+  }
+
+ private:
+  Tensor allocate(const Dims& shape, bool is_last) const {
+    const OpName op = kernels_.pass.name;
+    checked_numel(op, shape);
+    const Dims strides = format_strides(op, shape, is_last ? channels_last : contiguous_format);
+    return allocate_strided(shape, strides, convolution_.dtype, device_);
+  }
+
+  void copy(const Tensor& to, const Tensor& from) const {
+    Call(kernels_.copy, device_).input(from).output(to).map(impl(to).shape);
+  }
+
+  void convert_operands(bool is_last) {
+    for (Tensor* operand : {&first_, &second_}) {
+      if (has_format(impl(*operand), is_last)) continue;
+      Tensor converted = allocate(impl(*operand).shape, is_last);
+      copy(converted, *operand);
+      *operand = std::move(converted);
+    }
+  }
+
+  /// Naming the tensors also ties them to the stream.
+  Call& with_tables(Call& call, const Tensor& result, const Tensor& scratch) const {
+    return call.table(first_).table(second_).table(result).table(scratch).promoted(convolution_.dtype);
+  }
+
+  void note_template() const {
+    Call call(kernels_.pass, device_);
+    with_tables(call, result_, result_).note();
+  }
+
+  bool suits_library() const {
+    if (thread_options().general_only) return false;
+    const std::int64_t channels = std::min(convolution_.in_channels, convolution_.out_channels);
+    return device_.is_cuda() ||
+           (convolution_.groups > 1 && channels / convolution_.groups < min_template_channels);
+  }
+
+  bool run_library() {
+    convert_operands(convolution_.channels_last);
+    // Again, for the copies.
+    note_template();
+    void* const first = impl(first_).data();
+    void* const second = impl(second_).data();
+    void* const result = impl(result_).data();
+    const backend::ConvolutionData by_pass[] = {
+        {first, second, result}, {result, second, first}, {second, result, first}};
+    const auto submit =
+        device_.is_cuda() ? backend::cuda::submit_convolution : backend::cpu::submit_convolution;
+    return submit(backend::current_stream(device_), convolution_,
+                  by_pass[static_cast<int>(convolution_.pass)]);
+  }
+
+  /// The arguments are those of templates/convolution.h.
+  void launch(const Tensor& result, const Tensor& scratch, const Geometry& geometry,
+              const ConvolutionSharing& sharing, bool is_joining = false) const {
+    const Convolution& c = convolution_;
+    const std::int64_t extra[] = {c.batch,
+                                  c.groups,
+                                  c.in_channels / c.groups,
+                                  c.out_channels / c.groups,
+                                  c.input[0],
+                                  c.input[1],
+                                  c.kernel[0],
+                                  c.kernel[1],
+                                  c.output[0],
+                                  c.output[1],
+                                  c.stride[0],
+                                  c.stride[1],
+                                  c.padding[0],
+                                  c.padding[1],
+                                  c.dilation[0],
+                                  c.dilation[1],
+                                  sharing.row_parts,
+                                  sharing.column_parts,
+                                  sharing.depth_parts,
+                                  sharing.scratch_size,
+                                  is_joining ? 1 : 0};
+    Call call(kernels_.pass, device_);
+    with_tables(call, result, scratch).run_template(geometry, extra);
+  }
+
+  void launch_on_cpu(const Tensor& result) const {
+    const ConvolutionSharing sharing = share_convolution(convolution_);
+    const Tensor scratch =
+        kiln::allocate(kernels_.pass.name, sharing.scratch_bytes / element_size(convolution_.dtype),
+                       convolution_.dtype, device_);
+    launch(result, scratch, {.tasks = sharing.tasks(), .cycles = sharing.cycles}, sharing);
+    if (sharing.depth_parts == 1) return;
+    const auto sums = static_cast<double>(impl(result).numel * sharing.depth_parts);
+    launch(result, scratch, {.tasks = sharing.tasks(), .cycles = sums}, sharing, true);
+  }
+
+  void run_template() {
+    convert_operands(true);
+    const bool is_direct = has_format(impl(result_), true);
+    const Tensor result = is_direct ? result_ : allocate(impl(result_).shape, true);
+    if (device_.is_cuda()) {
+      launch(result, result, cuda_convolution_geometry(convolution_), {});
+    } else {
+      launch_on_cpu(result);
+    }
+    if (!is_direct) copy(result_, result);
+  }
+
+  const ConvolutionKernels& kernels_;
+  const Convolution& convolution_;
+  Device device_;
+  Tensor first_;
+  Tensor second_;
+  Tensor result_;
+};
+
+}  // namespace
+
+template <ConvolutionPass Pass>
+void build_convolution(RecipeBuilder& builder) {
+  jit::Recipe& recipe = builder.recipe();
+  recipe.family = Pass == ConvolutionPass::weight_gradient ? "convolution_weight" : "convolution";
+  recipe.constants = {{"is_forward", Pass == ConvolutionPass::forward}};
+  add_cpu_convolution_constants(recipe);
+}
+
+template void build_convolution<ConvolutionPass::forward>(RecipeBuilder&);
+template void build_convolution<ConvolutionPass::input_gradient>(RecipeBuilder&);
+template void build_convolution<ConvolutionPass::weight_gradient>(RecipeBuilder&);
+
+Tensor convolve(const ConvolutionKernels& kernels, const Convolution& convolution, const Tensor& first,
+                const Tensor& second) {
+  return Pass(kernels, convolution, first, second).run();
+}
+
+}  // namespace kiln::launch

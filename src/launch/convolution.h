@@ -1,0 +1,28 @@
+#pragma once
+
+// Convolutions: whether a vendor's library or a template runs, and in which layout.
+
+#include "backends/convolution.h"
+#include "launch/call.h"
+
+namespace kiln::launch {
+
+/// The kernels of one pass.
+struct ConvolutionKernels {
+  /// One whose recipe `build_convolution` makes for that pass.
+  const Definition& pass;
+  const Definition& copy;
+  const Definition& fill;
+};
+
+template <backend::ConvolutionPass Pass>
+void build_convolution(RecipeBuilder& builder);
+
+/// The pass's new tensor, in the convolution's format, from the other two in any layout: the input and the
+/// weight; the output's gradient and the weight; or the output's gradient and the input.
+Tensor convolve(const ConvolutionKernels& kernels, const backend::Convolution& convolution,
+                const Tensor& first, const Tensor& second);
+
+Geometry cuda_convolution_geometry(const backend::Convolution& convolution);
+
+}  // namespace kiln::launch

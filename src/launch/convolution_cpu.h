@@ -1,0 +1,27 @@
+#pragma once
+
+// How the CPU's convolution templates block their loops and share out their work.
+
+#include "backends/convolution.h"
+#include "jit/recipe.h"
+
+namespace kiln::launch {
+
+/// The fields of `Sharing` in templates/convolution.h, and what the launch needs besides.
+struct ConvolutionSharing {
+  std::int64_t row_parts = 1;
+  std::int64_t column_parts = 1;
+  std::int64_t depth_parts = 1;
+  std::int64_t scratch_size = 0;
+  /// Of all tasks together.
+  std::int64_t scratch_bytes = 0;
+  double cycles = 0;
+
+  std::int64_t tasks() const { return row_parts * column_parts * depth_parts; }
+};
+
+ConvolutionSharing share_convolution(const backend::Convolution& convolution);
+
+void add_cpu_convolution_constants(jit::Recipe& recipe);
+
+}  // namespace kiln::launch
