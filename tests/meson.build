@@ -29,6 +29,7 @@ endif
 
 # Each folder adds its files to test_sources, or registers tests of its own.
 subdir('fusion')
+subdir('graph')
 subdir('repl')
 subdir('scripts')
 subdir('cuda')

@@ -4,6 +4,7 @@ kiln_sources += files(
   'cpu/onednn.cpp',
   'cpu/onednn_convolution.cpp',
   'cpu/pages.cpp',
+  'cpu/recording.cpp',
   'cpu/stream.cpp',
   'cpu/threads.cpp',
   'device.cpp',
@@ -13,12 +14,14 @@ kiln_sources += files(
   'memory/deferred.cpp',
   'memory/memory.cpp',
   'optional_library.cpp',
+  'recording.cpp',
   'settings.cpp',
   'stream.cpp',
 )
 
 if cuda_headers.found()
   kiln_sources += files('cuda/copies.cpp', 'cuda/driver.cpp', 'cuda/gpu.cpp', 'cuda/sources.cpp', 'cuda/stream.cpp')
+  kiln_sources += files('cuda/recording.cpp')
 else
   kiln_sources += files('cuda/absent.cpp')
 endif

@@ -4,6 +4,7 @@
 
 #include "backends/cuda/interface.h"
 #include "backends/memory/deferred.h"
+#include "backends/recording.h"
 #include "kiln/error.h"
 
 namespace kiln {
@@ -13,8 +14,13 @@ struct StreamAccess {
   static Stream wrap(backend::Stream& queue) {
     return {queue.device(), queue.device().is_cpu() ? nullptr : &queue};
   }
+  /// A capture takes the work of all the device's streams, in the order of the program.
   static backend::Stream& queue(const Stream& stream) {
+    if (backend::Recording* recording = backend::recording_on(stream.device_)) return *recording;
     return stream.queue_ != nullptr ? *stream.queue_ : backend::current_stream(Device());
+  }
+  static void make_current(const Stream& stream) {
+    if (stream.queue_ != nullptr) backend::cuda::set_current_stream(*stream.queue_);
   }
 };
 
@@ -28,7 +34,7 @@ Stream Stream::from_native(void* cuda_stream, Device device) {
 
 void* Stream::native() const { return StreamAccess::queue(*this).native(); }
 
-bool Stream::query() const { return queue_ == nullptr || queue_->is_idle(); }
+bool Stream::query() const { return StreamAccess::queue(*this).is_idle(); }
 
 void Stream::synchronize() const { StreamAccess::queue(*this).synchronize(); }
 
@@ -46,11 +52,11 @@ Stream default_stream(Device device) {
   return device.is_cpu() ? Stream(device) : StreamAccess::wrap(backend::cuda::default_stream(device.index()));
 }
 
-Stream current_stream(Device device) { return StreamAccess::wrap(backend::current_stream(device)); }
-
-void set_current_stream(const Stream& stream) {
-  if (stream.device().is_cuda()) backend::cuda::set_current_stream(StreamAccess::queue(stream));
+Stream current_stream(Device device) {
+  return device.is_cpu() ? Stream(device) : StreamAccess::wrap(backend::cuda::current_stream(device.index()));
 }
+
+void set_current_stream(const Stream& stream) { StreamAccess::make_current(stream); }
 
 StreamGuard::StreamGuard(const Stream& stream) : previous_(current_stream(stream.device())) {
   set_current_stream(stream);

@@ -1,4 +1,5 @@
 kiln_sources += files(
+  'capture.cpp',
   'element.cpp',
   'errors.cpp',
   'layout.cpp',

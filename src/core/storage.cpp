@@ -6,6 +6,8 @@
 #include <new>
 #include <vector>
 
+#include "core/capture.h"
+
 namespace kiln {
 namespace {
 
@@ -26,7 +28,9 @@ struct Storage::Loan {
 };
 
 Storage* Storage::allocate(std::size_t bytes, Device device, Kind kind, std::size_t room) {
-  const bool is_inline = device.is_cpu() && kind == Kind::cached && bytes <= max_inline_bytes;
+  // A replay uses a pooled storage's memory after the storage is gone.
+  const bool is_pooled = backend::recording_on(device) != nullptr && kind == Kind::cached && bytes != 0;
+  const bool is_inline = device.is_cpu() && kind == Kind::cached && bytes <= max_inline_bytes && !is_pooled;
   const std::size_t header = sizeof(Storage) + (room + 15) / 16 * 16;
   HeapBlock heap(::operator new(header + (is_inline ? bytes : 0)));
   backend::Allocation allocation;
@@ -44,6 +48,8 @@ Storage* Storage::allocate(std::size_t bytes, Device device, Kind kind, std::siz
   storage->data_ = static_cast<char*>(allocation.data);
   storage->block_ = allocation.block;
   storage->is_pinned_ = kind == Kind::pinned;
+  if (Capture* capture = backend::any_capture() ? Capture::of_thread() : nullptr)
+    storage->pooled_ = capture->note_made(*storage, is_pooled);
   return storage;
 }
 
@@ -57,7 +63,14 @@ Storage* Storage::borrow(void* data, std::size_t bytes, Device device, std::func
   return storage;
 }
 
+void Storage::note_captured_write() {
+  if (Capture* capture = Capture::active(); capture != nullptr && capture->device() == device_)
+    capture->keep(*this, true);
+}
+
 void Storage::record_use(backend::Stream& stream) {
+  if (backend::recording_on(stream.device()) == &stream) return Capture::of_thread()->keep(*this);
+  if (stream.device().is_cpu()) return;
   if (block_ != nullptr) {
     backend::record_use(block_, stream);
   } else if (loan_ != nullptr && loan_->give_back) {
@@ -68,6 +81,10 @@ void Storage::record_use(backend::Stream& stream) {
 }
 
 void Storage::drop_elements() noexcept {
+  if (pooled_) {
+    const std::lock_guard lock(pooled_->mutex);
+    pooled_->live.erase(this);
+  }
   if (block_ != nullptr) {
     backend::release(block_);
   } else if (loan_ != nullptr) {

@@ -4,10 +4,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 
-#include "backends/backend.h"
+#include "backends/recording.h"
 
 namespace kiln {
+
+struct PooledStorages;
 
 /// The memory that a tensor and its views share.
 ///
@@ -40,12 +43,18 @@ class Storage {
   bool is_pinned() const { return is_pinned_; }
   /// Two borrowed storages may be the same memory.
   bool is_borrowed() const { return loan_ != nullptr; }
+  /// Null unless it was made by a graph's step, from that graph's pool.
+  const PooledStorages* pooled() const { return pooled_.get(); }
 
   /// Counts the writes, so that backward can tell that what it saved has changed.
   std::uint64_t version() const { return version_.load(std::memory_order_relaxed); }
-  void bump_version() { version_.store(version() + 1, std::memory_order_relaxed); }
+  void bump_version() {
+    version_.store(version() + 1, std::memory_order_relaxed);
+    if (backend::any_capture()) note_captured_write();
+  }
 
-  /// Must precede any work on this memory that is submitted to a GPU's stream.
+  /// Must precede any work on this memory that is submitted to a GPU's stream or to a recording, unless a
+  /// `launch::Call` has been given the tensor.
   void record_use(backend::Stream& stream);
 
   /// Gives the memory back early, for a storage that lives on only because a tensor lies in its heap block.
@@ -57,6 +66,7 @@ class Storage {
   Storage(std::size_t bytes, Device device) : bytes_(bytes), device_(device) {}
   ~Storage() = default;
   void destroy() noexcept;
+  void note_captured_write();
 
   alignas(16) std::atomic<int> references_{1};
   bool is_pinned_ = false;
@@ -66,6 +76,7 @@ class Storage {
   Device device_;
   backend::Block* block_ = nullptr;
   Loan* loan_ = nullptr;
+  std::shared_ptr<PooledStorages> pooled_;
 };
 
 }  // namespace kiln

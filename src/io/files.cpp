@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "backends/recording.h"
 #include "io/formats.h"
 #include "io/output.h"
 #include "kiln/error.h"
@@ -12,6 +13,7 @@ namespace {
 enum class Format { npy, safetensors };
 
 Format format_of(std::string_view operation, const std::string& path) {
+  backend::refuse_capture(operation, "a replay touches no file");
   if (path.ends_with(".npy")) return Format::npy;
   if (path.ends_with(".safetensors")) return Format::safetensors;
   const bool is_pickle = path.ends_with(".pt") || path.ends_with(".pth") || path.ends_with(".pkl");

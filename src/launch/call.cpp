@@ -1,10 +1,46 @@
 #include "launch/call.h"
 
+#include "core/capture.h"
 #include "core/element.h"
 #include "launch/trace.h"
 #include "launch/warm/recorder.h"
 
 namespace kiln::launch {
+namespace {
+
+void check_capture(OpName op, const Storage& storage) {
+  check_has_values(op, storage);
+  const Capture* capture = Capture::active();
+  if (capture == nullptr || capture->device() == storage.device()) return;
+  fail(op,
+       "cannot be captured in a Graph on {}, because the tensor is on {}; move it before the capture, or set "
+       "the graph's device",
+       capture->device(), storage.device());
+}
+
+/// The host's side of a recorded copy must be pinned, or be data of the step's own, which is a constant.
+void record_transfer(Capture& capture, const Tensor& to, Tensor from) {
+  constexpr OpName op = "copy";
+  const Device device = capture.device();
+  if (to.device().is_cpu() && from.device().is_cuda()) check_host_may_read(op, from);
+  check_capture(op, *impl(to).storage);
+  if (to.numel() == 0) return;
+  if (from.device() != device && capture.was_made_aside(*impl(from).storage)) {
+    const CapturePause pause;
+    Tensor constant = allocate_strided(to.shape(), to.stride(), to.dtype(), device);
+    transfer(constant, from);
+    from = std::move(constant);
+  }
+  const TensorImpl& source = impl(from);
+  if (!source.storage->is_pinned()) check_capture(op, *source.storage);
+  capture.keep(*impl(to).storage);
+  capture.keep(*source.storage);
+  const std::size_t bytes = source.numel * element_size(source.dtype);
+  capture.recording().submit(backend::Copy{impl(to).data(), device, source.data(), source.device, bytes,
+                                           source.storage->is_pinned()});
+}
+
+}  // namespace
 
 void Call::add_slot(Role role, DType dtype) {
   if (!signature_.add(role, dtype))
@@ -25,7 +61,9 @@ void Call::use(Storage& storage) {
     fail(definition_.name, "expected all tensors on one device, got {} and {}", stream_.device(),
          storage.device());
   }
-  if (storage.device().is_cuda()) storage.record_use(stream_);
+  const bool may_be_captured = backend::any_capture();
+  if (may_be_captured) check_capture(definition_.name, storage);
+  if (may_be_captured || storage.device().is_cuda()) storage.record_use(stream_);
 }
 
 Call& Call::view(Role role, const Tensor& tensor, Layout layout, std::int64_t shift) {
@@ -156,8 +194,10 @@ void Call::run_template(const Geometry& geometry, std::span<const std::int64_t> 
 }
 
 void transfer(const Tensor& to, const Tensor& from, bool non_blocking) {
+  if (Capture* capture = Capture::active()) return record_transfer(*capture, to, from);
   const TensorImpl& target = impl(to);
   const TensorImpl& source = impl(from);
+  for (const Storage* storage : {target.storage, source.storage}) check_has_values("copy", *storage);
   backend::Stream& stream = backend::current_stream(target.device.is_cuda() ? target.device : source.device);
   const bool pinned =
       stream.device().is_cuda() && (target.storage->is_pinned() || source.storage->is_pinned());

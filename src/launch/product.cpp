@@ -165,7 +165,7 @@ bool run_library(const ProductKernels& kernels, Product given, const Tensor& out
   }
   backend::Stream& stream = backend::current_stream(self.device);
   for (const Tensor& copy : copies) {
-    if (copy.defined() && self.device.is_cuda()) impl(copy).storage->record_use(stream);
+    if (copy.defined()) impl(copy).storage->record_use(stream);
   }
   return submit_batches(stream, gemm, product);
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/capture.h"
 #include "core/element.h"
 #include "core/promotion.h"
 #include "ops/copies.h"
@@ -57,8 +58,14 @@ void for_each_number(const NestedList& data, const Dims& shape, int depth, const
 template <class Fill>
 Tensor from_host(const Dims& shape, DType dtype, const TensorOptions& options, const Fill& fill) {
   Tensor result = ops::create("tensor", shape, options, dtype);
-  const bool is_direct = result.device().is_cpu() && result.is_contiguous();
-  const Tensor host = is_direct ? result : allocate("tensor", shape, dtype, Device());
+  // A graph's pool lends the result's memory to other tensors too, so each replay copies the data in.
+  const bool is_direct =
+      result.device().is_cpu() && result.is_contiguous() && impl(result).storage->pooled() == nullptr;
+  Tensor host = result;
+  if (!is_direct) {
+    const CapturePause pause;
+    host = allocate("tensor", shape, dtype, Device());
+  }
   fill(impl(host).data());
   if (!is_direct) ops::copy_into(result, host);
   return ops::with_grad_option(std::move(result), options);

@@ -1,6 +1,7 @@
 // Python's square brackets. Integers, slices and None make a view; tensors then choose elements of it.
 
 #include "kiln/index.h"
+#include "backends/recording.h"
 
 #include "kiln/creation.h"
 #include "ops/indexing/advanced.h"
@@ -73,6 +74,8 @@ class Subscript {
   /// As in PyTorch, a 0-dim tensor stands for its value, so an integer one gives a view.
   void add_tensor(OpName op, const Index& index) {
     const Tensor& tensor = index.tensor();
+    if (tensor.dim() == 0)
+      backend::refuse_capture(op, "a 0-dim index is read on the host; give it a dimension");
     if (tensor.dim() > 0) {
       tensors.push_back({dim_, tensor});
       dim_ += dims_taken(op, index);

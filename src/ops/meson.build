@@ -9,6 +9,7 @@ kiln_sources += files(
   'elementwise_types.cpp',
   'extrema.cpp',
   'gradients.cpp',
+  'graph.cpp',
   'history.cpp',
   'index.cpp',
   'operands.cpp',

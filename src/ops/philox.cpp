@@ -5,6 +5,7 @@
 #include <mutex>
 #include <random>
 
+#include "core/capture.h"
 #include "kiln/creation.h"
 
 namespace kiln {
@@ -41,6 +42,8 @@ RngState get_rng_state() {
 }
 
 void set_rng_state(RngState state) {
+  backend::refuse_capture("manual_seed",
+                          "a replay goes on in the random sequence; seed before replay instead");
   const std::lock_guard lock(generator().mutex);
   generator().state = state;
 }
@@ -48,6 +51,17 @@ void set_rng_state(RngState state) {
 namespace ops {
 
 Draw::Draw(const Dims& shape, Device device) : shape_(shape), positions_(contiguous_strides(shape)) {
+  if (Capture* capture = Capture::active(); capture != nullptr && capture->device() == device) {
+    if (!capture->random_state.defined()) {
+      const CapturePause pause;
+      capture->random_state = tensor({0, 0}, {.device = capture->device()});
+    }
+    const auto word = [&](int i) { return alias("random", capture->random_state, {}, {}, i, int64); };
+    replayed_seed_ = word(0);
+    base_ = word(1);
+    offset_ = capture->draws++;
+    return;
+  }
   const std::lock_guard lock(generator().mutex);
   Tensor& zero = generator().zeros[device.is_cpu() ? -1 : device.index()];
   if (!zero.defined()) {
@@ -63,7 +77,24 @@ Draw::Draw(const Dims& shape, Device device) : shape_(shape), positions_(contigu
 
 void Draw::add_to(launch::Call& call) const {
   call.counter({&shape_, &positions_}).input(base_);
-  call.number(static_cast<std::int64_t>(seed_), int64).number(static_cast<std::int64_t>(offset_), int64);
+  if (replayed_seed_.defined()) {
+    call.input(replayed_seed_);
+  } else {
+    call.number(static_cast<std::int64_t>(seed_), int64);
+  }
+  call.number(static_cast<std::int64_t>(offset_), int64);
+}
+
+void start_draws(const Tensor& state, std::uint64_t draws) {
+  std::array<std::uint64_t, 2> words{};
+  {
+    const std::lock_guard lock(generator().mutex);
+    RngState& sequence = generator().seeded();
+    words = {sequence.seed, sequence.offset};
+    sequence.offset += draws;
+  }
+  backend::current_stream(state.device())
+      .submit(backend::Copy{impl(state).data(), state.device(), words.data(), Device(), sizeof words});
 }
 
 jit::Expr random_word(const launch::RecipeBuilder& builder, int word) {

@@ -24,9 +24,14 @@ class Draw {
   Dims positions_;
   /// Added to the offset in the kernel. It is in device memory, where a replayed launch can find a new value.
   Tensor base_;
-  std::uint64_t seed_;
-  std::uint64_t offset_;
+  /// In a graph the seed is there too, in place of `seed_`.
+  Tensor replayed_seed_;
+  std::uint64_t seed_ = 0;
+  std::uint64_t offset_ = 0;
 };
+
+/// Before a replay: writes the sequence's seed and offset to a graph's `state`, and advances it by `draws`.
+void start_draws(const Tensor& state, std::uint64_t draws);
 
 /// One of the element's four random `i32` words.
 jit::Expr random_word(const launch::RecipeBuilder& builder, int word);

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "core/capture.h"
 #include "kiln/tensor.h"
 
 namespace kiln {
@@ -199,6 +200,7 @@ void append_notes(const Tensor& tensor, std::string& out) {
 
 std::string to_string(const Tensor& tensor) {
   if (!tensor.defined()) return "None";
+  check_host_may_read("print", tensor);
   std::string out(opening);
   if (tensor.numel() == 0) {
     out += "[]";

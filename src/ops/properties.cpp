@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "core/capture.h"
 #include "core/element.h"
 #include "launch/call.h"
 
@@ -12,7 +13,8 @@ namespace {
 constexpr std::int64_t max_direct_read = 4096;
 
 /// A tensor with the same elements that the host can read.
-Tensor readable(const Tensor& tensor) {
+Tensor readable(OpName op, const Tensor& tensor) {
+  check_host_may_read(op, tensor);
   const Tensor plain = tensor.detach();
   return plain.device().is_cpu() && plain.numel() <= max_direct_read ? plain : plain.contiguous().cpu();
 }
@@ -57,7 +59,13 @@ std::int64_t Tensor::numel() const { return impl(*this, "numel").numel; }
 DType Tensor::dtype() const { return impl(*this, "dtype").dtype; }
 Device Tensor::device() const { return impl(*this, "device").device; }
 bool Tensor::is_pinned() const { return impl(*this, "is_pinned").storage->is_pinned(); }
-void* Tensor::data_ptr() const { return impl(*this, "data_ptr").data(); }
+
+void* Tensor::data_ptr() const {
+  backend::refuse_capture("data_ptr", "what is done through the pointer would not be replayed");
+  const TensorImpl& self = impl(*this, "data_ptr");
+  check_has_values("data_ptr", *self.storage);
+  return self.data();
+}
 
 std::int64_t Tensor::storage_numel() const {
   return static_cast<std::int64_t>(impl(*this, "storage_numel").storage->bytes()) / element_size();
@@ -80,12 +88,13 @@ bool Tensor::is_contiguous(const FormatOptions& options) const {
 void* Tensor::typed_data(DType expected) const {
   const TensorImpl& self = impl(*this, "data_ptr");
   if (self.dtype != expected) fail("data_ptr", "asked for {} but the tensor is {}", expected, self.dtype);
-  return self.data();
+  return data_ptr();
 }
 
 Scalar Tensor::item() const {
   const TensorImpl& self = impl(*this, "item");
   if (self.numel != 1) fail("item", "expected one element, got {} (shape {})", self.numel, self.shape);
+  check_host_may_read("item", *this);
   if (self.device.is_cpu()) return read_element(self.data(), self.dtype);
   const Tensor host = allocate("item", {}, self.dtype, Device());
   launch::transfer(host, *this);
@@ -94,14 +103,14 @@ Scalar Tensor::item() const {
 
 NestedList Tensor::tolist() const {
   impl(*this, "tolist");
-  const Tensor host = readable(*this);
+  const Tensor host = readable("tolist", *this);
   return nest(impl(host), 0, 0);
 }
 
 std::size_t Tensor::readable_count() const { return impl(*this, "to_vector").numel; }
 
 void Tensor::read_into(void* values, DType dtype) const {
-  const Tensor host = readable(*this);
+  const Tensor host = readable("to_vector", *this);
   const TensorImpl& self = impl(host);
   if (self.numel == 0) return;
   if (self.dtype == dtype && host.is_contiguous()) {

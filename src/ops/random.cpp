@@ -4,6 +4,7 @@
 #include <numbers>
 #include <numeric>
 
+#include "backends/recording.h"
 #include "core/element.h"
 #include "core/promotion.h"
 #include "kiln/creation.h"
@@ -135,6 +136,7 @@ Tensor randperm(std::int64_t n, const TensorOptions& options) {
   TensorOptions as_asked = options;
   as_asked.dtype = options.dtype.value_or(int64);
   check_range("randperm", 0, std::max<std::int64_t>(n - 1, 0), *as_asked.dtype);
+  backend::refuse_capture("randperm", "the host shuffles; sort the result of rand instead");
   // A Fisher-Yates shuffle is serial, so the host does it, with bits from the device's kernel.
   const std::vector<std::int64_t> bits =
       randint(0, INT64_MAX, Dims(n), {.device = options.device}).to_vector<std::int64_t>();

@@ -1,5 +1,6 @@
 // Sums, products and the logical reductions.
 
+#include "core/capture.h"
 #include "core/promotion.h"
 #include "kiln/elementwise.h"
 #include "ops/elementwise.h"
@@ -155,6 +156,7 @@ bool Tensor::equal(const Tensor& other) const {
   const Device mine = impl(*this, "equal").device;
   if (impl(other, "equal").device != mine)
     fail("equal", "expected both tensors on one device, got {} and {}", mine, other.device());
+  check_host_may_read("equal", *this);
   return shape() == other.shape() && eq(other).all().item<bool>();
 }
 
@@ -163,6 +165,7 @@ bool Tensor::allclose(const Tensor& other, double rtol, double atol, bool equal_
   if (impl(*this, op).dtype != impl(other, op).dtype)
     fail(op, "expected one dtype, got {} and {}", dtype(), other.dtype());
   if (!(rtol >= 0 && atol >= 0)) fail(op, "rtol and atol cannot be negative, got {} and {}", rtol, atol);
+  check_host_may_read(op, *this);
   const DType real = is_floating_point() ? dtype() : float64;
   return ops::apply(ops::isclose_op, {to(real), other.to(real), rtol, atol, equal_nan}).all().item<bool>();
 }

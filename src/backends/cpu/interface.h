@@ -6,13 +6,15 @@
 
 namespace kiln::backend {
 class Allocator;
-}
+class Recording;
+}  // namespace kiln::backend
 
 namespace kiln::backend::cpu {
 
 /// The calling thread's own, so that a fault reaches the thread that caused it.
 Stream& stream();
 Allocator& allocator();
+std::unique_ptr<Recording> make_recording();
 Function load(const jit::KernelCode& code);
 
 /// Shares a launch's tasks among its threads.

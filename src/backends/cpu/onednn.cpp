@@ -35,6 +35,21 @@ float* matrix_at(const GemmOperand& operand, std::int64_t index) {
   return reinterpret_cast<float*>(operand.data) + index * operand.batch_stride;
 }
 
+/// Users see it only from a graph's replay, when it is too late to fall back on a kernel.
+struct Refusal : Error {
+  Refusal() : Error("matmul: oneDNN refused the product, perhaps for lack of memory") {}
+};
+
+void multiply(const Gemm& gemm) {
+  for (std::int64_t i = 0; i < gemm.batch; ++i) {
+    const int status =
+        sgemm()(gemm.a.transposed ? 'T' : 'N', gemm.b.transposed ? 'T' : 'N', gemm.m, gemm.n, gemm.k,
+                static_cast<float>(gemm.alpha), matrix_at(gemm.a, i), gemm.a.leading, matrix_at(gemm.b, i),
+                gemm.b.leading, static_cast<float>(gemm.beta), matrix_at(gemm.out, i), gemm.out.leading);
+    if (status != 0) throw Refusal();
+  }
+}
+
 }  // namespace
 
 bool has_gemm(DType dtype) { return dtype == float32 && sgemm() != nullptr; }
@@ -44,17 +59,12 @@ bool submit_gemm(Stream& stream, const Gemm& gemm) {
   for (const std::int64_t size : {gemm.m, gemm.n, gemm.k, gemm.a.leading, gemm.b.leading, gemm.out.leading}) {
     if (size > INT32_MAX) return false;
   }
-  int status = 0;
-  // The CPU's stream runs this at once.
-  stream.submit([&](void* /*native_stream*/) {
-    for (std::int64_t i = 0; i < gemm.batch && status == 0; ++i) {
-      status =
-          sgemm()(gemm.a.transposed ? 'T' : 'N', gemm.b.transposed ? 'T' : 'N', gemm.m, gemm.n, gemm.k,
-                  static_cast<float>(gemm.alpha), matrix_at(gemm.a, i), gemm.a.leading, matrix_at(gemm.b, i),
-                  gemm.b.leading, static_cast<float>(gemm.beta), matrix_at(gemm.out, i), gemm.out.leading);
-    }
-  });
-  return status == 0;
+  try {
+    stream.submit([gemm](void* /*native_stream*/) { multiply(gemm); });
+    return true;
+  } catch (const Refusal&) {
+    return false;
+  }
 }
 
 }  // namespace kiln::backend::cpu

@@ -36,6 +36,11 @@ struct Driver {
   KILN_DRIVER_FUNCTION(cuFuncSetAttribute);
   KILN_DRIVER_FUNCTION(cuGetErrorName);
   KILN_DRIVER_FUNCTION(cuGetErrorString);
+  KILN_DRIVER_FUNCTION(cuGraphDestroy);
+  KILN_DRIVER_FUNCTION(cuGraphExecDestroy);
+  KILN_DRIVER_FUNCTION(cuGraphInstantiateWithFlags);
+  KILN_DRIVER_FUNCTION(cuGraphLaunch);
+  KILN_DRIVER_FUNCTION(cuGraphUpload);
   KILN_DRIVER_FUNCTION(cuLaunchKernel);
   KILN_DRIVER_FUNCTION(cuMemAlloc);
   KILN_DRIVER_FUNCTION(cuMemFree);
@@ -46,9 +51,12 @@ struct Driver {
   KILN_DRIVER_FUNCTION(cuMemcpyDtoHAsync);
   KILN_DRIVER_FUNCTION(cuMemcpyHtoDAsync);
   KILN_DRIVER_FUNCTION(cuMemcpyPeerAsync);
+  KILN_DRIVER_FUNCTION(cuMemsetD8Async);
   KILN_DRIVER_FUNCTION(cuModuleGetFunction);
   KILN_DRIVER_FUNCTION(cuModuleLoadData);
+  KILN_DRIVER_FUNCTION(cuStreamBeginCapture);
   KILN_DRIVER_FUNCTION(cuStreamCreate);
+  KILN_DRIVER_FUNCTION(cuStreamEndCapture);
   KILN_DRIVER_FUNCTION(cuStreamGetCtx);
   KILN_DRIVER_FUNCTION(cuStreamQuery);
   KILN_DRIVER_FUNCTION(cuStreamSynchronize);

@@ -13,18 +13,26 @@ class Allocator;
 
 namespace kiln::backend::cuda {
 
+/// Where kernels report a `jit::Fault`. It is pinned memory, so reading it takes no copy.
+struct FaultWord {
+  std::uint32_t* on_host = nullptr;
+  std::uint32_t* on_device = nullptr;
+};
+
 /// A GPU in use. It holds the primary context, which other libraries share, and is never destroyed.
 struct Gpu {
   int index = 0;
   CUcontext context = nullptr;
   Allocator* allocator = nullptr;
 
-  /// Guards the streams and the fault words.
   std::mutex streams_mutex{};
   Stream* default_stream = nullptr;
   std::vector<Stream*> streams{};
-  /// What is left of a pinned page of fault words.
-  std::span<std::uint32_t> spare_fault_words{};
+  /// Where recordings become graphs. Guarded by `capture_mutex`.
+  Stream* capture_stream = nullptr;
+
+  std::mutex fault_words_mutex{};
+  std::vector<std::uint32_t*> spare_fault_words{};
 
   std::mutex events_mutex{};
   /// Untimed, then timed.
@@ -33,6 +41,12 @@ struct Gpu {
 
 Gpu& gpu(int index);
 std::vector<Gpu*> gpus_in_use();
+
+/// It holds 0, and returns to the GPU's spares with its last owner.
+std::shared_ptr<const FaultWord> borrow_fault_word(Gpu& gpu);
+
+/// Held while a stream is captured, which waiting for a whole context would spoil.
+std::mutex& capture_mutex();
 
 /// The allocator of a GPU's own memory.
 Allocator* make_allocator(int index, CUcontext context);

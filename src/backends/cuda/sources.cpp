@@ -28,6 +28,7 @@ class DriverMemory final : public MemorySource {
   void give_back(char* start, std::size_t /*bytes*/) noexcept override {
     try {
       const ContextGuard guard(context_);
+      const std::lock_guard lock(capture_mutex());
       if (pinned_) {
         guard.api.cuMemFreeHost(start);
       } else {

@@ -19,6 +19,11 @@ bool is_done(CUresult result, const char* action) {
   return result == CUDA_SUCCESS;
 }
 
+std::uint32_t take_fault(const FaultWord& word) {
+  if (__atomic_load_n(word.on_host, __ATOMIC_RELAXED) == 0) return 0;
+  return __atomic_exchange_n(word.on_host, 0, __ATOMIC_RELAXED);
+}
+
 /// Handles are kept for reuse, so that a steady loop creates none.
 class CudaEvent final : public Event {
  public:
@@ -77,22 +82,39 @@ Stream& create_stream(Gpu& device) {
 
 }  // namespace
 
-CudaStream::CudaStream(Gpu& gpu, CUstream handle)
-    : Stream(Device(DeviceType::cuda, gpu.index)), gpu_(gpu), handle_(handle) {
-  const ContextGuard guard(gpu_.context);
-  if (gpu_.spare_fault_words.empty()) {
-    constexpr std::size_t count = 1024;
-    void* page = nullptr;
-    check(guard.api.cuMemHostAlloc(&page, count * sizeof(std::uint32_t), CU_MEMHOSTALLOC_DEVICEMAP),
-          "make a stream");
-    gpu_.spare_fault_words = {static_cast<std::uint32_t*>(page), count};
+std::shared_ptr<const FaultWord> borrow_fault_word(Gpu& gpu) {
+  const ContextGuard guard(gpu.context);
+  FaultWord word;
+  {
+    const std::lock_guard lock(gpu.fault_words_mutex);
+    if (gpu.spare_fault_words.empty()) {
+      constexpr std::size_t count = 1024;
+      void* page = nullptr;
+      check(guard.api.cuMemHostAlloc(&page, count * sizeof(std::uint32_t), CU_MEMHOSTALLOC_DEVICEMAP),
+            "make a stream");
+      for (std::size_t i = 0; i < count; ++i)
+        gpu.spare_fault_words.push_back(static_cast<std::uint32_t*>(page) + i);
+    }
+    word.on_host = gpu.spare_fault_words.back();
+    gpu.spare_fault_words.pop_back();
   }
-  host_fault_word_ = gpu_.spare_fault_words.data();
-  gpu_.spare_fault_words = gpu_.spare_fault_words.subspan(1);
-  *host_fault_word_ = 0;
+  *word.on_host = 0;
   CUdeviceptr mapped = 0;
-  check(guard.api.cuMemHostGetDevicePointer(&mapped, host_fault_word_, 0), "make a stream");
-  fault_word_ = reinterpret_cast<std::uint32_t*>(mapped);
+  check(guard.api.cuMemHostGetDevicePointer(&mapped, word.on_host, 0), "make a stream");
+  word.on_device = reinterpret_cast<std::uint32_t*>(mapped);
+  return {new FaultWord(word), [&gpu](const FaultWord* spare) {
+            const std::unique_ptr<const FaultWord> owner(spare);
+            const std::lock_guard lock(gpu.fault_words_mutex);
+            gpu.spare_fault_words.push_back(spare->on_host);
+          }};
+}
+
+CudaStream::CudaStream(Gpu& gpu, CUstream handle)
+    : Stream(Device(DeviceType::cuda, gpu.index)),
+      gpu_(gpu),
+      handle_(handle),
+      fault_(borrow_fault_word(gpu)) {
+  fault_word_ = fault_->on_device;
 }
 
 void CudaStream::submit(const Launch& launch) {
@@ -117,15 +139,29 @@ void CudaStream::submit(const Call& call) {
   call(handle_);
 }
 
+void CudaStream::watch(const std::shared_ptr<const FaultWord>& word) {
+  const std::lock_guard lock(watched_mutex_);
+  if (std::find(watched_.begin(), watched_.end(), word) == watched_.end()) watched_.push_back(word);
+}
+
 void CudaStream::synchronize() {
+  // Taken first: a graph that another thread launches meanwhile may not have run when the wait ends.
+  std::vector<std::shared_ptr<const FaultWord>> watched;
+  {
+    const std::lock_guard lock(watched_mutex_);
+    watched.swap(watched_);
+  }
   {
     const ContextGuard guard(gpu_.context);
     check(guard.api.cuStreamSynchronize(handle_), "wait for a stream");
   }
   run_finished_callbacks();
-  if (__atomic_load_n(host_fault_word_, __ATOMIC_RELAXED) == 0) return;
-  if (const std::uint32_t word = __atomic_exchange_n(host_fault_word_, 0, __ATOMIC_RELAXED))
-    throw_fault(word);
+  std::uint32_t fault = take_fault(*fault_);
+  for (const auto& word : watched) {
+    const std::uint32_t another = take_fault(*word);
+    if (fault == 0) fault = another;
+  }
+  if (fault != 0) throw_fault(fault);
 }
 
 bool CudaStream::is_idle() {

@@ -6,7 +6,6 @@ namespace kiln::backend::cuda {
 
 class CudaStream final : public Stream {
  public:
-  /// The caller holds the GPU's `streams_mutex`.
   CudaStream(Gpu& gpu, CUstream handle);
 
   void submit(const Launch& launch) override;
@@ -18,6 +17,9 @@ class CudaStream final : public Stream {
   void wait_for(const Event& event) override;
   void* native() const override { return handle_; }
 
+  /// The next `synchronize` also throws a fault from this word, which a graph just launched here writes.
+  void watch(const std::shared_ptr<const FaultWord>& word);
+
  private:
   /// Queues a copy whose host side, if it has one, is pinned.
   void queue(const Copy& copy);
@@ -27,8 +29,9 @@ class CudaStream final : public Stream {
 
   Gpu& gpu_;
   CUstream handle_;
-  /// The fault word as the host addresses it. It is pinned memory, so reading it takes no copy.
-  std::uint32_t* host_fault_word_ = nullptr;
+  std::shared_ptr<const FaultWord> fault_;
+  std::mutex watched_mutex_;
+  std::vector<std::shared_ptr<const FaultWord>> watched_;
 };
 
 }  // namespace kiln::backend::cuda

@@ -24,8 +24,7 @@ Allocation Allocator::allocate(std::size_t bytes, const Stream* stream, std::uin
   if (stats_.allocated_bytes + elsewhere + static_cast<std::int64_t>(size) > limit()) {
     refuse(bytes, elsewhere, true);
   }
-  // A pool is in use while a graph is captured, when events may not be queried.
-  if (!pending_.empty() && pool == 0) reclaim_finished(false);
+  if (!pending_.empty()) reclaim_finished(false);
 
   Arena& arena = arena_for({stream, pool, size >= smallest_large});
   Block* block = arena.take(size);
@@ -116,9 +115,6 @@ Arena& Allocator::arena_for(ArenaKey key) {
 }
 
 Block* Allocator::take_after_miss(Arena& arena, std::size_t size) {
-  // Waiting and freeing are forbidden during a capture too.
-  if (arena.key.pool != 0) return take_after_growing(arena, size);
-
   reclaim_finished(true);
   while (pending_bytes_ > traits_.most_pending_bytes) reclaim_oldest();
   if (Block* block = arena.take(size)) return block;

@@ -10,6 +10,7 @@
 #include "backends/cuda/interface.h"
 #include "backends/memory/allocator.h"
 #include "backends/memory/deferred.h"
+#include "backends/recording.h"
 #include "kiln/error.h"
 
 namespace kiln::backend {
@@ -61,6 +62,8 @@ class Pool {
 std::shared_ptr<Pool> make_pool(Device device) { return std::make_shared<Pool>(allocator_of(device)); }
 
 Allocation allocate(std::size_t bytes, Stream& stream, Pool* pool) {
+  if (const Recording* recording = recording_on(stream.device()); pool == nullptr && recording == &stream)
+    pool = recording->pool();
   const std::uint64_t pool_id = pool != nullptr ? pool->id() : 0;
   if (stream.device().is_cpu()) {
     const bool limited = cpu_is_limited.load(std::memory_order_relaxed);

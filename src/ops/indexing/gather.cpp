@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/recording.h"
 #include "kiln/indexing.h"
 #include "launch/call.h"
 #include "ops/indexing/selection.h"
@@ -186,6 +187,7 @@ Tensor nn::functional::one_hot(const Tensor& tensor, std::int64_t num_classes) {
   if (self.dtype != int64) fail(op, "the tensor must be int64, got {}", self.dtype);
   if (num_classes == -1) {
     if (self.numel == 0) fail(op, "cannot infer the number of classes from shape {}; give it", self.shape);
+    backend::refuse_capture(op, "the size of its result depends on the classes; give num_classes");
     const auto greatest = tensor.max().item<std::int64_t>();
     if (greatest < 0) fail(op, "classes cannot be negative, got {}", greatest);
     num_classes = checked_add(op, greatest, 1);

@@ -1,6 +1,7 @@
 // Where a tensor is not zero: one pass counts each chunk, and a second writes each chunk's positions after
 // those of the chunks before.
 
+#include "backends/recording.h"
 #include "ops/indexing/advanced.h"
 #include "ops/indexing/passes.h"
 #include "ops/indexing/selection.h"
@@ -30,6 +31,7 @@ const launch::Registration registration{&positions_definition, &coordinate_defin
 }  // namespace
 
 Tensor ops::nonzero_positions(OpName op, const Tensor& tensor) {
+  backend::refuse_capture(op, "the number of elements that a mask selects depends on the data; use where");
   const Tensor flat = alias(tensor).contiguous();
   const Device device = flat.device();
   // One more than the whole chunks, so that there always is a last one to read the total from.

@@ -1,3 +1,4 @@
+#include "backends/recording.h"
 #include "kiln/creation.h"
 #include "kiln/elementwise.h"
 #include "kiln/indexing.h"
@@ -17,6 +18,7 @@ void check_counts(const Tensor& repeats) {
 
 /// Marks where each element's copies end. The marks up to a place then count the elements before it.
 Tensor source_positions(const Tensor& counts) {
+  backend::refuse_capture(op, "the size of its result depends on the counts; give one number for all");
   const Tensor ends = counts.cumsum(0);
   // Counts that are not negative make a negative sum only by overflowing.
   if ((minimum(counts, ends) < 0).any().item<bool>()) {

@@ -1,0 +1,102 @@
+#include "core/capture.h"
+
+namespace kiln {
+namespace {
+
+constinit thread_local Capture* current = nullptr;
+
+}  // namespace
+
+Capture::Capture(Device device) : recording_(backend::make_recording(device)) {}
+
+Capture::~Capture() {
+  for (const auto& entry : kept_) entry.first->release();
+}
+
+Capture* Capture::of_thread() { return current; }
+
+void Capture::record(const std::function<void()>& step) {
+  current = this;
+  ++backend::captures_running;
+  set_paused(false);
+  try {
+    step();
+  } catch (...) {
+    close();
+    throw;
+  }
+  close();
+}
+
+void Capture::set_paused(bool is_paused) noexcept {
+  backend::set_active_recording(is_paused ? nullptr : recording_.get());
+}
+
+void Capture::close() {
+  set_paused(true);
+  current = nullptr;
+  pooled_->is_open = false;
+  --backend::captures_running;
+  // Zeros, so that a gradient which a failed capture leaves behind adds nothing to the next one.
+  const std::lock_guard lock(pooled_->mutex);
+  for (const Storage* storage : pooled_->live) recording_->fill_with_zeros(storage->data(), storage->bytes());
+}
+
+std::shared_ptr<PooledStorages> Capture::note_made(Storage& storage, bool is_pooled) {
+  if (!is_pooled) {
+    made_aside_.insert(&storage);
+    return nullptr;
+  }
+  const std::lock_guard lock(pooled_->mutex);
+  pooled_->live.insert(&storage);
+  return pooled_;
+}
+
+void Capture::keep(Storage& storage, bool is_written) {
+  if (owns(storage) || storage.bytes() == 0) return;
+  const auto [entry, is_new] = kept_.try_emplace(&storage, false);
+  if (is_new) storage.retain();
+  entry->second |= is_written;
+}
+
+void Capture::check_nothing_was_replaced() const {
+  for (const auto& [storage, is_written] : kept_) {
+    // The owner of borrowed memory can still change it, and so can another graph's replay what that made.
+    const bool changes_elsewhere = storage->is_borrowed() || (storage->pooled() != nullptr && !is_written);
+    if (!storage->is_unique() || changes_elsewhere || was_made_aside(*storage)) continue;
+    if (is_written) {
+      fail("Graph",
+           "the step updates a tensor of {} bytes from before the capture and then drops it, so every replay "
+           "would add to the old values; if it is a gradient, clear the gradients before capturing",
+           storage->bytes());
+    }
+    fail("Graph",
+         "the step reads a tensor of {} bytes from before the capture and then replaces it, so every replay "
+         "would read the old values; write x.copy_(y) in place of x = y",
+         storage->bytes());
+  }
+}
+
+void Capture::bump_versions() const {
+  for (const auto& [storage, is_written] : kept_) {
+    if (is_written) storage->bump_version();
+  }
+  const std::lock_guard lock(pooled_->mutex);
+  for (Storage* storage : pooled_->live) storage->bump_version();
+}
+
+void check_has_values(OpName op, const Storage& storage) {
+  const PooledStorages* pooled = storage.pooled();
+  if (pooled == nullptr || !pooled->is_open) return;
+  if (const Capture* capture = Capture::active(); capture != nullptr && capture->owns(storage)) return;
+  fail(op, "the tensor was made by a Graph that is still being captured, so it has no values until a replay");
+}
+
+void check_host_may_read(OpName op, const Tensor& tensor) {
+  if (!backend::any_capture()) return;
+  backend::refuse_capture(op,
+                          "it takes a tensor's values to the host; do it before the capture or after replay");
+  check_has_values(op, *impl(tensor, op).storage);
+}
+
+}  // namespace kiln

@@ -1,0 +1,95 @@
+#pragma once
+
+// What a capture learns of the storages that its step makes and uses. See Note [Recording].
+
+#include <mutex>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "core/tensor_impl.h"
+
+namespace kiln {
+
+/// The live storages that were cut from one graph's pool. They hold this, and the graph does not hold them:
+/// their memory must come free for the step's later operations.
+struct PooledStorages {
+  std::mutex mutex;
+  std::unordered_set<Storage*> live;
+  /// Until the capture ends, their memory holds no values.
+  std::atomic<bool> is_open{true};
+};
+
+class Capture {
+ public:
+  explicit Capture(Device device);
+  Capture(const Capture&) = delete;
+  Capture& operator=(const Capture&) = delete;
+  ~Capture();
+
+  /// The one that this thread is in, paused or not; or null.
+  static Capture* of_thread();
+  /// The same, but null while it is paused.
+  static Capture* active() {
+    return backend::any_capture() && backend::active_recording() != nullptr ? of_thread() : nullptr;
+  }
+
+  /// Calls `step` with this thread's work on the device going to the recording. Afterwards, even if it
+  /// throws, the pooled storages that are left hold zeros once the current stream has run.
+  void record(const std::function<void()>& step);
+  /// Stops and starts this thread's recording, within `record`.
+  void set_paused(bool is_paused) noexcept;
+
+  backend::Recording& recording() const { return *recording_; }
+  Device device() const { return recording_->device(); }
+
+  /// Notes a new storage. Returns what it must hold if it is from the pool, else null.
+  std::shared_ptr<PooledStorages> note_made(Storage& storage, bool is_pooled);
+  /// Keeps alive a storage that recorded work reads or writes.
+  void keep(Storage& storage, bool is_written = false);
+  bool owns(const Storage& storage) const { return storage.pooled() == pooled_.get(); }
+  /// Whether the step made it, but not from the pool: on the host, or while paused.
+  bool was_made_aside(const Storage& storage) const { return made_aside_.contains(&storage); }
+
+  /// Refuses a step that used a tensor from before and then let go of it.
+  void check_nothing_was_replaced() const;
+  /// Counts a replay's writes, so that backward can tell that what it saved has changed.
+  void bump_versions() const;
+
+  /// The random operations so far, and the seed and the offset that they read at each replay.
+  std::uint64_t draws = 0;
+  Tensor random_state;
+
+ private:
+  void close();
+
+  std::unique_ptr<backend::Recording> recording_;
+  std::shared_ptr<PooledStorages> pooled_ = std::make_shared<PooledStorages>();
+  /// Each has a reference. The value says whether it is written.
+  std::unordered_map<Storage*, bool> kept_;
+  /// Only compared. Some are gone, but their addresses can pass to no storage from before the capture.
+  std::unordered_set<const Storage*> made_aside_;
+};
+
+/// Runs this thread's work at once while it lives.
+class CapturePause {
+ public:
+  CapturePause() : paused_(Capture::active()) {
+    if (paused_ != nullptr) paused_->set_paused(true);
+  }
+  ~CapturePause() {
+    if (paused_ != nullptr) paused_->set_paused(false);
+  }
+  CapturePause(const CapturePause&) = delete;
+  CapturePause& operator=(const CapturePause&) = delete;
+
+ private:
+  Capture* paused_;
+};
+
+/// Refuses work that runs now on a tensor which an unfinished capture made.
+void check_has_values(OpName op, const Storage& storage);
+
+/// For an operation that takes this tensor's values to the host.
+void check_host_may_read(OpName op, const Tensor& tensor);
+
+}  // namespace kiln

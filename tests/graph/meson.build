@@ -1,0 +1,1 @@
+test_sources += files('capture_test.cpp', 'replay_test.cpp')
