@@ -5,7 +5,8 @@
 // A `Problem` has:
 //   left_rows                               the rows that it copies at a time
 //   left_row_step, left_depth_step          how a strip lies in memory
-//   copy_left(to, rows, depth)              fills strips, `strip_size` apart, as `Strips` divides the rows
+//   copy_left(to, rows, depth)              fills strips, `strip_size` apart, as `Strips` divides the rows,
+//                                           and returns a `Lookahead`
 //   copy_right(to, depth, columns)          fills panels, `panel_size` apart
 //   locate_rows(rows, starts)               where each row of the result starts
 #include "cpu/vectors.h"
@@ -93,10 +94,21 @@ KILN_INLINE void spread_row(Sum* to, const T* from, i64 columns) {
   }
 }
 
+// Rows in memory that the next copy is likely to read. They are fetched a little at a time, between products.
+struct Lookahead {
+  const Element* first;
+  i64 step;
+};
+
+// For a copy that reads short rows far apart, which the processor does not foresee.
+KILN_INLINE void fetch_soon(const Element* run, i64 length) {
+  for (i64 i = 0; i < length; i += 64 / sizeof(Element)) __builtin_prefetch(run + i);
+}
+
 // Each block is summed from zero and then added to the total, which keeps long sums accurate.
 template <int height, int row_step, int depth_step>
 KILN_FUSED static void multiply_strip(const Sum* strip, const Sum* panels, i64 depth, i64 columns,
-                                      Sum* const* totals, bool is_first) {
+                                      Sum* const* totals, bool is_first, Lookahead ahead) {
   for (i64 column = 0; column < columns; column += panel_width, panels += panel_size) {
     Vector left[height] = {};
     Vector right[height] = {};
@@ -104,16 +116,23 @@ KILN_FUSED static void multiply_strip(const Sum* strip, const Sum* panels, i64 d
     for (int i = 0; i < height; ++i) __builtin_prefetch(totals[i] + column + panel_width, 1);
     const Sum* a = strip;
     const Sum* b = panels;
-#pragma GCC unroll 4
-    for (i64 p = 0; p < depth; ++p, a += depth_step, b += panel_width) {
-      const Vector b_left = vector_at(b);
-      const Vector b_right = vector_at(b + lanes);
+    const auto add_products = [&](int p) KILN_LAMBDA {
+      const Vector b_left = vector_at(b + p * panel_width);
+      const Vector b_right = vector_at(b + p * panel_width + lanes);
       KILN_UNROLL
       for (int i = 0; i < height; ++i) {
-        left[i] += a[i * row_step] * b_left;
-        right[i] += a[i * row_step] * b_right;
+        left[i] += a[i * row_step + p * depth_step] * b_left;
+        right[i] += a[i * row_step + p * depth_step] * b_right;
       }
+    };
+    const Element* soon = ahead.first + smaller<i64>(column / panel_width * 2, panel_height - 2) * ahead.step;
+    for (i64 p = depth; p >= 8; p -= 8, a += 8 * depth_step, b += 8 * panel_width, soon += 8) {
+      __builtin_prefetch(soon);
+      __builtin_prefetch(soon + ahead.step);
+      KILN_UNROLL
+      for (int i = 0; i < 8; ++i) add_products(i);
     }
+    for (i64 p = depth % 8; p > 0; --p, a += depth_step, b += panel_width) add_products(0);
     KILN_UNROLL
     for (int i = 0; i < height; ++i) {
       Sum* total = totals[i] + column;
@@ -152,7 +171,7 @@ KILN_INLINE void multiply_block(const Problem& problem, Range rows, Range column
       const bool is_near_end = left > Problem::left_rows && left < Problem::left_rows + panel_height;
       const Range some_rows{rows.start + done,
                             is_near_end ? (left + 1) / 2 : smaller(left, Problem::left_rows)};
-      problem.copy_left(buffers.strips, some_rows, some_depth);
+      const Lookahead ahead = problem.copy_left(buffers.strips, some_rows, some_depth);
       Result* results[Problem::left_rows];
       Sum* totals[Problem::left_rows];
       problem.locate_rows(some_rows, results);
@@ -163,7 +182,7 @@ KILN_INLINE void multiply_block(const Problem& problem, Range rows, Range column
       const Strips strips(some_rows.size);
       for (int strip = 0, row = 0; strip < strips.count; row += strips.height(strip++)) {
         multiply_strip_of<Problem>(strips.height(strip), buffers.strips + strip * strip_size, buffers.panels,
-                                   some_depth.size, columns.size, totals + row, step == 0);
+                                   some_depth.size, columns.size, totals + row, step == 0, ahead);
       }
       if (!is_direct && step == steps - 1) {
         for (int i = 0; i < some_rows.size; ++i) {

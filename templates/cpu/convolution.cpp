@@ -28,14 +28,18 @@ struct Windows {
     return args.context.t1 + (group * args.out_channels + out_channel) * filter_size();
   }
 
-  KILN_INLINE void copy_left(Sum* to, Range rows, Range depth) const {
+  KILN_INLINE Lookahead copy_left(Sum* to, Range rows, Range depth) const {
     Position at = patches.position(rows.start);
     const PatchColumn from = patches.column(depth.start);
+    const Element* last = patches.data;
     for (i64 i = 0; i < rows.size; ++i, to += left_row_step, patches.advance(at)) {
       patches.for_each_run(at, from, depth.size, [&](i64 done, const Element* run, i64 length) KILN_LAMBDA {
         copy_run(to + done, run, length);
+        if (run != nullptr) last = run;
       });
     }
+    const i64 step = patches.across.step * patches.pixel_size;
+    return {last + step, step};
   }
 
   // A column is a filter, so the weight is transposed.
@@ -46,10 +50,14 @@ struct Windows {
       const i64 width = smaller<i64>(panel_width, columns.size - column);
       i64 p = 0;
       if (is_native && width == panel_width) {
-        for (; p + 4 <= depth.size; p += 4) {
-          KILN_UNROLL
-          for (int j = 0; j < panel_width; j += 4)
-            transpose_quads(to + p * panel_width + j, panel_width, from + j * step + p, step);
+        p = depth.size / 4 * 4;
+        // Filters often fall in one cache set, which could not hold a line of each.
+        for (int j = 0; j < panel_width; j += 4) {
+#pragma GCC unroll 4
+          for (i64 q = 0; q < p; q += 4) {
+            __builtin_prefetch(from + (j + 4 + q / 4 % 4) * step + q);
+            transpose_quads(to + q * panel_width + j, panel_width, from + j * step + q, step);
+          }
         }
       }
       for (; p < depth.size; ++p) {
@@ -68,8 +76,10 @@ struct Windows {
       const i64 step = filter_size();
       const Element* from = filter(p % args.out_channels) + (y * args.kernel.width + x) * args.in_channels;
       const i64 end = smaller(depth.end(), (tap + 1) * args.out_channels);
-      for (; p < end; ++p, to += panel_width, from += step)
+      for (; p < end; ++p, to += panel_width, from += step) {
+        fetch_soon(from + 4 * step + columns.start, columns.size);
         spread_row(to, from + columns.start, columns.size);
+      }
     }
   }
 

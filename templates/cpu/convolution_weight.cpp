@@ -14,22 +14,29 @@ struct Filters {
   i64 pixel_size;
   Patches patches;
 
-  KILN_INLINE void copy_left(Sum* to, Range rows, Range depth) const {
+  KILN_INLINE Lookahead copy_left(Sum* to, Range rows, Range depth) const {
     // Moving eight is one instruction, and the next pixel overwrites the surplus.
     using Eight = Sum __attribute__((vector_size(8 * sizeof(Sum))));
     const Strips strips(rows.size);
+    int starts[left_rows / panel_height];
+    for (int strip = 0; strip < left_rows / panel_height; ++strip)
+      starts[strip] = strip * strips.low + smaller(strip, strips.tall);
     const Element* const end = gradient + (depth.end() - 1) * pixel_size + rows.end();
     for (i64 p = 0; p < depth.size; ++p, to += left_depth_step) {
       const Element* from = gradient + (depth.start + p) * pixel_size + rows.start;
+      fetch_soon(from + 16 * pixel_size, left_rows);
       if (is_native && end - from >= rows.size + 8) {
-        for (int strip = 0; strip < strips.count; from += strips.height(strip++))
-          put(to + strip * strip_size, vector_at<Eight>(from));
+        KILN_UNROLL
+        for (int strip = 0; strip < left_rows / panel_height; ++strip) {
+          if (strip < strips.count) put(to + strip * strip_size, vector_at<Eight>(from + starts[strip]));
+        }
         continue;
       }
       for (int strip = 0; strip < strips.count; from += strips.height(strip++)) {
         for (int i = 0; i < strips.height(strip); ++i) to[strip * strip_size + i] = Sum(load(from, i));
       }
     }
+    return {gradient, 0};
   }
 
   KILN_INLINE void copy_right(Sum* to, Range depth, Range columns) const {
@@ -46,6 +53,7 @@ struct Filters {
         }
       });
       if (whole != nullptr) {
+        fetch_soon(whole + 6 * patches.across.step * patches.pixel_size, columns.size);
         spread_row(to, whole, columns.size);
       } else {
         spread_row(to, row, columns.size);
