@@ -43,6 +43,7 @@ subdir('ops')
 subdir('runtime')
 subdir('indexing')
 subdir('matmul')
+subdir('onednn')
 subdir('nn')
 
 kiln_tests = executable(

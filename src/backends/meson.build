@@ -3,6 +3,7 @@ kiln_sources += files(
   'cpu/loader.cpp',
   'cpu/onednn.cpp',
   'cpu/onednn_convolution.cpp',
+  'cpu/onednn_primitives.cpp',
   'cpu/pages.cpp',
   'cpu/recording.cpp',
   'cpu/stream.cpp',

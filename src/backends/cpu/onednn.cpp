@@ -1,4 +1,6 @@
-// oneDNN's float32 product.
+// Opening oneDNN, and its float32 product.
+
+#include "backends/cpu/onednn.h"
 
 #include <dlfcn.h>
 
@@ -9,8 +11,7 @@
 namespace kiln::backend::cpu {
 namespace {
 
-/// `dnnl_sgemm`, which is row-major and returns 0 for success. Versions 2 and 3 agree on it, unlike on their
-/// primitives, so one build serves both and needs neither's headers.
+/// `dnnl_sgemm`, which is row-major and returns 0 for success. Versions 2 and 3 agree on it.
 using Sgemm = int (*)(char transpose_a, char transpose_b, std::int64_t m, std::int64_t n, std::int64_t k,
                       float alpha, const float* a, std::int64_t lda, const float* b, std::int64_t ldb,
                       float beta, float* c, std::int64_t ldc);
@@ -25,8 +26,8 @@ jit::SharedLibrary search() {
 /// Null without the library.
 Sgemm sgemm() {
   static const Sgemm function = with_kiln_errors([]() -> Sgemm {
-    const auto library = open_optional_library("KILN_ONEDNN_LIBRARY", search);
-    return library ? reinterpret_cast<Sgemm>(library->require("dnnl_sgemm")) : nullptr;
+    const jit::SharedLibrary* library = onednn::library();
+    return library != nullptr ? reinterpret_cast<Sgemm>(library->require("dnnl_sgemm")) : nullptr;
   });
   return function;
 }
@@ -51,6 +52,11 @@ void multiply(const Gemm& gemm) {
 }
 
 }  // namespace
+
+const jit::SharedLibrary* onednn::library() {
+  static const auto* const found = new std::optional(open_optional_library("KILN_ONEDNN_LIBRARY", search));
+  return found->has_value() ? &**found : nullptr;
+}
 
 bool has_gemm(DType dtype) { return dtype == float32 && sgemm() != nullptr; }
 
