@@ -51,16 +51,13 @@ KILN_INLINE Vector widened_at(const Element* from) {
 }
 
 // Without `from`, zeros.
-KILN_INLINE void copy_run(Sum* to, const Element* from, i64 length) {
+__attribute__((noinline)) static void copy_run(Sum* to, const Element* from, i64 length) {
   if (length < lanes) {
-    KILN_UNROLL
-    for (int i = 0; i < lanes - 1; ++i) {
-      if (i < length) to[i] = from == nullptr ? Sum(0) : Sum(load(from, i));
-    }
+    for (i64 i = 0; i < length; ++i) to[i] = from == nullptr ? Sum(0) : Sum(load(from, i));
     return;
   }
   const auto each = [&](auto value) KILN_LAMBDA {
-#pragma GCC unroll 4
+#pragma GCC unroll 2
     for (i64 i = 0; i < length - lanes; i += lanes) put(to + i, value(i));
     put(to + length - lanes, value(length - lanes));
   };
@@ -74,7 +71,7 @@ KILN_INLINE void copy_run(Sum* to, const Element* from, i64 length) {
 // Spreads one row of the right operand over the panels. The last is padded with zeros, since stale bits could
 // be slow subnormal numbers.
 template <class T>
-KILN_INLINE void spread_row(Sum* to, const T* from, i64 columns) {
+__attribute__((noinline)) static void spread_row(Sum* to, const T* from, i64 columns) {
   constexpr bool is_widened = sizeof(T) == sizeof(Sum);
   for (; columns >= panel_width; columns -= panel_width, from += panel_width, to += panel_size) {
     for (int half = 0; half < panel_width; half += lanes) {
@@ -88,10 +85,12 @@ KILN_INLINE void spread_row(Sum* to, const T* from, i64 columns) {
   if (columns == 0) return;
   put(to, Vector{});
   put(to + lanes, Vector{});
-  KILN_UNROLL
-  for (int j = 0; j < panel_width - 1; ++j) {
-    if (j < columns) to[j] = Sum(load(from, j));
-  }
+  for (i64 j = 0; j < columns; ++j) to[j] = Sum(load(from, j));
+}
+
+template <class Result>
+__attribute__((noinline)) static void store_run(Result* __restrict to, const Sum* from, i64 length) {
+  for (i64 i = 0; i < length; ++i) store(to, i, from[i]);
 }
 
 // Rows in memory that the next copy is likely to read. They are fetched a little at a time, between products.
@@ -116,23 +115,25 @@ KILN_FUSED static void multiply_strip(const Sum* strip, const Sum* panels, i64 d
     for (int i = 0; i < height; ++i) __builtin_prefetch(totals[i] + column + panel_width, 1);
     const Sum* a = strip;
     const Sum* b = panels;
-    const auto add_products = [&](int p) KILN_LAMBDA {
-      const Vector b_left = vector_at(b + p * panel_width);
-      const Vector b_right = vector_at(b + p * panel_width + lanes);
+    const auto add_products = [&](int step) KILN_LAMBDA {
+      const Vector b_left = vector_at(b + step * panel_width);
+      const Vector b_right = vector_at(b + step * panel_width + lanes);
       KILN_UNROLL
       for (int i = 0; i < height; ++i) {
-        left[i] += a[i * row_step + p * depth_step] * b_left;
-        right[i] += a[i * row_step + p * depth_step] * b_right;
+        left[i] += a[i * row_step + step * depth_step] * b_left;
+        right[i] += a[i * row_step + step * depth_step] * b_right;
       }
     };
     const Element* soon = ahead.first + smaller<i64>(column / panel_width * 2, panel_height - 2) * ahead.step;
-    for (i64 p = depth; p >= 8; p -= 8, a += 8 * depth_step, b += 8 * panel_width, soon += 8) {
+    i64 p = depth;
+    // Unrolling the rare strips too would double the time that this takes to compile.
+    for (; height == panel_height && p >= 8; p -= 8, a += 8 * depth_step, b += 8 * panel_width, soon += 8) {
       __builtin_prefetch(soon);
       __builtin_prefetch(soon + ahead.step);
       KILN_UNROLL
       for (int i = 0; i < 8; ++i) add_products(i);
     }
-    for (i64 p = depth % 8; p > 0; --p, a += depth_step, b += panel_width) add_products(0);
+    for (; p > 0; --p, a += depth_step, b += panel_width) add_products(0);
     KILN_UNROLL
     for (int i = 0; i < height; ++i) {
       Sum* total = totals[i] + column;
@@ -185,9 +186,7 @@ KILN_INLINE void multiply_block(const Problem& problem, Range rows, Range column
                                    some_depth.size, columns.size, totals + row, step == 0, ahead);
       }
       if (!is_direct && step == steps - 1) {
-        for (int i = 0; i < some_rows.size; ++i) {
-          for (i64 j = 0; j < columns.size; ++j) store(results[i], j, totals[i][j]);
-        }
+        for (int i = 0; i < some_rows.size; ++i) store_run(results[i], totals[i], columns.size);
       }
       done += some_rows.size;
     }

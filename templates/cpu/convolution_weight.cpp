@@ -101,7 +101,7 @@ KILN_ENTRY(const Arguments& args, i64 begin, i64 end) {
         KILN_INDEPENDENT
         for (i64 i = own.start; i < own.end(); ++i) partials[i] += partials[part * size + i];
       }
-      for (i64 i = own.start; i < own.end(); ++i) store(args.context.t2, i, partials[i]);
+      store_run(args.context.t2 + own.start, partials + own.start, own.size);
     }
   }
 }
