@@ -30,7 +30,8 @@ constexpr autograd::Arithmetic arithmetic{accumulate, conform};
 /// A leaf's gradient has its own memory and the leaf's layout, which is what an optimizer's kernels want.
 Tensor own_gradient(const Tensor& leaf, const Tensor& grad) {
   const Dims strides = strides_for("backward", leaf);
-  bool same_layout = true;
+  // `Module::to` may have converted the leaf since the forward pass.
+  bool same_layout = grad.dtype() == leaf.dtype() && grad.device() == leaf.device();
   for (int d = 0; d < strides.size(); ++d)
     same_layout &= leaf.shape()[d] == 1 || grad.stride()[d] == strides[d];
   if (same_layout && is_sole_owner(grad))
@@ -43,7 +44,7 @@ void add_to_leaf(const Tensor& leaf, const Tensor& grad) {
   std::unique_lock lock(meta.mutex);
   if (!meta.requires_grad) return;
   if (meta.grad.defined()) {
-    meta.grad.add_(grad);
+    meta.grad.add_(grad.to(leaf.device()));
   } else {
     meta.grad = own_gradient(leaf, grad);
   }

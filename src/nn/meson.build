@@ -1,0 +1,11 @@
+kiln_sources += files(
+  'checkpoint.cpp',
+  'init.cpp',
+  'layers.cpp',
+  'module.cpp',
+  'module_state.cpp',
+  'optimizer.cpp',
+  'optimizer_kernel.cpp',
+  'optimizer_rules.cpp',
+  'optimizer_state.cpp',
+)

@@ -1,0 +1,204 @@
+// Registering, listing, converting and printing.
+
+#include <cxxabi.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <ostream>
+#include <typeinfo>
+#include <unordered_set>
+
+#include "autograd/graph.h"
+#include "io/input.h"
+#include "kiln/graph.h"
+#include "nn/gradients.h"
+#include "nn/members.h"
+
+namespace kiln::nn {
+namespace {
+
+using Items = std::vector<std::pair<std::string, Tensor>>;
+
+void check_name(OpName op, const Module& module, const std::string& name) {
+  if (name.empty() || name.find('.') != std::string::npos)
+    fail(op, "a name must not be empty or contain a dot, got {}", io::excerpt(name));
+  const auto& members = ModuleAccess::members(module);
+  const auto has_name = [&](const NamedSlot& slot) { return slot.name == name; };
+  if (std::any_of(members.parameters.begin(), members.parameters.end(), has_name) ||
+      std::any_of(members.buffers.begin(), members.buffers.end(), has_name) ||
+      std::any_of(members.children.begin(), members.children.end(),
+                  [&](const auto& child) { return child.first == name; })) {
+    fail(op, "the module already has a member named {}", io::excerpt(name));
+  }
+}
+
+enum class Kind : std::uint8_t { parameters, buffers };
+
+Items distinct_tensors(const Module& module, Kind kind) {
+  Items items;
+  std::unordered_set<const TensorImpl*> seen;
+  ModuleAccess::walk(module, [&](const std::string& prefix, const auto& members) {
+    for (const NamedSlot& slot : kind == Kind::parameters ? members.parameters : members.buffers) {
+      if (slot.tensor.defined() && seen.insert(&impl(slot.tensor)).second)
+        items.emplace_back(prefix + slot.name, slot.tensor);
+    }
+  });
+  return items;
+}
+
+std::vector<Tensor> without_names(const Items& items) {
+  std::vector<Tensor> tensors;
+  tensors.reserve(items.size());
+  for (const auto& item : items) tensors.push_back(item.second);
+  return tensors;
+}
+
+Tensor converted(const Tensor& tensor, ToOptions options) {
+  if (!tensor.is_floating_point()) options.dtype.reset();
+  if (tensor.dim() != 4) options.memory_format = preserve_format;
+  return tensor.to(options);
+}
+
+struct Conversion {
+  Tensor tensor;
+  Tensor data;
+  Tensor gradient;
+};
+
+void apply(const Conversion& conversion) {
+  replace_data(conversion.tensor, conversion.data);
+  autograd::Meta* meta = autograd::find_meta(impl(conversion.tensor));
+  if (meta == nullptr) return;
+  const std::lock_guard lock(meta->mutex);
+  meta->grad = conversion.gradient;
+  // The node that collects the gradient would convert it to the old dtype and device.
+  meta->accumulator.reset();
+  meta->history = {};
+}
+
+/// Without namespaces and template arguments.
+std::string class_name(const Module& module) {
+  const char* mangled = typeid(module).name();
+  const std::unique_ptr<char, void (*)(void*)> readable(
+      abi::__cxa_demangle(mangled, nullptr, nullptr, nullptr), std::free);
+  std::string name;
+  int depth = 0;
+  for (const char letter : std::string_view(readable ? readable.get() : mangled)) {
+    depth += static_cast<int>(letter == '<') - static_cast<int>(letter == '>');
+    if (depth != 0 || letter == '>') continue;
+    name += letter;
+    if (letter == ':') name.clear();
+  }
+  return name;
+}
+
+std::string describe(const Module& module, const std::string& indent) {
+  const auto& children = ModuleAccess::members(module).children;
+  const std::string extra = module.extra_repr();
+  if (children.empty()) return fmt::format("{}({})", class_name(module), extra);
+  const std::string inner = indent + "  ";
+  std::string text = class_name(module) + "(\n";
+  if (!extra.empty()) text += inner + extra + "\n";
+  for (const auto& [name, child] : children)
+    text += fmt::format("{}({}): {}\n", inner, name, describe(*child, inner));
+  return text + indent + ")";
+}
+
+}  // namespace
+
+Module::Module() : members_(std::make_unique<Members>()) {}
+Module::Module(Module&& other) noexcept = default;
+Module::~Module() = default;
+
+Tensor& Module::register_parameter(std::string name, Tensor tensor) {
+  constexpr OpName op = "register_parameter";
+  check_name(op, *this, name);
+  if (tensor.defined() && !tensor.is_leaf()) {
+    fail(op, "{} is the result of {} and not a leaf, so it would get no gradient; detach it",
+         io::excerpt(name), tensor.grad_fn_name());
+  }
+  if (tensor.defined() && tensor.is_floating_point()) tensor.requires_grad_();
+  return members_->parameters.emplace_back(NamedSlot{std::move(name), std::move(tensor)}).tensor;
+}
+
+Tensor& Module::register_buffer(std::string name, Tensor tensor, const BufferOptions& options) {
+  check_name("register_buffer", *this, name);
+  return members_->buffers.emplace_back(NamedSlot{std::move(name), std::move(tensor), options.persistent})
+      .tensor;
+}
+
+Module& Module::adopt(std::string name, std::unique_ptr<Module> child) {
+  constexpr OpName op = "register_module";
+  check_name(op, *this, name);
+  if (!child || !child->members_)
+    fail(op, "the module {} is null, or has been moved from", io::excerpt(name));
+  return *members_->children.emplace_back(std::move(name), std::move(child)).second;
+}
+
+Items Module::named_parameters() const { return distinct_tensors(*this, Kind::parameters); }
+Items Module::named_buffers() const { return distinct_tensors(*this, Kind::buffers); }
+std::vector<Tensor> Module::parameters() const { return without_names(named_parameters()); }
+std::vector<Tensor> Module::buffers() const { return without_names(named_buffers()); }
+
+std::vector<std::pair<std::string, Module*>> Module::named_children() {
+  std::vector<std::pair<std::string, Module*>> found;
+  for (const auto& [name, child] : ModuleAccess::members(*this).children)
+    found.emplace_back(name, child.get());
+  return found;
+}
+
+std::vector<std::pair<std::string, Module*>> Module::named_modules() {
+  std::vector<std::pair<std::string, Module*>> found{{"", this}};
+  for (const auto& [name, child] : named_children()) {
+    for (const auto& [path, module] : child->named_modules())
+      found.emplace_back(path.empty() ? name : fmt::format("{}.{}", name, path), module);
+  }
+  return found;
+}
+
+Module& Module::train(bool mode) {
+  for (const auto& child : ModuleAccess::members(*this).children) child.second->train(mode);
+  is_training_ = mode;
+  return *this;
+}
+
+Module& Module::to(const ToOptions& options) {
+  if (options.dtype && !is_floating_point(*options.dtype))
+    fail("to", "a module's dtype must be floating-point, got {}", *options.dtype);
+  if (is_capturing()) fail("to", "converting a module cannot be captured in a graph; convert it first");
+  const NoGradGuard no_grad;
+  // All copies are made first, so that running out of memory leaves the module as it was.
+  std::vector<Conversion> conversions;
+  for (const std::vector<Tensor>& tensors : {parameters(), buffers()}) {
+    for (const Tensor& tensor : tensors) {
+      const Tensor data = converted(tensor, options);
+      if (data.is_same(tensor)) continue;
+      const Tensor gradient = tensor.grad();
+      conversions.push_back({tensor, data, gradient.defined() ? converted(gradient, options) : gradient});
+    }
+  }
+  for (const Conversion& conversion : conversions) apply(conversion);
+  return *this;
+}
+
+void Module::zero_grad(bool set_to_none) const {
+  const auto& members = ModuleAccess::members(*this);
+  for (const NamedSlot& slot : members.parameters) {
+    if (slot.tensor.defined()) clear_gradient(slot.tensor, set_to_none);
+  }
+  for (const auto& child : members.children) child.second->zero_grad(set_to_none);
+}
+
+Module& Module::requires_grad_(bool requires_grad) {
+  for (const Tensor& parameter : parameters()) {
+    if (parameter.is_floating_point()) parameter.requires_grad_(requires_grad);
+  }
+  return *this;
+}
+
+std::string Module::extra_repr() const { return {}; }
+
+std::string to_string(const Module& module) { return describe(module, ""); }
+std::ostream& operator<<(std::ostream& out, const Module& module) { return out << to_string(module); }
+
+}  // namespace kiln::nn

@@ -1,0 +1,68 @@
+#pragma once
+
+// What SGD and AdamW share: groups of parameters, and the state that follows each parameter.
+
+#include <array>
+#include <string_view>
+#include <vector>
+
+#include "core/errors.h"
+#include "kiln/optim.h"
+#include "nn/optimizer_kernel.h"
+
+namespace kiln::optim {
+
+/// A group's options, in the order in which its kernel reads them. The learning rate is the first.
+using Numbers = std::array<double, 5>;
+
+/// All that tells one optimizer from another. Its names are those of `state_dict`.
+struct Rule {
+  OpName name;
+  std::array<std::string_view, 5> option_names;
+  /// Empty where there is none.
+  std::array<std::string_view, 2> moment_names;
+  /// Refuses values that make no sense.
+  void (*check)(OpName op, const Numbers& numbers);
+  Kernel (*kernel)(const Numbers& numbers);
+};
+
+/// A parameter and its state.
+struct Slot {
+  /// Whether the state is where and how the kernel needs it, which `Module::to` may have undone.
+  bool is_ready(int moment_count) const;
+  /// Makes what is missing, and converts the rest.
+  void make_ready(int moment_count);
+
+  Tensor parameter;
+  Tensor record{};
+  std::array<Tensor, 2> moments{};
+};
+
+struct Group {
+  /// Null when there is none yet.
+  const Tensor* find_table(Device device) const;
+  void add_table(Device device);
+  void set_numbers(const Numbers& values);
+
+  Numbers numbers;
+  std::vector<Slot> slots{};
+  /// A copy of the numbers on each device that has held one of the parameters.
+  std::vector<Tensor> tables{};
+};
+
+class Optimizer::State {
+ public:
+  explicit State(const Rule& own_rule) : rule(own_rule) {}
+
+  std::size_t add_group(TensorList parameters, const Numbers& numbers);
+  Group& group(OpName op, std::size_t index);
+  void set_options(std::size_t index, const Numbers& numbers);
+
+  const Rule& rule;
+  std::vector<Group> groups;
+};
+
+/// For work that changes what the host knows, which a replay would not repeat.
+void refuse_during_capture(OpName op, std::string_view advice);
+
+}  // namespace kiln::optim
