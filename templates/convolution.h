@@ -5,7 +5,7 @@
 //   input gradient   output gradient, weight, input gradient
 //   weight gradient  output gradient, input,  weight gradient
 //
-// t3 is the CPU's scratch memory.
+// t3 is scratch memory.
 #include "sums.h"
 
 struct Extent {
@@ -14,6 +14,7 @@ struct Extent {
 };
 
 // How the CPU shares out a pass, seen as a matrix product: a task has one part of each of the three sizes.
+// A GPU splits only the depth.
 struct Sharing {
   i64 row_parts;
   i64 column_parts;

@@ -46,8 +46,11 @@ wheels_for() {
   for name in nvidia-cuda-runtime nvidia-cuda-nvrtc; do
     echo "$name$suffix>=$major,<$major.$((minor + 1))"
   done
-  # cuBLASLt is a large download that only a real GPU repays. Its header includes those of the other two.
+  # The rest is a large download that only a real GPU repays.
   [[ -n ${2:-} ]] || return 0
+  echo "nvidia-cudnn-cu$major>=9,<10"
+  echo "nvidia-nccl-cu$major>=2,<3"
+  # cuBLASLt's header includes those of the other two.
   for name in nvidia-cublas nvidia-cuda-cccl "nvidia-cuda-$( ((major == 12)) && echo nvcc || echo crt)"; do
     echo "$name$suffix>=$major,<$((major + 1))"
   done

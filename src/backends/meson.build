@@ -32,4 +32,9 @@ has_cublaslt = cuda_headers.found() and cpp.check_header('cublasLt.h', dependenc
 kiln_sources += files(has_cublaslt ? 'cuda/cublaslt.cpp' : 'cuda/cublaslt_absent.cpp')
 summary('cuBLASLt', has_cublaslt ? 'yes' : 'no: without cublasLt.h, a slower kernel multiplies matrices on a GPU')
 
-kiln_sources += files('cuda/cudnn_absent.cpp')
+# Only cuDNN 9 has this header.
+has_cudnn = cuda_headers.found() and cpp.check_header('cudnn_graph.h', dependencies: cuda_headers)
+cudnn_planner = files('cuda/cudnn_library.cpp', 'cuda/cudnn_plan.cpp')
+kiln_sources += files('cuda/cudnn_settings.cpp')
+kiln_sources += has_cudnn ? [cudnn_planner, files('cuda/cudnn.cpp')] : files('cuda/cudnn_absent.cpp')
+summary('cuDNN', has_cudnn ? 'yes' : 'no: without cudnn_graph.h, a slower kernel convolves on a GPU')

@@ -79,6 +79,8 @@ int info() {
   print_library("cuBLASLt", "KILN_CUBLASLT_LIBRARY", [] {
     return jit::open_nvidia_library({"libcublasLt.so.13", "libcublasLt.so.12"}).path;
   });
+  print_library("cuDNN", "KILN_CUDNN_LIBRARY",
+                [] { return jit::open_nvidia_library({"libcudnn.so.9"}).path; });
   print_library("oneDNN", "KILN_ONEDNN_LIBRARY", [] { return open_first({"libdnnl.so.3", "libdnnl.so.2"}); });
   return 0;
 }

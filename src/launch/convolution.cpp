@@ -2,6 +2,7 @@
 
 #include "core/promotion.h"
 #include "launch/convolution_cpu.h"
+#include "launch/convolution_cuda.h"
 #include "launch/trace.h"
 
 namespace kiln::launch {
@@ -142,12 +143,24 @@ class Pass {
     launch(result, scratch, {.tasks = sharing.tasks(), .cycles = sums}, sharing, true);
   }
 
+  void launch_on_cuda(const Tensor& result) const {
+    const ConvolutionSharing sharing{.depth_parts = cuda_depth_parts(convolution_)};
+    const Geometry geometry = cuda_convolution_geometry(convolution_);
+    if (sharing.depth_parts == 1) return launch(result, result, geometry, sharing);
+    // Half types have their sums in float32.
+    const std::int64_t per_sum = std::max<std::int64_t>(4 / element_size(convolution_.dtype), 1);
+    const Tensor partials = kiln::allocate(
+        kernels_.pass.name, impl(result).numel * sharing.depth_parts * per_sum, convolution_.dtype, device_);
+    launch(result, partials, geometry, sharing);
+    launch(result, partials, cuda_thread_for_each(impl(result).numel), sharing, true);
+  }
+
   void run_template() {
     convert_operands(true);
     const bool is_direct = has_format(impl(result_), true);
     const Tensor result = is_direct ? result_ : allocate(impl(result_).shape, true);
     if (device_.is_cuda()) {
-      launch(result, result, cuda_convolution_geometry(convolution_), {});
+      launch_on_cuda(result);
     } else {
       launch_on_cpu(result);
     }
@@ -170,6 +183,7 @@ void build_convolution(RecipeBuilder& builder) {
   recipe.family = Pass == ConvolutionPass::weight_gradient ? "convolution_weight" : "convolution";
   recipe.constants = {{"is_forward", Pass == ConvolutionPass::forward}};
   add_cpu_convolution_constants(recipe);
+  add_cuda_convolution_constants(recipe);
 }
 
 template void build_convolution<ConvolutionPass::forward>(RecipeBuilder&);

@@ -23,6 +23,4 @@ void build_convolution(RecipeBuilder& builder);
 Tensor convolve(const ConvolutionKernels& kernels, const backend::Convolution& convolution,
                 const Tensor& first, const Tensor& second);
 
-Geometry cuda_convolution_geometry(const backend::Convolution& convolution);
-
 }  // namespace kiln::launch

@@ -1,6 +1,8 @@
 // Sizes at which a GPU's planning changes course: grid-stride loops, split reductions, partial tiles and
 // tails.
 
+#include <kiln/convolution.h>
+
 #include <numeric>
 
 #include "cuda/simulation.h"
@@ -67,6 +69,23 @@ TEST_CASE("every template serves an operation with a known answer") {
   expect_values(zeros({2, 4096}).softmax(1).sum(1), {1, 1});
   const Tensor integers = ones({70, 70}, {.dtype = int32});
   expect_equal(integers.matmul(integers), integers * 70);
+}
+
+TEST_CASE("every template serves a convolution in tiles, by elements and with split sums") {
+  if (!on_cuda()) return;
+  const GeneralKernelsGuard without_cudnn;
+  for (const std::int64_t channels : {2, 9}) {
+    // Each pixel of the input lies under one tap of one window, but for the last row, which lies under none.
+    const Tensor x = ones({2, channels, 41, 42}, {.requires_grad = true});
+    const Tensor w = ones({channels, channels, 2, 2}, {.requires_grad = true});
+    const Tensor y = conv2d(x, w, {}, {.stride = 2});
+    y.backward(ones_like(y));
+    const auto count = static_cast<double>(channels);
+    expect_equal(y, full({2, channels, 20, 21}, 4 * count));
+    expect_equal(x.grad().narrow(2, 0, 40), full({2, channels, 40, 42}, count));
+    expect_equal(x.grad().select(2, 40), zeros({2, channels, 42}));
+    expect_equal(w.grad(), full(w.shape(), 2.0 * 20 * 21));
+  }
 }
 
 constexpr std::int64_t past_32_bits = (std::int64_t{1} << 32) + 1000;

@@ -70,11 +70,15 @@ class OtherGpus(unittest.TestCase):
 
 
 class MissingLibraries(unittest.TestCase):
-    def test_products_without_onednn_or_cublaslt(self) -> None:
-        for device, variable in (("cpu", "KILN_ONEDNN_LIBRARY"), ("cuda", "KILN_CUBLASLT_LIBRARY")):
+    def test_products_and_convolutions_without_their_libraries(self) -> None:
+        for device, variable, files in (
+            ("cpu", "KILN_ONEDNN_LIBRARY", "*/matmul/*"),
+            ("cuda", "KILN_CUBLASLT_LIBRARY", "*/matmul/*"),
+            ("cuda", "KILN_CUDNN_LIBRARY", "*/nn/convolution_test*"),
+        ):
             with self.subTest(variable):
                 status, output = run(
-                    TESTS, "--source-file=*/matmul/*", KILN_DEVICE=device, **{variable: "none"}
+                    TESTS, f"--source-file={files}", KILN_DEVICE=device, **{variable: "none"}
                 )
                 self.assertEqual(status, 0, output)
                 self.assertRegex(output, r"\| *[1-9]\d* passed")

@@ -98,7 +98,8 @@ class Cuda(ScriptTest):
         options, wheels = self.provide("optional", driver="12040")
         self.assertEqual(options, "-Dcuda=enabled -Dnvidia_include_dir=/build/nvidia/include")
         self.assertIn("nvidia-cuda-nvrtc-cu12>=12,<12.5", wheels)
-        self.assertIn("nvidia-cublas-cu12>=12,<13", wheels)
+        for wheel in ("nvidia-cublas-cu12>=12,<13", "nvidia-cudnn-cu12>=9,<10", "nvidia-nccl-cu12>=2,<3"):
+            self.assertIn(wheel, wheels)
         self.assertTrue((self.root / "build/nvidia/lib/libnvrtc.so").exists())
         self.assertEqual(self.provide("optional", driver="12040"), (options, []))
 

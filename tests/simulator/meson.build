@@ -103,5 +103,20 @@ if has_cublaslt
   )
 endif
 
+if has_cudnn
+  simulated_libraries += shared_library(
+    'cudnn',
+    'cudnn/compute.cpp',
+    'cudnn/descriptors.cpp',
+    'cudnn/engines.cpp',
+    'cudnn/meanings.cpp',
+    soversion: '9',
+    cpp_args: [simulator_args, '-fopenmp-simd'],
+    dependencies: simulator_dep,
+    override_options: ['b_sanitize=none', 'b_coverage=false', 'debug=false'],
+    build_by_default: false,
+  )
+endif
+
 # All that a simulated run loads.
 alias_target('simulator', simulator, simulated_libraries)

@@ -7,6 +7,7 @@
 #include <iostream>
 #include <string_view>
 
+#include "kiln/cudnn.h"
 #include "kiln/device.h"
 #include "kiln/error.h"
 
@@ -44,5 +45,7 @@ int main(int argc, char** argv) {
     std::cerr << error.what() << '\n';
     return 1;
   }
+  // The tests hold float32 to its own precision on every device.
+  kiln::set_cudnn_allow_tf32(false);
   return context.run();
 }

@@ -1,3 +1,5 @@
+// Convolutions in a build without cuDNN's header: the templates serve them all.
+
 #include "backends/convolution.h"
 
 namespace kiln::backend::cuda {

@@ -98,6 +98,25 @@ void decode_product(Builder& builder, Statement& statement) {
   emit_sum(builder, statement, result, product, builder.source(statement[3], result));
 }
 
+/// The products of four pairs of bytes, added to a word. Each factor's type says whether its bytes have a
+/// sign.
+void decode_dot_product(Builder& builder, Statement& statement) {
+  const bool is_a_signed = statement.take_type() == s32;
+  const bool is_b_signed = statement.take_type() == s32;
+  const Handler dot = only<uint32_t>([]<class T>(T a, T b, T sum, T signs) {
+    const auto byte = [](T word, T is_signed) -> T {
+      return is_signed != 0 ? static_cast<int8_t>(word) : static_cast<uint8_t>(word);
+    };
+    for (int shift = 0; shift < 32; shift += 8)
+      sum += byte(a >> shift, signs & 1) * byte(b >> shift, signs & 2);
+    return sum;
+  });
+  builder.emit(
+      dot, builder.target(statement[0], u32),
+      {builder.source(statement[1], u32), builder.source(statement[2], u32),
+       builder.source(statement[3], u32), builder.constant((is_a_signed ? 1 : 0) | (is_b_signed ? 2 : 0))});
+}
+
 }  // namespace
 
 bool decode_integer(Builder& builder, Statement& statement) {
@@ -114,6 +133,8 @@ bool decode_integer(Builder& builder, Statement& statement) {
   } else if (opcode == "neg" || opcode == "abs") {
     const Type type = statement.take_type();
     builder.emit_plain(unary_of(opcode, type), statement, type, {type});
+  } else if (opcode == "dp4a") {
+    decode_dot_product(builder, statement);
   } else if (opcode == "sad") {
     const Type type = statement.take_type();
     builder.emit_plain(

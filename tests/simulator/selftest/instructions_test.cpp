@@ -16,6 +16,7 @@ const std::vector<Example> examples{
     {"mul.hi.u64 d, -1, 16;", 15},
     {"mul.wide.s16 r, -300, 300;", 0xFFFEA070},
     {"mad.wide.u32 d, 0xFFFFFFFF, 2, 3;", 0x200000001},
+    {"dp4a.s32.u32 r, 0x020000FF, 0x030000FE, 1000;", 1000 + 2 * 3 - 254},
     {"mul.lo.s16 h, 300, 300;", 0x5F90},
     {"div.s32 r, -7, 2;", 0xFFFFFFFD},
     {"div.s32 r, -2147483648, -1;", 0x80000000},
