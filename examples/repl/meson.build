@@ -6,6 +6,7 @@ repl_bindings = files(
   'bindings/indexing.cpp',
   'bindings/fusion.cpp',
   'bindings/functional.cpp',
+  'bindings/images.cpp',
   'bindings/matmul.cpp',
   'bindings/python.cpp',
   'bindings/reductions.cpp',

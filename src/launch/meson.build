@@ -1,4 +1,5 @@
 kiln_sources += files(
+  'batch_norm.cpp',
   'call.cpp',
   'classify.cpp',
   'convolution.cpp',
@@ -9,6 +10,7 @@ kiln_sources += files(
   'plan.cpp',
   'plan_cpu.cpp',
   'plan_cuda.cpp',
+  'pooling.cpp',
   'product.cpp',
   'rows.cpp',
   'signature.cpp',

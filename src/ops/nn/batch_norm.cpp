@@ -1,0 +1,186 @@
+// batch_norm, whose formulas are in templates/batch_norm.h.
+
+#include "kiln/batch_norm.h"
+
+#include "core/promotion.h"
+#include "launch/batch_norm.h"
+#include "ops/history.h"
+#include "ops/nn/checks.h"
+#include "ops/nn/restride.h"
+
+namespace kiln {
+namespace {
+
+constexpr OpName op = "batch_norm";
+
+template <bool is_backward>
+constexpr launch::Definition definition{
+    .name = op,
+    .build = [](launch::RecipeBuilder& builder,
+                const void*) { launch::build_batch_norm(builder, is_backward); },
+    .is_backward = is_backward};
+
+const launch::Registration registration{&definition<false>, &definition<true>};
+
+/// Contiguous, or with the channels last where a 4-D or 5-D input has them there.
+Dims result_strides(const TensorImpl& input) {
+  Dims strides = contiguous_strides(input.shape);
+  if (input.rank() < 4 || input.rank() > 5 || is_contiguous(input.shape, input.strides)) return strides;
+  Dims last = strides;
+  last[1] = 1;
+  for (int d = 2; d < input.rank(); ++d) last[d] *= input.shape[1];
+  const bool resembles = input.rank() == 4 && resembles_channels_last(input.shape, input.strides);
+  return resembles || ops::has_strides(input, last) ? last : strides;
+}
+
+void check_device(std::string_view name, const TensorImpl& tensor, const TensorImpl& input) {
+  if (tensor.device != input.device)
+    fail(op, "{} must be on the input's device {}, got {}", name, input.device, tensor.device);
+}
+
+void check_parameter(std::string_view name, const Tensor& parameter, const TensorImpl& input) {
+  if (!parameter.defined()) return;
+  const TensorImpl& self = impl(parameter);
+  if (self.rank() != 1 || self.numel != input.shape[1]) {
+    fail(op, "{} must have shape [{}] for an input of shape {}, got {}", name, input.shape[1], input.shape,
+         self.shape);
+  }
+  if (self.dtype != input.dtype && self.dtype != compute_dtype(input.dtype))
+    fail(op, "{} must have the input's dtype {}, got {}", name, input.dtype, self.dtype);
+  check_device(name, self, input);
+}
+
+void check_statistics(const Tensor& mean, const Tensor& variance, const TensorImpl& input, bool training) {
+  check_parameter("running_mean", mean, input);
+  check_parameter("running_var", variance, input);
+  if (mean.defined() != variance.defined()) fail(op, "running_mean and running_var must be given together");
+  if (!training && !mean.defined()) fail(op, "running_mean and running_var are needed when not training");
+  if (ops::tracks(mean, variance)) fail(op, "running_mean and running_var cannot require grad; detach them");
+}
+
+void check_options(const BatchNormOptions& options, const TensorImpl& input, bool has_statistics) {
+  if (options.training && input.numel != 0 && input.numel == input.shape[1])
+    fail(op, "training needs more than one value for each channel, got an input of shape {}", input.shape);
+  if (!(options.training ? options.eps > 0 : options.eps >= 0))
+    fail(op, "eps must be positive, or else 0 when not training, got {}", options.eps);
+  if (options.residual.defined()) {
+    const TensorImpl& residual = impl(options.residual);
+    if (residual.shape != input.shape || residual.dtype != input.dtype) {
+      fail(op, "the residual must have the input's shape {} and dtype {}, got {} and {}", input.shape,
+           input.dtype, residual.shape, residual.dtype);
+    }
+    check_device("the residual", residual, input);
+  }
+  if (options.num_batches_tracked.defined()) {
+    const TensorImpl& batches = impl(options.num_batches_tracked);
+    if (batches.numel != 1 || batches.dtype != int64)
+      fail(op, "num_batches_tracked must be one int64, got shape {} and dtype {}", batches.shape,
+           batches.dtype);
+    check_device("num_batches_tracked", batches, input);
+  } else if (options.training && has_statistics && !options.momentum) {
+    fail(op, "running statistics without a momentum need num_batches_tracked");
+  }
+}
+
+/// Counts the writes that training makes, and tells the kernel of the counter.
+void prepare_updates(launch::NormOperands& operands, const Tensor& input, const BatchNormOptions& options) {
+  using ops::Write;
+  const NoGradGuard no_grad;
+  if (operands.running_mean.defined()) {
+    const Tensor* read[] = {&input, &options.residual, &operands.weight, &operands.bias,
+                            &operands.running_var};
+    const Write mean(op, operands.running_mean, read, Write::Pattern::scattered);
+    const Write variance(op, operands.running_var, std::span(read, 4), Write::Pattern::scattered);
+  }
+  operands.batches = options.num_batches_tracked;
+  if (!operands.batches.defined()) return;
+  // Where every channel reads the count, none may raise it.
+  if (!options.momentum || input.size(1) == 0) {
+    operands.batches.add_(1);
+  } else {
+    const Write batches(op, operands.batches);
+  }
+}
+
+/// Its inputs are the input, the weight, the bias and the residual.
+struct Derivative {
+  bool training;
+  bool relu;
+  DType parameter_dtypes[2];
+
+  ops::Gradients operator()(const ops::Backward& backward) const {
+    launch::NormOperands operands{.input = backward.saved(0),
+                                  .saved = backward.saved(1),
+                                  .other = backward.saved(2),
+                                  .training = training,
+                                  .relu = relu};
+    const TensorImpl& input = impl(operands.input);
+    const Dims strides = result_strides(input);
+    operands.grad = ops::restrided(std::move(backward.grads[0]), strides);
+    // Writing over a gradient that nothing else can see saves a tensor, and a third of the traffic.
+    bool is_spare = is_sole_owner(operands.grad);
+    const auto destination = [&] {
+      return std::exchange(is_spare, false)
+                 ? operands.grad
+                 : allocate_strided(input.shape, strides, input.dtype, input.device);
+    };
+    Tensor of_residual;
+    if (operands.other.defined()) {
+      of_residual = operands.masked = destination();
+    } else if (backward.needs(3)) {
+      of_residual = operands.grad;
+      is_spare = false;
+    }
+    if (backward.needs(0)) operands.output = destination();
+    if (backward.needs(1)) operands.weight = allocate(op, input.shape[1], parameter_dtypes[0], input.device);
+    if (backward.needs(2)) operands.bias = allocate(op, input.shape[1], parameter_dtypes[1], input.device);
+    launch::run_batch_norm(definition<true>, operands);
+    return {operands.output, operands.weight, operands.bias, of_residual};
+  }
+};
+
+}  // namespace
+
+Tensor nn::functional::batch_norm(const Tensor& input, const Tensor& running_mean, const Tensor& running_var,
+                                  const Tensor& weight, const Tensor& bias, const BatchNormOptions& options) {
+  const TensorImpl& self = ops::float_tensor(op, input);
+  // As in PyTorch, an empty list stands for no samples of any number of channels.
+  if (self.rank() == 1 && self.numel == 0) return input.clone();
+  if (self.rank() < 2) fail(op, "expected an input of shape [N, C, ...], got {}", self.shape);
+  check_statistics(running_mean, running_var, self, options.training);
+  check_parameter("weight", weight, self);
+  check_parameter("bias", bias, self);
+  check_options(options, self, running_mean.defined());
+
+  const Dims strides = result_strides(self);
+  const Tensor& residual = options.residual;
+  launch::NormOperands operands{
+      .input = ops::restrided(input, strides),
+      .output = allocate_strided(self.shape, strides, self.dtype, self.device),
+      .saved = allocate(op, {4, self.shape[1]}, compute_dtype(self.dtype), self.device),
+      .other = residual.defined() ? ops::restrided(residual, strides) : residual,
+      .weight = weight,
+      .bias = bias,
+      .training = options.training,
+      .relu = options.relu,
+      .running_mean = running_mean,
+      .running_var = running_var,
+      .momentum = options.momentum,
+      .eps = options.eps};
+  if (options.training) prepare_updates(operands, input, options);
+  launch::run_batch_norm(definition<false>, operands);
+
+  if (ops::tracks(input, weight, bias, residual)) {
+    const auto dtype_of = [&](const Tensor& parameter) {
+      return parameter.defined() ? parameter.dtype() : self.dtype;
+    };
+    // Without a residual, backward finds ReLU's mask from the input, which it reads anyway.
+    const Tensor signs = options.relu && residual.defined() ? operands.output : Tensor();
+    ops::record(op, {input, weight, bias, residual}, {operands.output},
+                {operands.input, operands.saved, signs},
+                Derivative{options.training, options.relu, {dtype_of(weight), dtype_of(bias)}});
+  }
+  return std::move(operands.output);
+}
+
+}  // namespace kiln

@@ -1,0 +1,37 @@
+// Pooling on the CPU. A task is one row of the target: of all the channels in channels-last, where the lanes
+// are vectors, and otherwise of `shared_planes` of them.
+
+// Unrolled before it is vectorised, the loop would stay scalar.
+#ifdef __clang__
+#define KILN_LANES KILN_INDEPENDENT for (int lane = 0; lane < width; ++lane)
+#else
+#define KILN_LANES KILN_INDEPENDENT _Pragma("GCC unroll 4") for (int lane = 0; lane < width; ++lane)
+#endif
+#define KILN_ROLLED
+
+#include "pooling.h"
+
+KILN_ENTRY(const Arguments& given, i64 begin, i64 end) {
+  // No store can change a copy, so its fields need not be read again.
+  const Arguments args = given;
+  const i64 rows = args.down.target_size();
+  for (i64 task = begin; task < end; ++task) {
+    const i64 group = task / rows;
+    const i64 first = args.is_channels_last ? 0 : group * shared_planes;
+    const i64 last = args.is_channels_last ? args.channels : smaller(args.channels, first + shared_planes);
+    Site site{args.is_channels_last ? group : 0, task % rows};
+    site.rows = args.down.reads(site.row, args.counts_padding);
+    for (; site.column < args.across.target_size(); ++site.column) {
+      site.columns = args.across.reads(site.column, args.counts_padding);
+      i64 channel = first;
+      if (args.is_channels_last) {
+        for (; channel + 32 <= last; channel += 32) pool<32>(args, true, site, channel);
+        for (; channel + 8 <= last; channel += 8) pool<8>(args, true, site, channel);
+      } else if (last - first == shared_planes) {
+        pool<shared_planes>(args, false, site, first);
+        continue;
+      }
+      for (; channel < last; ++channel) pool<1>(args, args.is_channels_last, site, channel);
+    }
+  }
+}

@@ -1,0 +1,194 @@
+// Pooling and its backward. Both write each element once: backward gathers from the windows that cover a
+// pixel, so it needs no zeroing and no atomics, and its sums have one order.
+//
+// A tensor is dense. In channels-last it is read as [images, rows, columns, channels], and otherwise as one
+// image of [channels, rows, columns]. Several channels, the lanes, share the arithmetic that finds a window.
+
+#include "sums.h"
+
+// The tables. One that a call does not have stands for another tensor, and is not touched.
+#define KILN_SOURCE t0
+#define KILN_TARGET t1
+// Each maximum's place in its image: the low 32 bits, which backward reads, and the whole.
+#define KILN_WINNERS t2
+#define KILN_INDICES t3
+
+using Real = Value<Element>;
+
+enum Kind { maximum_kind, average_kind, adaptive_kind };
+
+// Positions first, first + step, ... below end.
+struct Span {
+  i64 first;
+  i64 end;
+  // What an average divides by, along this axis.
+  i64 divisor;
+};
+
+KILN_INLINE i64 divide_down(i64 a, i64 b) { return u64(a) / u64(b); }
+KILN_INLINE i64 divide_up(i64 a, i64 b) { return divide_down(a + b - 1, b); }
+
+struct PoolAxis {
+  i64 pixels;
+  i64 windows;
+  i64 kernel;
+  i64 stride;
+  i64 padding;
+  i64 dilation;
+
+  KILN_INLINE i64 step() const { return kind == maximum_kind ? dilation : 1; }
+  KILN_INLINE i64 reach() const { return (kernel - 1) * step() + 1; }
+
+  // The pixels of a window.
+  KILN_INLINE Span window(i64 index, bool counts_padding) const {
+    if (kind == adaptive_kind) {
+      const i64 first = divide_down(index * pixels, windows);
+      const i64 end = divide_up((index + 1) * pixels, windows);
+      return {first, end, end - first};
+    }
+    const i64 start = index * stride - padding;
+    const i64 first = start >= 0 ? start : step() == 1 ? 0 : start + divide_up(-start, step()) * step();
+    const i64 end = smaller(start + reach(), pixels);
+    return {first, end, counts_padding ? smaller(start + reach(), pixels + padding) - start : end - first};
+  }
+
+  // The windows that lie over a pixel.
+  KILN_INLINE Span covering(i64 pixel) const {
+    if (kind == adaptive_kind)
+      return {divide_down(pixel * windows, pixels), divide_up((pixel + 1) * windows, pixels)};
+    const i64 padded = pixel + padding;
+    return {padded < reach() ? 0 : divide_down(padded - reach(), stride) + 1,
+            smaller(divide_down(padded, stride) + 1, windows)};
+  }
+
+  KILN_INLINE i64 source_size() const { return is_backward ? windows : pixels; }
+  KILN_INLINE i64 target_size() const { return is_backward ? pixels : windows; }
+  // What a target's position reads of the source.
+  KILN_INLINE Span reads(i64 position, bool counts_padding) const {
+    return is_backward ? covering(position) : window(position, counts_padding);
+  }
+};
+
+struct Arguments {
+  Context context;
+  i64 images;
+  i64 channels;
+  i64 is_channels_last;
+  PoolAxis down;
+  PoolAxis across;
+  i64 counts_padding;
+  // 0 unless it is overridden.
+  i64 divisor;
+  i64 writes_winners;
+  i64 writes_indices;
+};
+
+// A pixel of the target.
+struct Site {
+  i64 image;
+  i64 row;
+  i64 column;
+  Span rows;
+  Span columns;
+};
+
+// Where the lanes' elements lie in one tensor.
+struct Planes {
+  i64 start;
+  i64 pixel_step;
+  i64 lane_step;
+
+  KILN_INLINE Planes(const Arguments& args, bool is_channels_last, i64 area, i64 image, i64 channel)
+      : start(is_channels_last ? image * area * args.channels + channel : channel * area),
+        pixel_step(is_channels_last ? args.channels : 1),
+        lane_step(is_channels_last ? 1 : area) {}
+
+  KILN_INLINE i64 at(i64 place, int lane) const { return start + place * pixel_step + lane * lane_step; }
+};
+
+template <int width>
+KILN_INLINE void find_maxima(const Arguments& args, const Site& site, const Planes& source,
+                             const Planes& target, Real* values) {
+  const Context& context = args.context;
+  const i64 first = site.rows.first * args.across.pixels + site.columns.first;
+  // Dilation can step over a whole small image.
+  const bool is_empty = site.rows.first >= site.rows.end || site.columns.first >= site.columns.end;
+  u32 winners[width];
+  KILN_LANES {
+    values[lane] = context.n0;
+    winners[lane] = is_empty ? -1 : first;
+  }
+  KILN_ROLLED
+  for (i64 row = site.rows.first; row < site.rows.end; row += args.down.dilation) {
+    KILN_ROLLED
+    for (i64 column = site.columns.first; column < site.columns.end; column += args.across.dilation) {
+      const i64 place = row * args.across.pixels + column;
+      KILN_LANES {
+        const Real x = load(context.KILN_SOURCE, source.at(place, lane));
+        const bool wins = (x > values[lane]) | (x != x);
+        values[lane] = wins ? x : values[lane];
+        winners[lane] = wins ? u32(place) : winners[lane];
+      }
+    }
+  }
+  const i64 own = site.row * args.across.windows + site.column;
+  if (args.writes_winners) {
+    KILN_LANES store(context.KILN_WINNERS, target.at(own, lane), i32(winners[lane]));
+  }
+  if (args.writes_indices) {
+    KILN_LANES store(context.KILN_INDICES, target.at(own, lane),
+                     is_empty ? -1 : first + u32(winners[lane] - first));
+  }
+}
+
+KILN_INLINE Real divisor_of(const Arguments& args, const Span& rows, const Span& columns) {
+  return args.divisor != 0 ? args.divisor : rows.divisor * columns.divisor;
+}
+
+// Each row is summed by itself, which keeps a large window's sum accurate.
+template <int width>
+KILN_INLINE void find_sums(const Arguments& args, const Site& site, const Planes& source, Real* values) {
+  const Context& context = args.context;
+  const u32 own = site.row * args.across.pixels + site.column;
+  KILN_LANES values[lane] = 0;
+  KILN_ROLLED
+  for (i64 row = site.rows.first; row < site.rows.end; ++row) {
+    constexpr bool shares_out = is_backward && kind != maximum_kind;
+    const Span rows = shares_out ? args.down.window(row, args.counts_padding) : Span{};
+    Real sums[width] = {};
+    KILN_ROLLED
+    for (i64 column = site.columns.first; column < site.columns.end; ++column) {
+      const i64 place = row * args.across.source_size() + column;
+      const Real divisor =
+          shares_out ? divisor_of(args, rows, args.across.window(column, args.counts_padding)) : 1;
+      KILN_LANES {
+        const i64 offset = source.at(place, lane);
+        const Real x = load(context.KILN_SOURCE, offset);
+        const bool counts = kind != maximum_kind || u32(load(context.KILN_WINNERS, offset)) == own;
+        sums[lane] += counts ? x / divisor : 0;
+      }
+    }
+    KILN_LANES values[lane] += sums[lane];
+  }
+  if (is_backward) return;
+  const Real divisor = divisor_of(args, site.rows, site.columns);
+  // The lowest integer divided by -1 would raise a signal.
+  KILN_LANES values[lane] = divisor == -1 ? -values[lane] : values[lane] / divisor;
+}
+
+// Writes one pixel of `width` channels.
+template <int width>
+KILN_INLINE void pool(const Arguments& args, bool is_channels_last, const Site& site, i64 channel) {
+  const Planes source(args, is_channels_last, args.down.source_size() * args.across.source_size(), site.image,
+                      channel);
+  const Planes target(args, is_channels_last, args.down.target_size() * args.across.target_size(), site.image,
+                      channel);
+  Real values[width];
+  if constexpr (kind == maximum_kind && !is_backward) {
+    find_maxima<width>(args, site, source, target, values);
+  } else {
+    find_sums<width>(args, site, source, values);
+  }
+  const i64 own = site.row * args.across.target_size() + site.column;
+  KILN_LANES store(args.context.KILN_TARGET, target.at(own, lane), values[lane]);
+}
