@@ -1,5 +1,6 @@
 kiln_sources += files(
   'checkpoint.cpp',
+  'image_layers.cpp',
   'init.cpp',
   'layers.cpp',
   'module.cpp',
