@@ -65,6 +65,7 @@ kiln_lib = library(
   install: true,
 )
 kiln_dep = declare_dependency(link_with: kiln_lib, include_directories: public_includes)
+subdir('src/distributed')
 subdir('packaging')
 
 # A project that has kiln as a subproject wants only the library, unless it asks for more.

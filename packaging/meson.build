@@ -1,5 +1,6 @@
 # How other projects find kiln: as a subproject, through pkg-config, or through CMake.
 meson.override_dependency('kiln', kiln_dep)
+meson.override_dependency('kiln-distributed', kiln_distributed_dep)
 install_subdir(meson.project_source_root() / 'src/include/kiln', install_dir: get_option('includedir'))
 
 # Leads an installed program to the library, wherever the prefix is moved.
@@ -13,6 +14,15 @@ import('pkgconfig').generate(
   # Given the target itself, Meson would require the shared library's private dependencies of its users.
   libraries: is_static ? [kiln_lib] : ['-L${libdir}', '-lkiln'],
 )
+if installs_distributed
+  import('pkgconfig').generate(
+    name: 'kiln-distributed',
+    description: 'Collectives and data-parallel training for kiln, on MPI and NCCL',
+    install_dir: get_option('libdir') / 'pkgconfig',
+    libraries: ['-L${libdir}', '-lkiln-distributed'],
+    requires: 'kiln',
+  )
+endif
 
 # Meson's own writer of version files needs CMake installed, which a build should not.
 configure_file(
@@ -25,8 +35,9 @@ import('cmake').configure_package_config_file(
   name: 'kiln',
   input: 'kilnConfig.cmake.in',
   configuration: configuration_data({
+    'distributed': installs_distributed ? 'TRUE' : 'FALSE',
     'includedir': get_option('includedir'),
     'kind': is_static ? 'STATIC' : 'SHARED',
-    'file': is_static ? 'libkiln.a' : 'libkiln.so.' + meson.project_version(),
+    'extension': is_static ? 'a' : 'so.' + meson.project_version(),
   }),
 )

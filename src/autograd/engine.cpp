@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "kiln/autograd.h"
+#include "kiln/extension.h"
 
 namespace kiln::autograd {
 namespace {
@@ -144,12 +145,42 @@ class Engine {
   std::vector<bool> wanted_;
 };
 
+/// Holds the callbacks of this thread's outermost backward. A derivative may run a backward of its own.
+class Callbacks {
+ public:
+  Callbacks() {
+    if (outermost == nullptr) outermost = this;
+  }
+  ~Callbacks() {
+    if (outermost == this) outermost = nullptr;
+  }
+  Callbacks(const Callbacks&) = delete;
+  Callbacks& operator=(const Callbacks&) = delete;
+
+  void run() {
+    // By index, because a callback may add another.
+    for (std::size_t i = 0; i < waiting.size(); ++i) std::exchange(waiting[i], nullptr)();
+  }
+
+  static constinit inline thread_local Callbacks* outermost = nullptr;
+  std::vector<std::function<void()>> waiting;
+};
+
 }  // namespace
+
+void after_backward(std::function<void()> callback) {
+  if (!callback) fail("after_backward", "the callback is empty");
+  if (Callbacks::outermost == nullptr) fail("after_backward", "this thread is not running a backward");
+  Callbacks::outermost->waiting.push_back(std::move(callback));
+}
 
 Gradients run_backward(std::vector<Seed> seeds, const std::optional<std::vector<Edge>>& targets,
                        bool retain_graph, const Arithmetic& arithmetic) {
   const NoGradGuard no_grad;
-  return Engine(arithmetic, retain_graph).run(seeds, targets);
+  Callbacks callbacks;
+  Gradients results = Engine(arithmetic, retain_graph).run(seeds, targets);
+  callbacks.run();
+  return results;
 }
 
 }  // namespace kiln::autograd

@@ -7,6 +7,7 @@ kiln_sources += files(
   'elementwise.cpp',
   'elementwise_gradient.cpp',
   'elementwise_types.cpp',
+  'extension.cpp',
   'extrema.cpp',
   'gradients.cpp',
   'graph.cpp',

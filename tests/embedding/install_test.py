@@ -40,19 +40,19 @@ class Outside(unittest.TestCase):
         self.assertEqual(done.returncode, 0, f"{command}\n{done.stdout}\n{done.stderr}")
         return done.stdout
 
-    def check_program(self, path: str) -> None:
-        self.assertEqual(self.output_of(self.folder / path), "tensor([2., 4.])\ncaught\n")
+    def check_programs(self, consumer: str, ranks: str) -> None:
+        self.assertEqual(self.output_of(self.folder / consumer), "tensor([2., 4.])\ncaught\n")
+        self.assertEqual(self.output_of(self.folder / ranks), "7 of 1\n")
 
     def check_consumers(self, prefix: Path) -> None:
         """Builds and runs the consumer through pkg-config and through CMake."""
         libdir = next(prefix.rglob("kiln.pc")).parents[1]
         self.environment["PKG_CONFIG_PATH"] = str(libdir / "pkgconfig")
-        flags = shlex.split(self.output_of("pkg-config", "--cflags", "--libs", "kiln"))
-        compiler = shlex.split(os.environ.get("CXX", "c++"))
-        self.output_of(
-            *compiler, "-std=c++20", "consumer/main.cpp", "-o", "plain", *flags, f"-Wl,-rpath,{libdir}"
-        )
-        self.check_program("plain")
+        compiler = [*shlex.split(os.environ.get("CXX", "c++")), "-std=c++20", f"-Wl,-rpath,{libdir}"]
+        for name, package in [("main", "kiln"), ("ranks", "kiln-distributed")]:
+            flags = shlex.split(self.output_of("pkg-config", "--cflags", "--libs", package))
+            self.output_of(*compiler, f"consumer/{name}.cpp", "-o", name, *flags)
+        self.check_programs("main", "ranks")
 
         self.output_of(
             "cmake",
@@ -65,7 +65,7 @@ class Outside(unittest.TestCase):
             PKG_CONFIG_PATH="",
         )
         self.output_of("cmake", "--build", "cmake")
-        self.check_program("cmake/consumer")
+        self.check_programs("cmake/consumer", "cmake/ranks")
 
 
 class Installed(Outside):
@@ -77,6 +77,7 @@ class Installed(Outside):
         self.output_of("meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", stage)
         self.prefix = stage / Path(OPTIONS["prefix"]).relative_to("/")
         self.library = self.prefix / OPTIONS["libdir"] / "libkiln.so"
+        self.distributed = self.library.with_name("libkiln-distributed.so")
         self.environment["PKG_CONFIG_SYSROOT_DIR"] = str(stage)
 
     def test_pkg_config_and_cmake_find_it(self) -> None:
@@ -110,10 +111,10 @@ class Installed(Outside):
     def test_only_the_public_api_is_exported(self) -> None:
         headers = " ".join(header.read_text() for header in self.prefix.rglob("*.h"))
         public = set(re.findall(r"\w+", re.sub(r"//.*|namespace backend \{[^}]*\}", "", headers)))
-        symbols = self.output_of(
-            "nm", "--dynamic", "--defined-only", "--demangle", "--just-symbols", self.library
-        )
+        listing = ["nm", "--dynamic", "--defined-only", "--demangle", "--just-symbols"]
+        symbols = self.output_of(*listing, self.library) + self.output_of(*listing, self.distributed)
         self.assertIn("kiln::zeros(", symbols)
+        self.assertIn("kiln::distributed::ProcessGroup::world(", symbols)
         for symbol in symbols.splitlines():
             name = re.match(r"(?:[\w ]+ )?kiln::([\w:~]+)", symbol)
             self.assertTrue(name and set(re.findall(r"\w+", name[1])) <= public, symbol)
@@ -122,7 +123,7 @@ class Installed(Outside):
         self.output_of("strip", self.library, "-o", "stripped.so")
         self.assertLessEqual((self.folder / "stripped.so").stat().st_size, 5_000_000)
         self.assertNotRegex(
-            self.output_of("readelf", "--dynamic", self.library), r"NEEDED.*lib(cu|nv|nccl|mpi)"
+            self.output_of("readelf", "--dynamic", self.library, self.distributed), r"NEEDED.*lib(cu|nv|nccl|mpi)"
         )
 
 
@@ -144,13 +145,15 @@ class Subproject(Outside):
         subprojects = self.folder / "consumer/subprojects"
         subprojects.mkdir()
         source = f"[wrap-git]\nurl = {repository.as_uri()}\nrevision = main\n"
-        (subprojects / "kiln.wrap").write_text(source + "[provide]\ndependency_names = kiln\n")
+        (subprojects / "kiln.wrap").write_text(source + "[provide]\ndependency_names = kiln, kiln-distributed\n")
         prefix = self.folder / "prefix"
-        # Without CUDA, which also tests the build of a machine that lacks NVIDIA's headers.
+        # Without CUDA and MPI, which also tests the build of a machine that lacks their headers.
         options = [
             "-Ddefault_library=static",
             "-Dbuildtype=plain",
             "-Dkiln:cuda=disabled",
+            "-Dkiln:mpi=disabled",
+            "-Dkiln:distributed=enabled",
             "-Dkiln:werror=true",
         ]
         self.output_of(
@@ -158,11 +161,12 @@ class Subproject(Outside):
         )
         self.output_of("ninja", "-C", "meson", f"-j{len(os.sched_getaffinity(0))}", "install")
         shutil.move(self.folder / "meson/consumer", self.folder / "with-subproject")
+        shutil.move(self.folder / "meson/ranks", self.folder / "ranks-with-subproject")
         for tree in [repository, subprojects, self.folder / "meson"]:
             shutil.rmtree(tree)
 
-        self.check_program("with-subproject")
-        self.assertEqual([file.name for file in prefix.rglob("libkiln*")], ["libkiln.a"])
+        self.check_programs("with-subproject", "ranks-with-subproject")
+        self.assertEqual({file.name for file in prefix.rglob("libkiln*")}, {"libkiln.a", "libkiln-distributed.a"})
         self.assertFalse((prefix / "bin").exists())
         self.check_consumers(prefix)
 

@@ -118,5 +118,17 @@ if has_cudnn
   )
 endif
 
+if has_nccl
+  simulated_nccl = shared_library(
+    'nccl',
+    files('nccl/api.cpp', 'nccl/collective.cpp', 'nccl/meeting.cpp'),
+    soversion: '2',
+    dependencies: simulator_dep,
+    override_options: ['b_sanitize=none', 'b_coverage=false', 'debug=false', 'optimization=1'],
+    build_by_default: false,
+  )
+  simulated_libraries += simulated_nccl
+endif
+
 # All that a simulated run loads.
 alias_target('simulator', simulator, simulated_libraries)
