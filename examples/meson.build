@@ -18,4 +18,5 @@ examples_dep = declare_dependency(link_with: examples_lib, include_directories: 
 tour = executable('tour', 'tour.cpp', dependencies: examples_dep)
 edges = executable('edges', 'edges.cpp', dependencies: examples_dep)
 fit = executable('fit', 'fit.cpp', dependencies: examples_dep)
+subdir('fashion_mnist')
 subdir('repl')

@@ -32,3 +32,8 @@ if cuda_test_depends.length() > 0
     )
   endforeach
 endif
+
+if is_variable('fashion_mnist')
+  arguments = program_arguments + ['test_fashion_mnist']
+  test('Fashion-MNIST', python, suite: 'cpu', args: arguments, env: {'KILN_DEVICE': 'cpu'}, depends: fashion_mnist, timeout: 300)
+endif
