@@ -16,7 +16,7 @@ struct NamedSlot {
 };
 
 /// Lists, because users hold references to the tensors.
-struct Module::Members {
+struct [[gnu::visibility("hidden")]] Module::Members {
   std::list<NamedSlot> parameters;
   std::list<NamedSlot> buffers;
   std::vector<std::pair<std::string, std::unique_ptr<Module>>> children;

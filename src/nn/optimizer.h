@@ -50,7 +50,8 @@ struct Group {
   std::vector<Tensor> tables{};
 };
 
-class Optimizer::State {
+/// A nested class would be exported with the class around it.
+class [[gnu::visibility("hidden")]] Optimizer::State {
  public:
   explicit State(const Rule& own_rule) : rule(own_rule) {}
 

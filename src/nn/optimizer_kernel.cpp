@@ -27,7 +27,7 @@ constexpr launch::Definition definitions[] = {
     launch::define<build_step<Kernel::sgd_momentum>>("sgd", "momentum"),
     launch::define<build_step<Kernel::adamw>>("adamw")};
 
-const launch::Registration registration{&definitions[0], &definitions[1], &definitions[2]};
+const launch::Registration optimizer_registration{&definitions[0], &definitions[1], &definitions[2]};
 
 std::int64_t address_for(backend::Stream& stream, const Tensor& tensor) {
   const TensorImpl& self = impl(tensor);
