@@ -71,8 +71,8 @@ subdir('packaging')
 # A project that has kiln as a subproject wants only the library, unless it asks for more.
 if get_option('programs').disable_auto_if(meson.is_subproject()).allowed()
   subdir('src/cli')
-  subdir('benchmarks')
   subdir('examples')
+  subdir('benchmarks')
 endif
 
 tests = get_option('tests').disable_auto_if(meson.is_subproject())

@@ -4,3 +4,16 @@ foreach name : ['cold_kernels', 'one_line', 'worker']
 endforeach
 
 executable('warm_start', 'warm_start.cpp', dependencies: kiln_dep, build_by_default: false)
+
+if is_variable('resnet50_dep')
+  # The worker's measure of the FMA peak needs its multiplications and additions fused, whatever the build type.
+  executable(
+    'resnet50_worker',
+    'resnet50_worker.cpp',
+    cpp_args: '-ffp-contract=fast',
+    dependencies: [resnet50_dep, threads_dep],
+    override_options: ['optimization=2'],
+    build_by_default: false,
+  )
+  executable('resnet50_results', 'resnet50_results.cpp', dependencies: resnet50_dep, build_by_default: false)
+endif

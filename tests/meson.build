@@ -48,6 +48,7 @@ subdir('indexing')
 subdir('matmul')
 subdir('onednn')
 subdir('nn')
+subdir('resnet50')
 
 kiln_tests = executable(
   'kiln-tests',

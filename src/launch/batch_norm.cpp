@@ -6,7 +6,7 @@ namespace kiln::launch {
 namespace {
 
 /// The most channels of a CPU task. Their constants and sums then fit the first cache.
-constexpr std::int64_t cpu_strip = 512;
+constexpr std::int64_t cpu_strip = 1024;
 constexpr std::int64_t block_threads = jit::cuda_block_threads;
 /// Every block of the second launch reads all the splits' totals.
 constexpr std::int64_t max_cuda_splits = 128;

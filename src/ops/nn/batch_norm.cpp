@@ -11,16 +11,17 @@
 namespace kiln {
 namespace {
 
-constexpr OpName op = "batch_norm";
+constexpr OpName batch_norm_op = "batch_norm";
 
 template <bool is_backward>
-constexpr launch::Definition definition{
-    .name = op,
+constexpr launch::Definition batch_norm_definition{
+    .name = batch_norm_op,
     .build = [](launch::RecipeBuilder& builder,
                 const void*) { launch::build_batch_norm(builder, is_backward); },
     .is_backward = is_backward};
 
-const launch::Registration registration{&definition<false>, &definition<true>};
+const launch::Registration batch_norm_registration{&batch_norm_definition<false>,
+                                                   &batch_norm_definition<true>};
 
 /// Contiguous, or with the channels last where a 4-D or 5-D input has them there.
 Dims result_strides(const TensorImpl& input) {
@@ -33,52 +34,56 @@ Dims result_strides(const TensorImpl& input) {
   return resembles || ops::has_strides(input, last) ? last : strides;
 }
 
-void check_device(std::string_view name, const TensorImpl& tensor, const TensorImpl& input) {
+void check_norm_device(std::string_view name, const TensorImpl& tensor, const TensorImpl& input) {
   if (tensor.device != input.device)
-    fail(op, "{} must be on the input's device {}, got {}", name, input.device, tensor.device);
+    fail(batch_norm_op, "{} must be on the input's device {}, got {}", name, input.device, tensor.device);
 }
 
 void check_parameter(std::string_view name, const Tensor& parameter, const TensorImpl& input) {
   if (!parameter.defined()) return;
   const TensorImpl& self = impl(parameter);
   if (self.rank() != 1 || self.numel != input.shape[1]) {
-    fail(op, "{} must have shape [{}] for an input of shape {}, got {}", name, input.shape[1], input.shape,
-         self.shape);
+    fail(batch_norm_op, "{} must have shape [{}] for an input of shape {}, got {}", name, input.shape[1],
+         input.shape, self.shape);
   }
   if (self.dtype != input.dtype && self.dtype != compute_dtype(input.dtype))
-    fail(op, "{} must have the input's dtype {}, got {}", name, input.dtype, self.dtype);
-  check_device(name, self, input);
+    fail(batch_norm_op, "{} must have the input's dtype {}, got {}", name, input.dtype, self.dtype);
+  check_norm_device(name, self, input);
 }
 
 void check_statistics(const Tensor& mean, const Tensor& variance, const TensorImpl& input, bool training) {
   check_parameter("running_mean", mean, input);
   check_parameter("running_var", variance, input);
-  if (mean.defined() != variance.defined()) fail(op, "running_mean and running_var must be given together");
-  if (!training && !mean.defined()) fail(op, "running_mean and running_var are needed when not training");
-  if (ops::tracks(mean, variance)) fail(op, "running_mean and running_var cannot require grad; detach them");
+  if (mean.defined() != variance.defined())
+    fail(batch_norm_op, "running_mean and running_var must be given together");
+  if (!training && !mean.defined())
+    fail(batch_norm_op, "running_mean and running_var are needed when not training");
+  if (ops::tracks(mean, variance))
+    fail(batch_norm_op, "running_mean and running_var cannot require grad; detach them");
 }
 
-void check_options(const BatchNormOptions& options, const TensorImpl& input, bool has_statistics) {
+void check_norm_options(const BatchNormOptions& options, const TensorImpl& input, bool has_statistics) {
   if (options.training && input.numel != 0 && input.numel == input.shape[1])
-    fail(op, "training needs more than one value for each channel, got an input of shape {}", input.shape);
+    fail(batch_norm_op, "training needs more than one value for each channel, got an input of shape {}",
+         input.shape);
   if (!(options.training ? options.eps > 0 : options.eps >= 0))
-    fail(op, "eps must be positive, or else 0 when not training, got {}", options.eps);
+    fail(batch_norm_op, "eps must be positive, or else 0 when not training, got {}", options.eps);
   if (options.residual.defined()) {
     const TensorImpl& residual = impl(options.residual);
     if (residual.shape != input.shape || residual.dtype != input.dtype) {
-      fail(op, "the residual must have the input's shape {} and dtype {}, got {} and {}", input.shape,
-           input.dtype, residual.shape, residual.dtype);
+      fail(batch_norm_op, "the residual must have the input's shape {} and dtype {}, got {} and {}",
+           input.shape, input.dtype, residual.shape, residual.dtype);
     }
-    check_device("the residual", residual, input);
+    check_norm_device("the residual", residual, input);
   }
   if (options.num_batches_tracked.defined()) {
     const TensorImpl& batches = impl(options.num_batches_tracked);
     if (batches.numel != 1 || batches.dtype != int64)
-      fail(op, "num_batches_tracked must be one int64, got shape {} and dtype {}", batches.shape,
+      fail(batch_norm_op, "num_batches_tracked must be one int64, got shape {} and dtype {}", batches.shape,
            batches.dtype);
-    check_device("num_batches_tracked", batches, input);
+    check_norm_device("num_batches_tracked", batches, input);
   } else if (options.training && has_statistics && !options.momentum) {
-    fail(op, "running statistics without a momentum need num_batches_tracked");
+    fail(batch_norm_op, "running statistics without a momentum need num_batches_tracked");
   }
 }
 
@@ -89,8 +94,8 @@ void prepare_updates(launch::NormOperands& operands, const Tensor& input, const 
   if (operands.running_mean.defined()) {
     const Tensor* read[] = {&input, &options.residual, &operands.weight, &operands.bias,
                             &operands.running_var};
-    const Write mean(op, operands.running_mean, read, Write::Pattern::scattered);
-    const Write variance(op, operands.running_var, std::span(read, 4), Write::Pattern::scattered);
+    const Write mean(batch_norm_op, operands.running_mean, read, Write::Pattern::scattered);
+    const Write variance(batch_norm_op, operands.running_var, std::span(read, 4), Write::Pattern::scattered);
   }
   operands.batches = options.num_batches_tracked;
   if (!operands.batches.defined()) return;
@@ -98,12 +103,12 @@ void prepare_updates(launch::NormOperands& operands, const Tensor& input, const 
   if (!options.momentum || input.size(1) == 0) {
     operands.batches.add_(1);
   } else {
-    const Write batches(op, operands.batches);
+    const Write batches(batch_norm_op, operands.batches);
   }
 }
 
 /// Its inputs are the input, the weight, the bias and the residual.
-struct Derivative {
+struct BatchNormDerivative {
   bool training;
   bool relu;
   DType parameter_dtypes[2];
@@ -132,9 +137,11 @@ struct Derivative {
       is_spare = false;
     }
     if (backward.needs(0)) operands.output = destination();
-    if (backward.needs(1)) operands.weight = allocate(op, input.shape[1], parameter_dtypes[0], input.device);
-    if (backward.needs(2)) operands.bias = allocate(op, input.shape[1], parameter_dtypes[1], input.device);
-    launch::run_batch_norm(definition<true>, operands);
+    if (backward.needs(1))
+      operands.weight = allocate(batch_norm_op, input.shape[1], parameter_dtypes[0], input.device);
+    if (backward.needs(2))
+      operands.bias = allocate(batch_norm_op, input.shape[1], parameter_dtypes[1], input.device);
+    launch::run_batch_norm(batch_norm_definition<true>, operands);
     return {operands.output, operands.weight, operands.bias, of_residual};
   }
 };
@@ -143,21 +150,21 @@ struct Derivative {
 
 Tensor nn::functional::batch_norm(const Tensor& input, const Tensor& running_mean, const Tensor& running_var,
                                   const Tensor& weight, const Tensor& bias, const BatchNormOptions& options) {
-  const TensorImpl& self = ops::float_tensor(op, input);
+  const TensorImpl& self = ops::float_tensor(batch_norm_op, input);
   // As in PyTorch, an empty list stands for no samples of any number of channels.
   if (self.rank() == 1 && self.numel == 0) return input.clone();
-  if (self.rank() < 2) fail(op, "expected an input of shape [N, C, ...], got {}", self.shape);
+  if (self.rank() < 2) fail(batch_norm_op, "expected an input of shape [N, C, ...], got {}", self.shape);
   check_statistics(running_mean, running_var, self, options.training);
   check_parameter("weight", weight, self);
   check_parameter("bias", bias, self);
-  check_options(options, self, running_mean.defined());
+  check_norm_options(options, self, running_mean.defined());
 
   const Dims strides = result_strides(self);
   const Tensor& residual = options.residual;
   launch::NormOperands operands{
       .input = ops::restrided(input, strides),
       .output = allocate_strided(self.shape, strides, self.dtype, self.device),
-      .saved = allocate(op, {4, self.shape[1]}, compute_dtype(self.dtype), self.device),
+      .saved = allocate(batch_norm_op, {4, self.shape[1]}, compute_dtype(self.dtype), self.device),
       .other = residual.defined() ? ops::restrided(residual, strides) : residual,
       .weight = weight,
       .bias = bias,
@@ -168,7 +175,7 @@ Tensor nn::functional::batch_norm(const Tensor& input, const Tensor& running_mea
       .momentum = options.momentum,
       .eps = options.eps};
   if (options.training) prepare_updates(operands, input, options);
-  launch::run_batch_norm(definition<false>, operands);
+  launch::run_batch_norm(batch_norm_definition<false>, operands);
 
   if (ops::tracks(input, weight, bias, residual)) {
     const auto dtype_of = [&](const Tensor& parameter) {
@@ -176,9 +183,9 @@ Tensor nn::functional::batch_norm(const Tensor& input, const Tensor& running_mea
     };
     // Without a residual, backward finds ReLU's mask from the input, which it reads anyway.
     const Tensor signs = options.relu && residual.defined() ? operands.output : Tensor();
-    ops::record(op, {input, weight, bias, residual}, {operands.output},
+    ops::record(batch_norm_op, {input, weight, bias, residual}, {operands.output},
                 {operands.input, operands.saved, signs},
-                Derivative{options.training, options.relu, {dtype_of(weight), dtype_of(bias)}});
+                BatchNormDerivative{options.training, options.relu, {dtype_of(weight), dtype_of(bias)}});
   }
   return std::move(operands.output);
 }

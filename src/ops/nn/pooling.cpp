@@ -40,10 +40,10 @@ constexpr Kernels average_kernels = kernels_of<PoolKind::average>("avg_pool2d");
 constexpr Kernels adaptive_kernels = kernels_of<PoolKind::adaptive>("adaptive_avg_pool2d");
 constexpr Definition whole_definition = launch::define<build_whole_mean>("adaptive_avg_pool2d", "whole");
 
-const launch::Registration registration{&maximum_kernels.forward,  &maximum_kernels.backward,
-                                        &average_kernels.forward,  &average_kernels.backward,
-                                        &adaptive_kernels.forward, &adaptive_kernels.backward,
-                                        &whole_definition};
+const launch::Registration pooling_registration{&maximum_kernels.forward,  &maximum_kernels.backward,
+                                                &average_kernels.forward,  &average_kernels.backward,
+                                                &adaptive_kernels.forward, &adaptive_kernels.backward,
+                                                &whole_definition};
 
 /// A pooling whose axes know only their pixels.
 Pooling pooling_of(OpName op, const TensorImpl& input, std::int64_t fewest_channels = 1) {
