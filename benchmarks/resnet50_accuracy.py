@@ -137,9 +137,8 @@ def main() -> None:
     arguments = parse_arguments()
     torch.manual_seed(arguments.seed)
     batch = make_batch(arguments)
-    print(
-        f"PyTorch {torch.__version__}, a batch of {len(batch['images'])}. Errors are relative to its float64 run."
-    )
+    print(f"PyTorch {torch.__version__}, a batch of {len(batch['images'])}.")
+    print("Errors are relative to its float64 run.")
     verdicts = []
     states = {"real": load_file(arguments.weights), "initial": torchvision.models.resnet50().state_dict()}
     for kind, state in states.items():

@@ -45,5 +45,6 @@ def draw_chart(title: str, seconds: dict[int, dict[str, float]], baseline: str) 
             parts.append(box(x + 1, BOTTOM - height, bar - 2, height, colour))
             parts.append(text(x + bar / 2, BOTTOM - height - 4, f"{speed:.2f}", 12 if bar > 30 else 9))
     parts.append(box(LEFT, BOTTOM, RIGHT - LEFT, 1, "#495057"))
-    start = f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{HEIGHT}" viewBox="0 0 {WIDTH} {HEIGHT}"'
-    return "\n".join([f'{start} font-family="sans-serif" fill="#212529">', *parts, "</svg>\n"])
+    size = f'width="{WIDTH}" height="{HEIGHT}" viewBox="0 0 {WIDTH} {HEIGHT}"'
+    start = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" fill="#212529">'
+    return "\n".join([start, *parts, "</svg>\n"])
