@@ -6,7 +6,7 @@
 
 namespace kiln::examples {
 
-Device choose_device(std::string_view name) {
+std::string choose_device_quietly(std::string_view name) {
   const char* variable = std::getenv("KILN_DEVICE");
   const bool from_variable = name.empty() && variable != nullptr && variable[0] != '\0';
   if (name.empty()) name = from_variable ? variable : "auto";
@@ -16,8 +16,12 @@ Device choose_device(std::string_view name) {
 
   std::string line = "device: " + describe(device);
   if (name == "auto" && device.is_cpu()) line += "; no GPU is used: " + cuda_unavailable_reason();
-  std::fprintf(stderr, "%s\n", line.c_str());
-  return device;
+  return line;
+}
+
+Device choose_device(std::string_view name) {
+  std::fprintf(stderr, "%s\n", choose_device_quietly(name).c_str());
+  return default_device();
 }
 
 }  // namespace kiln::examples

@@ -5,7 +5,7 @@ if zlib_dep.found()
   fashion_mnist = executable(
     'fashion_mnist',
     files('data.cpp', 'main.cpp'),
-    dependencies: [examples_dep, cli_dep, fmt_dep, zlib_dep],
+    dependencies: [examples_dep, kiln_distributed_dep, cli_dep, fmt_dep, zlib_dep],
     override_options: ['optimization=0'],
   )
 endif

@@ -21,6 +21,9 @@ if has_mpirun
   if is_variable('kiln_cache')
     jobs += {'MpiJobs': ['distributed', false, kiln_cache]}
   endif
+  if is_variable('fashion_mnist')
+    jobs += {'Examples': ['distributed', false, [fashion_mnist]]}
+  endif
 endif
 if has_nccl
   nccl_misuse = executable('nccl-misuse', 'nccl_misuse.cpp', link_with: simulated_nccl, dependencies: simulator_dep)
@@ -35,7 +38,7 @@ foreach name, job : jobs
   test(
     'distributed ' + name,
     find_program('python3'),
-    args: [files('test_jobs.py'), meson.project_build_root(), name],
+    args: ['-B', files('test_jobs.py'), meson.project_build_root(), name],
     suite: job[0],
     env: job[1] ? cuda_test_env : {'KILN_DEVICE': 'cpu'},
     depends: [distributed_tests, job[2], job[1] ? cuda_test_depends : []],

@@ -13,6 +13,9 @@ import tempfile
 import unittest
 from pathlib import Path
 
+sys.path.append(str(Path(__file__).resolve().parents[1] / "repl"))
+from fashion_data import write_data
+
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(sys.argv[1]).resolve()
 PROGRAM = str(BUILD / "tests/distributed/kiln-distributed-tests")
@@ -164,6 +167,18 @@ class MpiJobs(Jobs):
     def test_a_rank_that_never_joins_ends_the_job(self) -> None:
         output = self.output_of([*mpirun(2), "--scenario", "never-joins"], False, KILN_DISTRIBUTED_TIMEOUT="1")
         self.assertIn("timed out after 1 s waiting for all ranks to start MPI", output)
+
+
+class Examples(Jobs):
+    def test_fashion_mnist_learns_on_ranks_that_do_not_divide_it_and_resumes_on_fewer(self) -> None:
+        write_data(self.folder, training=44, test=12)
+        program = str(BUILD / "examples/fashion_mnist/fashion_mnist")
+        arguments = ["--data", str(self.folder), "--checkpoint", self.checkpoint, "--batch", "9", "--epochs"]
+        output = self.output_of([*mpirun(3, program), *arguments, "3"])
+        output += self.output_of([*mpirun(2, program), *arguments, "6"])
+        self.assertIn("rank 2 of 3", output)
+        self.assertEqual(re.findall(r"epoch (\d)/\d  loss", output), list("123456"))
+        self.assertEqual(re.findall(r"accuracy (\S+)", output)[-1], "100.00%")
 
 
 class Nccl(Jobs):

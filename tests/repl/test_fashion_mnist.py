@@ -1,39 +1,12 @@
 """The Fashion-MNIST example, on a few pictures made here."""
 
-import gzip
-import random
 import re
-import struct
-from pathlib import Path
 
+from fashion_data import SIDE, idx, write_data
 from harness import ProgramTest, run
 
 PROGRAM = "fashion_mnist/fashion_mnist"
-SIDE = 28
 IMAGES, LABELS = "train-images-idx3-ubyte", "train-labels-idx1-ubyte"
-
-
-def idx(sizes: list[int], data: bytes) -> bytes:
-    return struct.pack(f">{1 + len(sizes)}I", 0x800 + len(sizes), *sizes) + data
-
-
-def write_data(folder: Path, training: int = 44, test: int = 12) -> None:
-    """Noise, with a bright band whose place is the class. One part is gzipped and the other not."""
-    noise = random.Random(0)
-    for part, count in (("train", training), ("t10k", test)):
-        labels = bytes(3 * (i % 4) for i in range(count))
-        pixels = bytes(
-            noise.randrange(60) + (190 if 0 <= row - 2 * label < 5 else 0)
-            for label in labels
-            for row in range(SIDE)
-            for _ in range(SIDE)
-        )
-        files = {"images-idx3": idx([count, SIDE, SIDE], pixels), "labels-idx1": idx([count], labels)}
-        for name, contents in files.items():
-            if part == "train":
-                (folder / f"{part}-{name}-ubyte.gz").write_bytes(gzip.compress(contents))
-            else:
-                (folder / f"{part}-{name}-ubyte").write_bytes(contents)
 
 
 class FashionMnist(ProgramTest):
