@@ -1,5 +1,7 @@
 #include <kiln/nn.h>
 
+#include <cmath>
+
 #include "support/testing.h"
 
 namespace kiln::test {

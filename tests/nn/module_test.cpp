@@ -1,5 +1,6 @@
 #include <kiln/nn.h>
 
+#include <cmath>
 #include <thread>
 
 #include "io/scratch.h"

@@ -1,6 +1,8 @@
 #include <kiln/graph.h>
 #include <kiln/nn.h>
 
+#include <cmath>
+
 #include "support/testing.h"
 
 namespace kiln::test {

@@ -240,9 +240,9 @@ class KILN_API Sequential : public Layer {
     return append(std::to_string(size()), std::move(layer));
   }
   template <class Child>
-  auto& append(std::string name, Child layer) {
+  auto& append(const std::string& name, Child layer) {
     layers_.reserve(layers_.size() + 1);
-    auto& added = register_module(std::move(name), std::move(layer));
+    auto& added = register_module(name, std::move(layer));
     layers_.push_back(&added);
     return added;
   }

@@ -58,13 +58,13 @@ class KILN_API Module {
   /// State that no optimizer changes, such as a running mean.
   Tensor& register_buffer(std::string name, Tensor tensor, const BufferOptions& options = {});
   template <std::derived_from<Module> Child>
-  Child& register_module(std::string name, Child child) {
-    return register_module(std::move(name), std::make_unique<Child>(std::move(child)));
+  Child& register_module(const std::string& name, Child child) {
+    return register_module(name, std::make_unique<Child>(std::move(child)));
   }
   /// For a module whose type is chosen at run time.
   template <std::derived_from<Module> Child>
-  Child& register_module(std::string name, std::unique_ptr<Child> child) {
-    return static_cast<Child&>(adopt(std::move(name), std::move(child)));
+  Child& register_module(const std::string& name, std::unique_ptr<Child> child) {
+    return static_cast<Child&>(adopt(name, std::move(child)));
   }
 
   // These cover all descendants in PyTorch's order, with dotted names. A tied tensor appears once.
