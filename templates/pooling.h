@@ -141,32 +141,44 @@ KILN_INLINE void find_maxima(const Arguments& args, const Site& site, const Plan
   }
 }
 
+// Backward, the gradients of the windows whose maximum the pixel was.
+template <int width>
+KILN_INLINE void find_won(const Arguments& args, const Site& site, const Planes& source, Real* values) {
+  const u32 own = site.row * args.across.pixels + site.column;
+  KILN_LANES values[lane] = 0;
+  KILN_ROLLED
+  for (i64 row = site.rows.first; row < site.rows.end; ++row) {
+    KILN_ROLLED
+    for (i64 column = site.columns.first; column < site.columns.end; ++column) {
+      KILN_LANES {
+        const i64 offset = source.at(row * args.across.windows + column, lane);
+        const Real grad = load(args.context.KILN_SOURCE, offset);
+        values[lane] += u32(load(args.context.KILN_WINNERS, offset)) == own ? grad : 0;
+      }
+    }
+  }
+}
+
 KILN_INLINE Real divisor_of(const Arguments& args, const Span& rows, const Span& columns) {
   return args.divisor != 0 ? args.divisor : rows.divisor * columns.divisor;
 }
 
 // Each row is summed by itself, which keeps a large window's sum accurate.
 template <int width>
-KILN_INLINE void find_sums(const Arguments& args, const Site& site, const Planes& source, Real* values) {
-  const Context& context = args.context;
-  const u32 own = site.row * args.across.pixels + site.column;
+KILN_INLINE void find_means(const Arguments& args, const Site& site, const Planes& source, Real* values) {
   KILN_LANES values[lane] = 0;
   KILN_ROLLED
   for (i64 row = site.rows.first; row < site.rows.end; ++row) {
-    constexpr bool shares_out = is_backward && kind != maximum_kind;
-    const Span rows = shares_out ? args.down.window(row, args.counts_padding) : Span{};
-    Real sums[width] = {};
+    const Span rows = is_backward ? args.down.window(row, args.counts_padding) : Span{};
+    Real sums[width];
+    KILN_LANES sums[lane] = 0;
     KILN_ROLLED
     for (i64 column = site.columns.first; column < site.columns.end; ++column) {
       const i64 place = row * args.across.source_size() + column;
+      // Backward, each window has a divisor of its own.
       const Real divisor =
-          shares_out ? divisor_of(args, rows, args.across.window(column, args.counts_padding)) : 1;
-      KILN_LANES {
-        const i64 offset = source.at(place, lane);
-        const Real x = load(context.KILN_SOURCE, offset);
-        const bool counts = kind != maximum_kind || u32(load(context.KILN_WINNERS, offset)) == own;
-        sums[lane] += counts ? x / divisor : 0;
-      }
+          is_backward ? divisor_of(args, rows, args.across.window(column, args.counts_padding)) : 1;
+      KILN_LANES sums[lane] += load(args.context.KILN_SOURCE, source.at(place, lane)) / divisor;
     }
     KILN_LANES values[lane] += sums[lane];
   }
@@ -184,10 +196,12 @@ KILN_INLINE void pool(const Arguments& args, bool is_channels_last, const Site& 
   const Planes target(args, is_channels_last, args.down.target_size() * args.across.target_size(), site.image,
                       channel);
   Real values[width];
-  if constexpr (kind == maximum_kind && !is_backward) {
-    find_maxima<width>(args, site, source, target, values);
+  if constexpr (kind != maximum_kind) {
+    find_means<width>(args, site, source, values);
+  } else if constexpr (is_backward) {
+    find_won<width>(args, site, source, values);
   } else {
-    find_sums<width>(args, site, source, values);
+    find_maxima<width>(args, site, source, target, values);
   }
   const i64 own = site.row * args.across.target_size() + site.column;
   KILN_LANES store(args.context.KILN_TARGET, target.at(own, lane), values[lane]);

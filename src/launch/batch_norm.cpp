@@ -72,8 +72,9 @@ void plan_for_cuda(Plan& plan, const NormOperands& operands, bool gathers) {
   }
   const std::int64_t steps = steps_with(plan.strip);
   if (gathers && steps <= steps_of_one_launch) return;
-  const std::int64_t blocks = 4 * std::int64_t{backend::device_info(input.device).multiprocessors};
-  plan.splits = std::clamp<std::int64_t>(std::min(divide_up(steps, 4), divide_up(blocks, plan.strips())), 1,
+  // As many as the kernel's registers let run at once.
+  const std::int64_t blocks = 2 * std::int64_t{backend::device_info(input.device).multiprocessors};
+  plan.splits = std::clamp<std::int64_t>(std::min(divide_up(steps, 4), blocks / plan.strips()), 1,
                                          gathers ? max_cuda_splits : blocks);
 }
 

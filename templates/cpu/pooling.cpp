@@ -5,7 +5,7 @@
 #ifdef __clang__
 #define KILN_LANES KILN_INDEPENDENT for (int lane = 0; lane < width; ++lane)
 #else
-#define KILN_LANES KILN_INDEPENDENT _Pragma("GCC unroll 4") for (int lane = 0; lane < width; ++lane)
+#define KILN_LANES KILN_INDEPENDENT _Pragma("GCC unroll 2") for (int lane = 0; lane < width; ++lane)
 #endif
 #define KILN_ROLLED
 

@@ -115,6 +115,14 @@ TEST_CASE("batch_norm takes half inputs with float32 parameters") {
   expect_training({3, 3, 5, 4}, false, true, float16);
 }
 
+TEST_CASE("batch_norm reads an input that is not aligned for a pack") {
+  const Array x = Random(1).array({5, 8});
+  const auto normalize = [](const Tensor& input) {
+    return batch_norm(input, {}, {}, {}, {}, {.training = true});
+  };
+  expect_close(normalize(make(x, {{8, 1}, 1})), normalize(make(x)), Tolerance{1e-5, 1e-6});
+}
+
 TEST_CASE("batch_norm's variance survives a large mean and a far first element") {
   Array x = Random(1).array({20000, 1}, float32, {9999, 10001});
   x.values[0] = 9900;
