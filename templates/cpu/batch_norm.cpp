@@ -40,7 +40,7 @@ struct ChannelLanes {
 
 KILN_INLINE Terms gather_at(const Context& context, i64 offset, Terms sums, const Channel& channel) {
   const Sample e{load(context.KILN_INPUT, offset), is_backward ? Real(load(context.KILN_GRAD, offset)) : 0,
-                  stores_masked ? load(context.KILN_OTHER, offset) : 0};
+                 stores_masked ? load(context.KILN_OTHER, offset) : 0};
   if (stores_masked) store(context.KILN_MASKED, offset, masked_grad<false>(e, channel));
   return add_terms(sums, e, channel);
 }

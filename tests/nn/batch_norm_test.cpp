@@ -102,7 +102,7 @@ void expect_training(const Dims& shape, bool has_channels_last, bool is_fused, D
 TEST_CASE("batch_norm and its gradients match plain loops, however the work is cut") {
   for (const bool is_fused : {false, true}) {
     // Packs and tails, several strips, and enough positions for threads and for two launches on a GPU.
-    for (const Dims& shape : {Dims{5, 3}, Dims{3, 1030}, Dims{3, 4, 5}, Dims{1, 1, 70001}, Dims{2, 3, 4, 8}})
+    for (const Dims& shape : {Dims{5, 3}, Dims{7, 1030}, Dims{3, 4, 5}, Dims{1, 1, 70001}, Dims{2, 3, 4, 8}})
       expect_training(shape, false, is_fused);
     for (const Dims& shape :
          {Dims{2, 3, 4, 5}, Dims{2, 12, 2, 3, 2}, Dims{2, 36, 40, 30}, Dims{1, 1100, 8, 8}})
