@@ -1,3 +1,4 @@
+#include <kiln/graph.h>
 #include <kiln/nn.h>
 
 #include <cmath>
@@ -38,6 +39,12 @@ TEST_CASE("BatchNorm2d counts batches in training alone, and fuses the sum and t
   norm(x);
   expect_close(norm.running_mean, mean.flatten() * 0.5);
   expect_values(norm.state_dict()["num_batches_tracked"], 1);
+
+  norm.train();
+  const Graph graph([&] { norm(x); });
+  graph.replay();
+  graph.replay();
+  expect_values(norm.num_batches_tracked, 3);
 
   // Old weights have no count.
   norm.load_state_dict(
