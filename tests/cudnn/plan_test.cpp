@@ -232,8 +232,13 @@ int run(const std::string& argument) {
   }
   doctest::Context context;
   context.setOption("no-intro", true);
+  if (argument != "--this-gpu") return context.run();
+
+  // As Markdown, for gpu-check's report.
+  fmt::print("```\n");
   const int status = context.run();
-  if (argument == "--this-gpu" && has_descriptions()) print_description();
+  fmt::print("```\n");
+  if (has_descriptions()) print_description();
   return status;
 }
 

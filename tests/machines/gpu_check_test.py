@@ -44,6 +44,8 @@ class Packed(unittest.TestCase):
             r"NVRTC: 1\d\.\d",
             r"\| a few tests \| passed \| \d+ \| \d+ cases passed",
             r"\| compute-sanitizer memcheck \| skipped",
+            r"\| cuDNN's plans \| (passed|skipped \| 0 \| tests/cudnn/\S+ was not built)",
+            r"\| ResNet-50 training \| skipped \| 0 \| --quick",
             r"\| transposed add \| .* of the copy's rate",
             r"\| 16-element add \| .* launches",
         ]:

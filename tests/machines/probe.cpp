@@ -38,6 +38,7 @@ std::string cudnn_version(const SharedLibrary& library) {
 }
 
 std::string nccl_version(const SharedLibrary& library) {
+  if (library.find("ncclGetVersion") == nullptr) return "no version";
   int version = 0;
   function<int(int*)>(library, "ncclGetVersion")(&version);
   return dotted<10000>(version);

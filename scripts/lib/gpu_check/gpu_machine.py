@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -12,9 +13,10 @@ PROBE = "tests/machines/gpu-probe"
 ROOT = Path(__file__).resolve().parents[3]
 
 ASK_PYTORCH = """
-import glob, json, sys, torch
+import glob, importlib.util, json, sys, torch
 folders = [folder for path in sys.path for folder in sorted(glob.glob(glob.escape(path) + "/nvidia/*/lib"))]
-print(json.dumps([torch.__version__, torch.cuda.is_available(), folders]))
+has_models = all(map(importlib.util.find_spec, ["torchvision", "safetensors"]))
+print(json.dumps([torch.__version__, torch.cuda.is_available(), has_models, folders]))
 """
 
 
@@ -52,11 +54,16 @@ class Machine:
         self.sanitizer = find_sanitizer()
 
         has_pytorch, answer = output_of([python, "-c", ASK_PYTORCH])
-        version, has_cuda, folders = json.loads(answer.splitlines()[-1]) if has_pytorch else ("", False, [])
+        nothing: tuple[str, bool, bool, list[str]] = ("", False, False, [])
+        version, has_cuda, has_models, folders = (
+            json.loads(answer.splitlines()[-1]) if has_pytorch else nothing
+        )
         self.add_libraries(folders)
         self.works, probed = output_of([self.program(PROBE)], self.environment)
         self.is_simulated = ", simulated" in probed
         self.python = python if has_cuda or (has_pytorch and self.is_simulated) else ""
+        self.has_peer = bool(self.python and has_models)
+        self.gpu_count = len(re.findall(r"^GPU \d", probed, re.MULTILINE))
         pytorch = version + ("" if has_cuda else ", without a GPU")
 
         self.facts = [
@@ -70,6 +77,10 @@ class Machine:
         ]:
             if path.exists():
                 self.facts.append(f"{label}: {path.read_text().splitlines()[0]}")
+
+    def has_library(self, name: str) -> bool:
+        """The probe gives the version and the file of each library that it finds."""
+        return any(re.fullmatch(rf"{name}: ([\d.]+|no version) \(.*\)", fact) for fact in self.facts)
 
     def program(self, name: str) -> str:
         return str(self.build / name)

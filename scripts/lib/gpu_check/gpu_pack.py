@@ -23,7 +23,7 @@ exec python3 -B "$here/scripts/lib/gpu_check/main.py" --build "$here/build" "$@"
 
 def contents(build: Path) -> dict[Path, Path]:
     """Each file of the archive, and where it comes from."""
-    files = {Path("build", name): build / name for name in PROGRAMS}
+    files = {Path("build", name): build / name for name in PROGRAMS if (build / name).exists()}
     listing = subprocess.check_output(["ldd", *files.values()], text=True)
     for name, found in re.findall(r"^\s*(\S+) => (/.*) \(0x", listing, re.MULTILINE):
         folder = Path(found).parent.resolve()

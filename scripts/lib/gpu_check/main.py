@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import json
 import os
 import re
 import signal
@@ -168,15 +169,22 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--report", type=Path, default=Path("gpu-report.md"), help="where the report goes")
     parser.add_argument("--python", default=sys.executable, help="an interpreter that has PyTorch")
     parser.add_argument("--only", default="", metavar="NAME", help="run the checks whose names contain this")
-    parser.add_argument("--quick", action="store_true", help="run only a few of the tests")
+    parser.add_argument("--quick", action="store_true", help="only a few tests, and no model")
     parser.add_argument("--minutes", type=float, default=9, help="the time for everything")
     return parser.parse_args()
+
+
+def buildable(build: Path) -> list[str]:
+    """The programs that this build has a rule for. Some need a header of NVIDIA's."""
+    targets = json.loads((build / "meson-info" / "intro-targets.json").read_text())
+    known = {Path(file).resolve() for target in targets for file in target["filename"]}
+    return [name for name in PROGRAMS if build / name in known]
 
 
 def main() -> int:
     arguments = parse_arguments()
     if arguments.targets:
-        print(*PROGRAMS, *(["simulator"] if arguments.simulate else []), sep="\n")
+        print(*buildable(arguments.build), *(["simulator"] if arguments.simulate else []), sep="\n")
     elif arguments.pack is not None:
         pack(arguments.build, Path(arguments.pack or arguments.build / "kiln-gpu-check.tar.gz"))
     else:
