@@ -93,6 +93,10 @@ provide_cuda() {
       say "could not fetch NVIDIA's wheels, so this build is for the CPU only"
     fi
   fi
+  # A toolkit comes without cuDNN.
+  if [[ -n $driver && -n $found && ! -f $found/cudnn_graph.h && ! -f /usr/include/cudnn_graph.h ]]; then
+    say "$found has no cuDNN 9, so convolutions on the GPU will be slow; see docs/gpu.md"
+  fi
   # shellcheck disable=SC2034  # Read by the caller.
   cuda_options=("-Dcuda=$([[ -n $found ]] && echo enabled || echo disabled)" "-Dnvidia_include_dir=$found")
 }

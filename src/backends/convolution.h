@@ -34,6 +34,7 @@ struct Convolution {
   Extent padding{0, 0};
   Extent dilation{1, 1};
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads the 0 that a comparison is tested against
   friend auto operator<=>(const Convolution&, const Convolution&) = default;
 };
 

@@ -4,6 +4,8 @@
 #include "launch/convolution_cpu.h"
 #include "launch/convolution_cuda.h"
 #include "launch/trace.h"
+#include "launch/warm/recorder.h"
+#include "launch/warm/shapes.h"
 
 namespace kiln::launch {
 namespace {
@@ -44,8 +46,9 @@ class Pass {
           .number(0, compute_dtype(convolution_.dtype))
           .output(result_)
           .map(impl(result_).shape);
-    } else if (!suits_library() || !run_library()) {
-      run_template();
+    } else {
+      if (is_recording() && is_floating_point(convolution_.dtype)) record_shape(kernels_.pass, convolution_);
+      if (!suits_library() || !run_library()) run_template();
     }
     return std::move(result_);
   }

@@ -19,4 +19,5 @@ kiln_sources += files(
   'warm/catalogue.cpp',
   'warm/manifest.cpp',
   'warm/recorder.cpp',
+  'warm/shapes.cpp',
 )

@@ -3,6 +3,8 @@
 #include "backends/gemm.h"
 #include "core/promotion.h"
 #include "launch/trace.h"
+#include "launch/warm/recorder.h"
+#include "launch/warm/shapes.h"
 
 namespace kiln::launch {
 namespace {
@@ -106,13 +108,40 @@ Matrices for_library(const Matrices& matrices, const Definition& copy_definition
 }
 
 /// A library takes one batch axis. It gets the longest, and the host walks the others.
-bool submit_batches(backend::Stream& stream, backend::Gemm gemm, const Merged& product) {
-  const BatchAxis* longest = std::max_element(product.axes, product.axes + product.rank,
-                                              [](const auto& x, const auto& y) { return x.size < y.size; });
-  gemm.batch = longest->size;
-  gemm.a.batch_stride = longest->a_stride;
-  gemm.b.batch_stride = longest->b_stride;
-  gemm.out.batch_stride = longest->out_stride;
+const BatchAxis& longest_axis(const Merged& product) {
+  return *std::max_element(product.axes, product.axes + product.rank,
+                           [](const auto& x, const auto& y) { return x.size < y.size; });
+}
+
+/// One call of a library, without its addend. Nothing when merging has made rows overlap, as those of an
+/// expanded batch do.
+std::optional<backend::Gemm> as_gemm(const Merged& product, const TensorImpl& out) {
+  std::optional<backend::GemmOperand> a = as_operand(product.a);
+  std::optional<backend::GemmOperand> b = as_operand(product.b);
+  if (!a || !b) return std::nullopt;
+  const BatchAxis& axis = longest_axis(product);
+  a->batch_stride = axis.a_stride;
+  b->batch_stride = axis.b_stride;
+  return backend::Gemm{.dtype = out.dtype,
+                       .batch = axis.size,
+                       .m = product.m(),
+                       .n = product.n(),
+                       .k = product.k(),
+                       .a = *a,
+                       .b = *b,
+                       .out = {.data = out.data(), .leading = product.n(), .batch_stride = axis.out_stride},
+                       .alpha = product.alpha.to<double>(),
+                       .beta = product.beta.to<double>()};
+}
+
+/// Whether cuBLASLt can add the addend as it writes the result.
+bool adds_bias(const Product& product) {
+  return product.beta.to<double>() == 1 && product.addend.row_stride == 0 &&
+         product.addend.column_stride == 1;
+}
+
+bool submit_batches(backend::Stream& stream, const backend::Gemm& gemm, const Merged& product) {
+  const BatchAxis* longest = &longest_axis(product);
   const auto submit = stream.device().is_cuda() ? backend::cuda::submit_gemm : backend::cpu::submit_gemm;
   for (std::int64_t call = 0; call < product.batch / longest->size; ++call) {
     backend::Gemm part = gemm;
@@ -136,30 +165,34 @@ bool suits_library(const Merged& product, const TensorImpl& out) {
   return product.work_of_one() >= min_onednn_work && backend::cpu::has_gemm(out.dtype);
 }
 
-bool run_library(const ProductKernels& kernels, Product given, const Tensor& out, int batch_rank) {
-  const TensorImpl& self = impl(out);
-  Tensor copies[2];
+/// The product with operands that a library takes, which `copies` may hold.
+Merged merge_for_library(const ProductKernels& kernels, Product given, const Tensor& out, int batch_rank,
+                         std::array<Tensor, 2>& copies) {
   given.a = for_library(given.a, kernels.copy, copies[0]);
   given.b = for_library(given.b, kernels.copy, copies[1]);
-  const Merged product(given, out, batch_rank);
-  // Merging can make rows overlap, as those of an expanded batch do.
-  const auto a = as_operand(product.a);
-  const auto b = as_operand(product.b);
-  if (!a || !b) return false;
+  return {given, out, batch_rank};
+}
 
-  backend::Gemm gemm{.dtype = self.dtype,
-                     .m = product.m(),
-                     .n = product.n(),
-                     .k = product.k(),
-                     .a = *a,
-                     .b = *b,
-                     .out = {.data = self.data(), .leading = product.n()},
-                     .alpha = product.alpha.to<double>(),
-                     .beta = product.beta.to<double>()};
+/// Tells the manifest what cuBLASLt would be asked, whichever device this is.
+void record_product(const ProductKernels& kernels, const Product& given, const Tensor& out, int batch_rank) {
+  const TensorImpl& self = impl(out);
+  if (self.numel == 0 || given.a.columns == 0 || !is_floating_point(self.dtype)) return;
+  std::array<Tensor, 2> copies;
+  const Merged product = merge_for_library(kernels, given, out, batch_rank, copies);
+  if (const auto gemm = as_gemm(product, self)) record_shape(kernels.tiles, *gemm, adds_bias(product));
+}
+
+bool run_library(const ProductKernels& kernels, const Product& given, const Tensor& out, int batch_rank) {
+  const TensorImpl& self = impl(out);
+  std::array<Tensor, 2> copies;
+  const Merged product = merge_for_library(kernels, given, out, batch_rank, copies);
+  std::optional<backend::Gemm> gemm = as_gemm(product, self);
+  if (!gemm) return false;
+
   const Matrices& addend = product.addend;
-  if (self.device.is_cuda() && gemm.beta == 1 && addend.row_stride == 0 && addend.column_stride == 1) {
-    gemm.bias = impl(*addend.tensor).data();
-    gemm.beta = 0;
+  if (self.device.is_cuda() && adds_bias(product)) {
+    gemm->bias = impl(*addend.tensor).data();
+    gemm->beta = 0;
   } else if (product.adds()) {
     Call(kernels.copy, self.device).input(*addend.tensor).output(out).map(self.shape);
   }
@@ -167,7 +200,7 @@ bool run_library(const ProductKernels& kernels, Product given, const Tensor& out
   for (const Tensor& copy : copies) {
     if (copy.defined()) impl(copy).storage->record_use(stream);
   }
-  return submit_batches(stream, gemm, product);
+  return submit_batches(stream, *gemm, product);
 }
 
 /// The arguments are those of templates/matmul.h.
@@ -238,7 +271,9 @@ void multiply(const ProductKernels& kernels, const Product& given, const Tensor&
     return dot.reduce(depth, all_dims(1));
   }
   dot.note();
-  if (suits_library(product, self) && run_library(kernels, given, out, batch_rank)) return tiles.note();
+  tiles.note();
+  if (is_recording()) record_product(kernels, given, out, batch_rank);
+  if (suits_library(product, self) && run_library(kernels, given, out, batch_rank)) return;
   run_tiles(tiles, product, self.device);
 }
 

@@ -16,6 +16,7 @@
 #include "jit/compiler.h"
 #include "launch/kernels.h"
 #include "launch/warm/catalogue.h"
+#include "launch/warm/shapes.h"
 
 namespace kiln {
 namespace {
@@ -150,6 +151,7 @@ std::int64_t preload(Device device) {
   for (const launch::KernelChoice& choice : choices) {
     launch::load_kernel(*choice.definition, choice.signature, choice.variant, device);
   }
+  if (device.is_cuda()) launch::rehearse_shapes(manifest, device);
   return static_cast<std::int64_t>(choices.size());
 }
 

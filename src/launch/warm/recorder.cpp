@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <unordered_set>
 
@@ -21,6 +22,8 @@ constinit std::atomic<bool> may_be_recording{true};
 namespace {
 
 using cache::File;
+
+constexpr std::size_t max_hints = 1024;
 
 struct Use {
   const Definition* definition;
@@ -40,7 +43,9 @@ struct HashUse {
 struct Recording {
   /// Unset until the environment has been read.
   std::optional<std::string> path;
-  std::unordered_set<Use, HashUse> written;
+  std::unordered_set<Use, HashUse> written{};
+  /// Each with its dtype.
+  std::unordered_set<std::string> hints{};
 };
 
 Recording& recording() {
@@ -114,7 +119,7 @@ void start(std::string path, bool replace) {
   const std::lock_guard lock(jit::fork_safe_mutex<Recording>());
   if (recording().path && !replace) return;
   may_be_recording = !path.empty();
-  recording() = {std::move(path), {}};
+  recording() = {std::move(path)};
 }
 
 /// The manifest that lacks this use; empty if none does, and unset before the first `start`.
@@ -142,6 +147,26 @@ void record_use(const Definition& definition, const Signature& signature, const 
   add_to_file(*path, entries);
   const std::lock_guard lock(jit::fork_safe_mutex<Recording>());
   if (recording().path == path) recording().written.insert(use);
+}
+
+void record_hint(const Definition& definition, DType dtype, const std::string& hint) {
+  const std::string key = fmt::format("{} {}", to_string(dtype), hint);
+  std::unique_lock lock(jit::fork_safe_mutex<Recording>());
+  Recording& state = recording();
+  if (state.hints.size() >= max_hints || state.hints.contains(key)) return;
+  const auto use = std::find_if(state.written.begin(), state.written.end(), [&](const Use& each) {
+    return each.definition == &definition && each.signature.dtype(0) == dtype;
+  });
+  // Another thread may have begun a new recording.
+  if (use == state.written.end()) return;
+  const Signature signature = use->signature;
+  const std::string path = state.path.value_or("");
+  state.hints.insert(key);
+  lock.unlock();
+
+  ManifestEntry entry = manifest_entry(definition, signature);
+  entry.variant = hint;
+  add_to_file(path, {entry});
 }
 
 }  // namespace kiln::launch

@@ -21,4 +21,12 @@ inline void record(const Definition& definition, const Signature& signature,
   if (may_be_recording.load(std::memory_order_relaxed)) record_use(definition, signature, variant);
 }
 
+/// Exact once any use has been recorded.
+inline bool is_recording() { return may_be_recording.load(std::memory_order_relaxed); }
+
+/// Adds a line with `hint` in the variant's place, for the recorded use of the definition whose first
+/// argument has that dtype. There is no end to the sizes that a run can meet, so only its first hints are
+/// kept.
+void record_hint(const Definition& definition, DType dtype, const std::string& hint);
+
 }  // namespace kiln::launch

@@ -20,6 +20,7 @@ constexpr std::int64_t depth_for_workspace = 32;
 constexpr std::uint64_t max_alignment = 256;
 
 std::atomic<std::uint64_t> products{0};
+std::atomic<std::uint64_t> plans{0};
 
 /// Fills a `cublasLtMatmulAlgo_t`.
 struct Algorithm {
@@ -174,7 +175,8 @@ const char* broken_rule(const Work& work, const Algorithm& algorithm) {
 
 }  // namespace
 
-/// How many products have been queued. Tests look it up with dlsym.
+// How many algorithms have been chosen, and products queued. Tests look them up with dlsym.
+extern "C" std::uint64_t kiln_sim_cublaslt_plans() { return plans; }
 extern "C" std::uint64_t kiln_sim_cublaslt_products() { return products; }
 
 cublasStatus_t cublasLtCreate(cublasLtHandle_t* handle) {
@@ -203,6 +205,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtM
   std::memcpy(&results[0].algo, &algorithm, sizeof algorithm);
   results[0].workspaceSize = algorithm.workspace;
   *count = 1;
+  ++plans;
   return CUBLAS_STATUS_SUCCESS;
 }
 

@@ -8,7 +8,6 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
-#include <cstring>
 #include <map>
 #include <string>
 #include <vector>
@@ -78,9 +77,7 @@ struct Descriptor {
 
   template <class T>
   T value(int name, std::int64_t index = 0) const {
-    T result;
-    std::memcpy(static_cast<void*>(&result), attributes.at(name).bytes.data() + index * sizeof(T), sizeof(T));
-    return result;
+    return reinterpret_cast<const T*>(attributes.at(name).bytes.data())[index];
   }
   const Meaning& named(int name) const { return attributes.at(name).meaning; }
 };

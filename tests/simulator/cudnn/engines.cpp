@@ -1,6 +1,7 @@
 // The heuristics, handles and execution. The engines that a caller must pass over come first in every list.
 
 #include <algorithm>
+#include <cstring>
 #include <thread>
 
 #include "descriptors.h"
