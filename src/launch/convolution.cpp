@@ -13,9 +13,6 @@ namespace {
 using backend::Convolution;
 using backend::ConvolutionPass;
 
-/// A group with fewer channels leaves most of the CPU template's vectors empty.
-constexpr std::int64_t min_template_channels = 16;
-
 Dims result_shape(const Convolution& c) {
   if (c.pass == ConvolutionPass::forward) return {c.batch, c.out_channels, c.output[0], c.output[1]};
   if (c.pass == ConvolutionPass::input_gradient) return {c.batch, c.in_channels, c.input[0], c.input[1]};
@@ -86,9 +83,7 @@ class Pass {
 
   bool suits_library() const {
     if (thread_options().general_only) return false;
-    const std::int64_t channels = std::min(convolution_.in_channels, convolution_.out_channels);
-    return device_.is_cuda() ||
-           (convolution_.groups > 1 && channels / convolution_.groups < min_template_channels);
+    return device_.is_cuda() || !cpu_template_is_quicker(convolution_);
   }
 
   bool run_library() {

@@ -51,6 +51,15 @@ double task_cycles(const Sizes& sizes, const ConvolutionSharing& parts) {
 
 }  // namespace
 
+bool cpu_template_is_quicker(const backend::Convolution& convolution) {
+  // Another format would be copied, and oneDNN takes a narrower dtype only where it has instructions for it.
+  if (!convolution.channels_last || convolution.dtype != float32) return false;
+  // With few channels, vectors are partly empty or the gathering outweighs the products.
+  const Sizes sizes = sizes_of(convolution);
+  if (convolution.pass == ConvolutionPass::weight_gradient) return sizes.rows >= 32 && sizes.columns >= 64;
+  return sizes.columns >= 32 && sizes.depth >= 64;
+}
+
 ConvolutionSharing share_convolution(const backend::Convolution& convolution) {
   const Sizes sizes = sizes_of(convolution);
   const double cycles = task_cycles(sizes, {}) * static_cast<double>(convolution.groups);

@@ -20,6 +20,9 @@ struct ConvolutionSharing {
   std::int64_t tasks() const { return row_parts * column_parts * depth_parts; }
 };
 
+/// Than oneDNN.
+bool cpu_template_is_quicker(const backend::Convolution& convolution);
+
 ConvolutionSharing share_convolution(const backend::Convolution& convolution);
 
 void add_cpu_convolution_constants(jit::Recipe& recipe);

@@ -33,6 +33,7 @@ struct Windows {
     const PatchColumn from = patches.column(depth.start);
     const Element* last = patches.data;
     for (i64 i = 0; i < rows.size; ++i, to += left_row_step, patches.advance(at)) {
+      if (patches.suits_inner_rows(depth) && patches.copy_inner_row(to, at)) continue;
       patches.for_each_run(at, from, depth.size, [&](i64 done, const Element* run, i64 length) KILN_LAMBDA {
         copy_run(to + done, run, length);
         if (run != nullptr) last = run;

@@ -42,8 +42,12 @@ struct Filters {
   KILN_INLINE void copy_right(Sum* to, Range depth, Range columns) const {
     Position at = patches.position(depth.start);
     const PatchColumn from = patches.column(columns.start);
-    alignas(64) Sum row[block_columns];
+    alignas(64) Sum row[block_columns + lanes];
     for (i64 p = 0; p < depth.size; ++p, to += panel_width, patches.advance(at)) {
+      if (patches.suits_inner_rows(columns) && patches.copy_inner_row(row, at)) {
+        spread_row(to, row, columns.size);
+        continue;
+      }
       const Element* whole = nullptr;
       patches.for_each_run(at, from, columns.size, [&](i64 done, const Element* run, i64 length) KILN_LAMBDA {
         if (run != nullptr && length == columns.size) {

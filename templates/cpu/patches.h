@@ -49,11 +49,32 @@ struct Patches {
     ++at.image;
   }
 
+  KILN_INLINE bool taps_touch() const { return across.tap_step == 1 && channels == pixel_size; }
+
+  // Copies a whole row in whole vectors, and so writes up to one vector past it. That is quick when there are
+  // few channels, as in a network's first layer. Declines a window on the border.
+  KILN_INLINE bool copy_inner_row(Sum* to, const Position& at) const {
+    const i64 x = across.first + at.x * across.step;
+    const i64 y = down.first + at.y * down.step;
+    const i64 line_size = across.image_size * pixel_size;
+    const i64 length = across.taps * channels;
+    const i64 last_y = y + (down.taps - 1) * down.tap_step;
+    const i64 room = (down.image_size - last_y) * line_size - x * pixel_size;
+    if (x < 0 || y < 0 || x + across.taps > across.image_size || room < length + lanes) return false;
+    const Element* from = data + (at.image * down.image_size + y) * line_size + x * pixel_size;
+    for (i64 row = 0; row < down.taps; ++row, to += length, from += down.tap_step * line_size) {
+      for (i64 i = 0; i < length; i += lanes) put(to + i, widened_at(from + i));
+    }
+    return true;
+  }
+  KILN_INLINE bool suits_inner_rows(Range range) const {
+    return is_native && taps_touch() && range.size == columns() && across.taps * channels < 64;
+  }
+
   // Calls visit(columns done, elements or null for zeros, length) for the pieces of a row.
   template <class Visit>
   KILN_INLINE void for_each_run(const Position& at, PatchColumn from, i64 count, Visit visit) const {
     const i64 x = across.first + at.x * across.step;
-    const bool taps_touch = across.tap_step == 1 && channels == pixel_size;
     for (i64 done = 0; done < count; ++from.tap_row, from.offset = 0) {
       const i64 end = done + smaller(count - done, across.taps * channels - from.offset);
       const auto emit = [&](const Element* run, i64 length) KILN_LAMBDA {
@@ -66,7 +87,7 @@ struct Patches {
       const i64 y = down.first + at.y * down.step + from.tap_row * down.tap_step;
       if (u64(y) < u64(down.image_size)) {
         const Element* line = data + (at.image * down.image_size + y) * across.image_size * pixel_size;
-        if (taps_touch) {
+        if (taps_touch()) {
           emit(nullptr, -x * channels - from.offset);
           emit(line + x * channels + from.offset, (across.image_size - x) * channels - from.offset);
         } else {

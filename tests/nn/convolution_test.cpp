@@ -76,14 +76,20 @@ void check(Random& random, const Problem& p, DType dtype, bool is_last) {
   const Array w = whole_numbers(random, p.weight, dtype);
   const Array g = whole_numbers(random, p.output(), dtype);
   const auto expected = by_loops(p, x, w, g);
-  const Tensor input = in_format(x, is_last).requires_grad_(is_floating_point(dtype));
-  const Tensor weight = in_format(w, is_last).requires_grad_(is_floating_point(dtype));
-  const Tensor output = conv2d(input, weight, {}, {p.stride, p.padding, p.dilation, p.groups});
-  expect_array(output, expected[0], exact);
-  if (!is_floating_point(dtype)) return;
-  output.backward(in_format(g, is_last));
-  expect_array(input.grad(), expected[1], exact);
-  expect_array(weight.grad(), expected[2], exact);
+  const auto run = [&] {
+    const Tensor input = in_format(x, is_last).requires_grad_(is_floating_point(dtype));
+    const Tensor weight = in_format(w, is_last).requires_grad_(is_floating_point(dtype));
+    const Tensor output = conv2d(input, weight, {}, {p.stride, p.padding, p.dilation, p.groups});
+    expect_array(output, expected[0], exact);
+    if (!is_floating_point(dtype)) return;
+    output.backward(in_format(g, is_last));
+    expect_array(input.grad(), expected[1], exact);
+    expect_array(weight.grad(), expected[2], exact);
+  };
+  run();
+  // Again without a vendor's library.
+  const GeneralKernelsGuard own_kernels;
+  run();
 }
 
 Problem random_problem(Random& random) {
