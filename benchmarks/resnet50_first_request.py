@@ -15,9 +15,9 @@ MOST_TIMES_THE_MEDIAN = 2
 
 
 def output_of(*command: str | Path, **settings: str) -> str:
-    result = subprocess.run(command, env=os.environ | settings, stdout=subprocess.PIPE, text=True)
+    result = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
     if result.returncode != 0:
-        sys.exit(f"benchmark: {command[0]} exited with {result.returncode}")
+        sys.exit(f"benchmark: {command[0]} exited with {result.returncode}:\n{result.stderr}")
     return result.stdout
 
 

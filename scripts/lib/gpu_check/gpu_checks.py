@@ -1,6 +1,7 @@
 """What gpu-check runs. A new check goes in `all_checks`, and what it needs in PROGRAMS or FILES."""
 
 import os
+import shutil
 import sys
 from dataclasses import dataclass, field
 
@@ -12,12 +13,23 @@ CUDNN_TESTS = "tests/cudnn/cudnn-plan-tests"
 NCCL_TESTS = "tests/distributed/kiln-distributed-tests"
 RESNET50 = "examples/resnet50/kiln-resnet50"
 RESNET50_WORKER = "benchmarks/resnet50_worker"
+DDP_WORKER = "benchmarks/resnet50_ddp_worker"
 KILN_CACHE = "src/cli/kiln-cache"
 
 # Built and packed with the libraries that they link. Relative to the build folder, which may lack some.
-PROGRAMS = [PROBE, TESTS, BENCHMARK, CUDNN_TESTS, NCCL_TESTS, RESNET50, RESNET50_WORKER, KILN_CACHE]
+PROGRAMS = [
+    PROBE,
+    TESTS,
+    BENCHMARK,
+    CUDNN_TESTS,
+    NCCL_TESTS,
+    RESNET50,
+    RESNET50_WORKER,
+    DDP_WORKER,
+    KILN_CACHE,
+]
 # Packed as they are. Patterns relative to the repository.
-FILES = ["scripts/lib/gpu_check/*.py", "benchmarks/*.py", "benchmarks/gpu/*.py"]
+FILES = ["scripts/lib/gpu_check/*.py", "benchmarks/*.py", "benchmarks/gpu/*.py", "scripts/lib/local-mpi.env"]
 
 # Every template, at the sizes where their planning changes.
 TEMPLATE_TESTS = "--test-case=every template serves*"
@@ -116,10 +128,14 @@ def resnet50(machine: Machine, quick: bool) -> list[Check]:
     inference = [*beside, "--inference", "--dtype", "float16", "--iterations", "500"]
     tiny = ["--size", "33", "--iterations", "1", "--warmups", "1"] if machine.is_simulated else []
     batches = ["--batch", "2"] if machine.is_simulated else []
+    parallel = benchmark("on two GPUs", "resnet50_ddp.py", [DDP_WORKER], beside + tiny + batches, 10)
+    if machine.gpu_count < 2 or not machine.has_library("NCCL") or not shutil.which("mpirun"):
+        parallel.skipped = parallel.skipped or "it needs two GPUs, NCCL and mpirun"
     return [
         benchmark("first request", "resnet50_first_request.py", [RESNET50, KILN_CACHE], [], 2),
         benchmark("inference", "resnet50_compare.py", [RESNET50_WORKER], inference + tiny, 3),
         benchmark("training", "resnet50_compare.py", [RESNET50_WORKER], beside + tiny + batches, 10),
+        parallel,
     ]
 
 
