@@ -15,5 +15,11 @@ if is_variable('resnet50_dep')
     override_options: ['optimization=2'],
     build_by_default: false,
   )
+  executable(
+    'resnet50_ddp_worker',
+    'resnet50_ddp_worker.cpp',
+    dependencies: [resnet50_dep, kiln_distributed_dep],
+    build_by_default: false,
+  )
   executable('resnet50_results', 'resnet50_results.cpp', dependencies: resnet50_dep, build_by_default: false)
 endif

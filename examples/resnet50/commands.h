@@ -2,7 +2,10 @@
 
 // The commands of kiln-resnet50. Each returns the exit status, or throws.
 
+#include <kiln/distributed.h>
+
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -26,6 +29,8 @@ struct SpeedOptions {
   int iterations = 50;
   int warmups = 5;
   bool inference = false;
+  /// With these, the step is data-parallel, and each rank has the whole batch size.
+  std::optional<distributed::ProcessGroup> ranks;
   /// Its batch is taken from `batches`.
   WorkloadOptions workload;
 };

@@ -7,6 +7,7 @@
 #include <iostream>
 
 #include "common/choose_device.h"
+#include "common/join_ranks.h"
 #include "resnet50/commands.h"
 
 namespace kiln::resnet50 {
@@ -61,10 +62,15 @@ CLI::App& add_speed(CLI::App& app, SpeedOptions& options) {
   command.add_option("--size", options.workload.size, "The images' height and width")
       ->capture_default_str()
       ->check(positive);
-  command.add_flag("--graph", options.workload.graph, "Capture the work once, and replay it");
+  CLI::Option* graph =
+      command.add_flag("--graph", options.workload.graph, "Capture the work once, and replay it");
   CLI::Option* inference = command.add_flag("--inference", options.inference,
                                             "Latency from a uint8 frame on the device to the top five");
   add_dtype_option(command, options.workload.dtype)->needs(inference);
+  command.add_flag("--ddp")
+      ->description("Average the gradients over the ranks of mpirun, each with a batch of its own")
+      ->excludes(graph)
+      ->excludes(inference);
   return command;
 }
 
@@ -82,7 +88,11 @@ int run(int argc, char** argv) {
     return app.exit(error) == 0 ? 0 : 2;
   }
   if (machine.threads != 0) set_num_threads(machine.threads);
-  examples::choose_device(machine.device);
+  if (app.get_subcommand("speed")->count("--ddp") != 0) {
+    speed_options.ranks = examples::join_ranks(machine.device);
+  } else {
+    examples::choose_device(machine.device);
+  }
   const int status = app.got_subcommand("classify") ? classify(classify_options) : speed(speed_options);
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
     throw std::runtime_error("cannot write the output");

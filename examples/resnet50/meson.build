@@ -10,7 +10,7 @@ resnet50_dep = declare_dependency(link_with: resnet50_lib, dependencies: example
 kiln_resnet50 = executable(
   'kiln-resnet50',
   files('classify.cpp', 'hub.cpp', 'main.cpp', 'speed.cpp'),
-  dependencies: [resnet50_dep, cli_dep, fmt_dep, json_dep],
+  dependencies: [resnet50_dep, kiln_distributed_dep, cli_dep, fmt_dep, json_dep],
   override_options: ['optimization=0', 'unity=on'],
   install: true,
   install_rpath: program_rpath,

@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "resnet50/commands.h"
+#include "resnet50/parallel_training.h"
 
 namespace kiln::resnet50 {
 namespace {
@@ -34,14 +35,33 @@ std::string input_shape(const WorkloadOptions& options) {
   return fmt::format("input_shape=[{0}, 3, {1}, {1}]", options.batch, options.size);
 }
 
+template <class Workload>
+double total_milliseconds(Workload& workload, const SpeedOptions& options) {
+  milliseconds_of_runs(workload, options.warmups);
+  const std::vector<double> times = milliseconds_of_runs(workload, options.iterations);
+  return std::accumulate(times.begin(), times.end(), 0.0);
+}
+
+void print_step_time(double total, const SpeedOptions& options, const std::string& details) {
+  fmt::print("kiln resnet50 time: {:.1f}ms (= {:.1f}ms / {}, {})\n", total / options.iterations, total,
+             options.iterations, details);
+}
+
 void time_training(const SpeedOptions& options, const WorkloadOptions& workload) {
   const ResNet50 model;
   Training training(model, workload);
-  milliseconds_of_runs(training, options.warmups);
-  const std::vector<double> times = milliseconds_of_runs(training, options.iterations);
-  const double total = std::accumulate(times.begin(), times.end(), 0.0);
-  fmt::print("kiln resnet50 time: {:.1f}ms (= {:.1f}ms / {}, {})\n", total / options.iterations, total,
-             options.iterations, input_shape(workload));
+  print_step_time(total_milliseconds(training, options), options, input_shape(workload));
+}
+
+void time_parallel_training(const SpeedOptions& options, const WorkloadOptions& workload) {
+  const distributed::ProcessGroup& ranks = *options.ranks;
+  ResNet50 model;
+  ParallelTraining training(model, ranks, workload);
+  const Tensor slowest = tensor(total_milliseconds(training, options), {.dtype = float64, .device = "cpu"});
+  ranks.all_reduce(slowest, distributed::ReduceOp::max);
+  if (ranks.rank() != 0) return;
+  print_step_time(slowest.item<double>(), options,
+                  fmt::format("{}, ddp, world size={}", input_shape(workload), ranks.size()));
 }
 
 void time_inference(const SpeedOptions& options, const WorkloadOptions& workload) {
@@ -67,8 +87,14 @@ int speed(const SpeedOptions& options) {
   for (const std::int64_t batch : batches) {
     WorkloadOptions workload = options.workload;
     workload.batch = batch;
-    manual_seed(0);
-    options.inference ? time_inference(options, workload) : time_training(options, workload);
+    manual_seed(options.ranks ? options.ranks->rank() : 0);
+    if (options.inference) {
+      time_inference(options, workload);
+    } else if (options.ranks) {
+      time_parallel_training(options, workload);
+    } else {
+      time_training(options, workload);
+    }
     std::fflush(stdout);
     empty_cache();
   }

@@ -24,7 +24,7 @@ std::string outline(const nn::Module& module, const DataParallelOptions& options
   add("buffer", module.named_buffers());
   text += "no more buffers\n";
   return text + fmt::format("broadcast_buffers={} and bucket_cap_mb={}\n", options.broadcast_buffers,
-                            options.bucket_cap_mb);
+                            *options.bucket_cap_mb);
 }
 
 void require_same_outline(std::string_view first, std::string_view own, int rank) {
@@ -39,9 +39,11 @@ void require_same_outline(std::string_view first, std::string_view own, int rank
 }  // namespace
 
 DataParallelBase::DataParallelBase(nn::Module& module, const ProcessGroup& group,
-                                   const DataParallelOptions& options) {
-  if (!(options.bucket_cap_mb >= 0))
-    fail(wrapper_name, "bucket_cap_mb must not be negative, got {}", options.bucket_cap_mb);
+                                   const DataParallelOptions& given) {
+  DataParallelOptions options = given;
+  if (!options.bucket_cap_mb) options.bucket_cap_mb = group.device().is_cuda() ? 25 : 1;
+  if (!(*options.bucket_cap_mb >= 0))
+    fail(wrapper_name, "bucket_cap_mb must not be negative, got {}", *options.bucket_cap_mb);
   GroupState& state = GroupState::of(group);
   std::vector<Tensor> tensors = module.parameters();
   for (Tensor& buffer : module.buffers()) tensors.push_back(std::move(buffer));

@@ -36,7 +36,7 @@ void GroupState::give_up(OpName op, const std::string& cause) {
 std::vector<std::string> GroupState::exchange(OpName op, const std::string& text) {
   check_usable(op);
   if (is_alone()) return {text};
-  const std::vector<std::string> texts =
+  std::vector<std::string> texts =
       communicate(op, [&] { return (mpi ? mpi : nccl)->exchange(text.substr(0, max_text)); });
   if (const auto gone = std::find(texts.begin(), texts.end(), farewell); gone != texts.end()) {
     give_up(op,

@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <cstdio>
 #include <cstdlib>
 #include <mutex>
 #include <thread>
@@ -41,17 +42,15 @@ class MainThread {
   }
 
   void wait_until_running(double timeout) {
-    const Deadline deadline(timeout);
     std::unique_lock lock(mutex_);
     if (stage_ == Stage::unused) {
       stage_ = Stage::starting;
+      finalize_timeout = timeout;
       std::thread([this] { run(); }).detach();
       on_exit([](int status, void*) { instance().at_exit(status); }, nullptr);
     }
-    while (stage_ == Stage::starting) {
-      if (deadline.has_passed()) throw Error(timeout_message(timeout, "all ranks to start MPI"));
-      changed_.wait_for(lock, std::chrono::milliseconds(50));
-    }
+    if (!leaves(Stage::starting, lock, timeout))
+      throw Error(timeout_message(timeout, "all ranks to start MPI"));
     if (code_ != MPI_SUCCESS) throw Error(fmt::format("MPI_Init failed with code {}", code_));
   }
 
@@ -61,6 +60,7 @@ class MainThread {
   }
 
   std::atomic<bool> may_finalize = true;
+  std::atomic<double> finalize_timeout = 0;
 
  private:
   enum class Stage : std::uint8_t { unused, starting, running, ending, ended };
@@ -73,7 +73,9 @@ class MainThread {
     stage_ = Stage::running;
     changed_.notify_all();
     changed_.wait(lock, [this] { return stage_ == Stage::ending; });
+    lock.unlock();
     if (is_mpi_running()) mpi().MPI_Finalize();
+    lock.lock();
     stage_ = Stage::ended;
     changed_.notify_all();
   }
@@ -85,7 +87,18 @@ class MainThread {
     if (stage_ != Stage::running) return;
     stage_ = Stage::ending;
     changed_.notify_all();
-    changed_.wait(lock, [this] { return stage_ == Stage::ended; });
+    if (leaves(Stage::ending, lock, finalize_timeout)) return;
+    // There is no caller left to throw to.
+    fmt::print(stderr, "kiln: {}\n", timeout_message(finalize_timeout, "all ranks to exit"));
+    std::fflush(nullptr);
+    // The remaining handlers would unload MPI under the thread that is still inside it.
+    _exit(1);
+  }
+
+  bool leaves(Stage stage, std::unique_lock<std::mutex>& lock, double timeout) {
+    const Deadline deadline(timeout);
+    while (stage_ == stage && !deadline.has_passed()) changed_.wait_for(lock, std::chrono::milliseconds(50));
+    return stage_ != stage;
   }
 
   const pid_t process_ = getpid();
@@ -132,5 +145,7 @@ void start_mpi(double timeout) {
 }
 
 void skip_mpi_finalize() { MainThread::instance().may_finalize = false; }
+
+void set_mpi_finalize_timeout(double seconds) { MainThread::instance().finalize_timeout = seconds; }
 
 }  // namespace kiln::distributed

@@ -55,5 +55,7 @@ void start_mpi(double timeout);
 
 /// MPI_Finalize waits for all ranks without a limit. A process that skips it has mpirun end the whole job.
 void skip_mpi_finalize();
+/// After so long, a process that is exiting gives up on MPI_Finalize, and says so.
+void set_mpi_finalize_timeout(double seconds);
 
 }  // namespace kiln::distributed

@@ -116,7 +116,10 @@ class MpiTransport final : public Transport {
   DType reduced_as(DType dtype) const override {
     return dtype == float16 || dtype == bfloat16 ? float32 : dtype;
   }
-  void set_timeout(double seconds) override { timeout_ = seconds; }
+  void set_timeout(double seconds) override {
+    timeout_ = seconds;
+    set_mpi_finalize_timeout(seconds);
+  }
 
   std::vector<std::string> exchange(const std::string& text) override {
     if (!is_mpi_running()) throw Error("MPI has been finalised");

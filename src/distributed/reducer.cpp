@@ -145,7 +145,7 @@ void Reducer::open(Pass& pass) {
 void Reducer::send_ready_buckets(Pass& pass) {
   while (pass.gathered < parameters_.size() && pass.is_ready[pass.gathered]) {
     pass.gathered_bytes += static_cast<double>(bytes_of(parameters_[pass.gathered++]));
-    if (pass.gathered_bytes >= options_.bucket_cap_mb * (1 << 20) || pass.gathered == parameters_.size())
+    if (pass.gathered_bytes >= *options_.bucket_cap_mb * (1 << 20) || pass.gathered == parameters_.size())
       send_bucket(pass);
   }
 }

@@ -16,7 +16,7 @@ inline bool travels_channels_last(const Tensor& tensor) {
 /// Keeps a module's copies on all ranks alike: its buffers before a forward, and its gradients in a backward.
 class Reducer {
  public:
-  /// The ranks have been found to hold the same model.
+  /// The ranks have been found to hold the same model, and no option is left out.
   Reducer(nn::Module& module, const ProcessGroup& group, const DataParallelOptions& options);
   ~Reducer();
   Reducer(const Reducer&) = delete;

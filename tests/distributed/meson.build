@@ -22,7 +22,7 @@ if has_mpirun
     jobs += {'MpiJobs': ['distributed', false, kiln_cache]}
   endif
   if is_variable('fashion_mnist')
-    jobs += {'Examples': ['distributed', false, [fashion_mnist]]}
+    jobs += {'Examples': ['distributed', false, [fashion_mnist, kiln_resnet50]]}
   endif
 endif
 if has_nccl

@@ -79,6 +79,10 @@ int run_scenario(const std::vector<std::string>& arguments) {
   } else if (name == "never-joins") {
     if (is_rank_one()) stall();
     introduce();
+  } else if (name == "never-exits") {
+    introduce();
+    group().set_timeout(0.5);
+    if (is_rank_one()) stall();
   } else if (name == "one-gpu") {
     new_group({.device = "cuda:0"}).all_reduce(empty({1}, {.device = "cuda:0"}));
   } else {

@@ -33,7 +33,7 @@ ENVIRONMENT = {
 
 
 def keep_only_loopback() -> None:
-    """mpirun listens on every interface whatever it is told, so where that is allowed it is shown no other."""
+    """mpirun listens on every interface whatever it is told, so where we may, we show it no other."""
     clone_newnet, set_interface_flags, is_up = 0x40000000, 0x8914, 1
     if ctypes.CDLL(None).unshare(clone_newnet) == 0:
         with socket.socket() as handle:
@@ -80,7 +80,9 @@ class Jobs(unittest.TestCase):
         self.assertIn("Status: SUCCESS", self.output_of(launcher, True, **variables))
 
     def train(self, launcher: list[str], steps: int, **variables: str) -> str:
-        return self.output_of([*launcher, "--scenario", "train", self.checkpoint, str(steps)], True, **variables)
+        return self.output_of(
+            [*launcher, "--scenario", "train", self.checkpoint, str(steps)], True, **variables
+        )
 
     def check_same_weights(self, output: str, ranks: int, expected: list[float]) -> None:
         weights = weights_of(output)
@@ -145,7 +147,9 @@ class MpiJobs(Jobs):
         cache = str(self.folder / "cache")
         cold = self.train(mpirun(2), 2, KILN_CACHE_DIR=cache)
         Path(self.checkpoint).unlink()
-        self.assertEqual(weights_of(self.train(mpirun(2), 2, KILN_CACHE_DIR=cache, KILN_COMPILE="never")), weights_of(cold))
+        self.assertEqual(
+            weights_of(self.train(mpirun(2), 2, KILN_CACHE_DIR=cache, KILN_COMPILE="never")), weights_of(cold)
+        )
         Path(self.checkpoint).unlink()
         # One process records what several will need.
         alone = self.train([PROGRAM], 2, KILN_CACHE_DIR=cache, KILN_RECORD=manifest)
@@ -164,9 +168,13 @@ class MpiJobs(Jobs):
         self.check_mishap(mpirun(3), "stalls", "timed out after 1 s waiting for rank 1;")
         self.check_mishap(mpirun(2), "stalls-in-backward", "timed out after 1 s waiting for rank 1;")
 
-    def test_a_rank_that_never_joins_ends_the_job(self) -> None:
-        output = self.output_of([*mpirun(2), "--scenario", "never-joins"], False, KILN_DISTRIBUTED_TIMEOUT="1")
+    def test_a_rank_that_never_joins_or_never_exits_ends_the_job(self) -> None:
+        output = self.output_of(
+            [*mpirun(2), "--scenario", "never-joins"], False, KILN_DISTRIBUTED_TIMEOUT="1"
+        )
         self.assertIn("timed out after 1 s waiting for all ranks to start MPI", output)
+        output = self.output_of([*mpirun(2), "--scenario", "never-exits"], False)
+        self.assertIn("timed out after 0.5 s waiting for all ranks to exit", output)
 
 
 class Examples(Jobs):
@@ -180,6 +188,12 @@ class Examples(Jobs):
         self.assertEqual(re.findall(r"epoch (\d)/\d  loss", output), list("123456"))
         self.assertEqual(re.findall(r"accuracy (\S+)", output)[-1], "100.00%")
 
+    def test_resnet50_prints_one_line_for_all_ranks(self) -> None:
+        arguments = ["speed", "--ddp", "--batch", "2", "--size", "32", "--iterations", "1", "--warmups", "0"]
+        output = self.output_of([*mpirun(2, str(BUILD / "examples/resnet50/kiln-resnet50")), *arguments])
+        lines = re.findall(r"kiln resnet50 time: [\d.]+ms \(= [\d.]+ms / 1, (.*)", output)
+        self.assertEqual(lines, ["input_shape=[2, 3, 32, 32], ddp, world size=2)"])
+
 
 class Nccl(Jobs):
     """On simulated GPUs, without MPI."""
@@ -191,7 +205,9 @@ class Nccl(Jobs):
     def test_a_rank_that_fails_ends_the_job_with_the_cause(self) -> None:
         for mishap in ["dies", "stalls"]:
             self.check_mishap(nccl_only(2), mishap, "timed out after 1 s waiting for the other ranks in NCCL")
-        output = self.output_of([*nccl_only(2), "--scenario", "never-joins"], False, KILN_DISTRIBUTED_TIMEOUT="0.5")
+        output = self.output_of(
+            [*nccl_only(2), "--scenario", "never-joins"], False, KILN_DISTRIBUTED_TIMEOUT="0.5"
+        )
         self.assertIn("from_nccl: on rank 0 of 2, timed out after 0.5 s", output)
 
     def test_the_simulated_nccl_fails_on_mismatched_calls(self) -> None:

@@ -123,7 +123,8 @@ class Installed(Outside):
         self.output_of("strip", self.library, "-o", "stripped.so")
         self.assertLessEqual((self.folder / "stripped.so").stat().st_size, 5_000_000)
         self.assertNotRegex(
-            self.output_of("readelf", "--dynamic", self.library, self.distributed), r"NEEDED.*lib(cu|nv|nccl|mpi)"
+            self.output_of("readelf", "--dynamic", self.library, self.distributed),
+            r"NEEDED.*lib(cu|nv|nccl|mpi)",
         )
 
 
@@ -145,7 +146,9 @@ class Subproject(Outside):
         subprojects = self.folder / "consumer/subprojects"
         subprojects.mkdir()
         source = f"[wrap-git]\nurl = {repository.as_uri()}\nrevision = main\n"
-        (subprojects / "kiln.wrap").write_text(source + "[provide]\ndependency_names = kiln, kiln-distributed\n")
+        (subprojects / "kiln.wrap").write_text(
+            source + "[provide]\ndependency_names = kiln, kiln-distributed\n"
+        )
         prefix = self.folder / "prefix"
         # Without CUDA and MPI, which also tests the build of a machine that lacks their headers.
         options = [
@@ -166,7 +169,9 @@ class Subproject(Outside):
             shutil.rmtree(tree)
 
         self.check_programs("with-subproject", "ranks-with-subproject")
-        self.assertEqual({file.name for file in prefix.rglob("libkiln*")}, {"libkiln.a", "libkiln-distributed.a"})
+        self.assertEqual(
+            {file.name for file in prefix.rglob("libkiln*")}, {"libkiln.a", "libkiln-distributed.a"}
+        )
         self.assertFalse((prefix / "bin").exists())
         self.check_consumers(prefix)
 

@@ -10,6 +10,7 @@
 #include <concepts>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -25,8 +26,9 @@ class Reducer;
 struct DataParallelOptions {
   /// Whether a forward starts by copying rank 0's buffers to the other ranks.
   bool broadcast_buffers = true;
-  /// Gradients are sent as soon as this many megabytes of them are ready.
-  double bucket_cap_mb = 8;
+  /// Gradients are sent as soon as this many megabytes of them are ready. When left out: 25 on a GPU, where
+  /// each bucket costs a launch, and 1 on the CPU, where a gradient is best sent while it is in the cache.
+  std::optional<double> bucket_cap_mb{};
 };
 
 /// The part of `DistributedDataParallel` that does not depend on the module's type.

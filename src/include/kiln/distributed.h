@@ -48,6 +48,7 @@ class KILN_API ProcessGroup {
   /// The ranks of the host's `MPI_Comm`, of which kiln makes a duplicate. The host finalises MPI.
   template <class Communicator>
   static ProcessGroup from_mpi(Communicator communicator, const GroupOptions& options = {}) {
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): the handle is a pointer in one MPI and an int in another
     return from_mpi_handle(&communicator, sizeof(Communicator), options);
   }
   /// A group on NCCL alone. Unless a launcher gives a local rank, it is `rank` modulo the number of GPUs.

@@ -39,7 +39,7 @@ void reduce_as(const Meeting& meeting, std::size_t offset, std::byte* result, st
 auto reducer_for(ncclDataType_t type) {
   switch (type) {
     case ncclInt8:
-      return reduce_as<std::int8_t, int>;
+      return reduce_as<std::int8_t, std::int8_t>;
     case ncclUint8:
       return reduce_as<std::uint8_t, int>;
     case ncclInt32:
