@@ -17,8 +17,8 @@ namespace {
 
 using Entry = DiskCache::Entry;
 
-constexpr std::string_view magic = "KILNITEM";
-constexpr std::uint64_t format_version = 1;
+constexpr std::string_view entry_magic = "KILNITEM";
+constexpr std::uint64_t entry_version = 1;
 constexpr std::string_view suffix = ".kiln";
 constexpr std::int64_t largest_entry = std::int64_t{1} << 30;
 constexpr std::int64_t abandoned_after_seconds = 600;
@@ -30,12 +30,18 @@ std::string entry_name(Key key) { return to_string(key).append(suffix); }
 std::int64_t in_blocks(std::int64_t bytes) { return (bytes + 4095) / 4096 * 4096; }
 
 std::string encode(Key key, std::string_view payload) {
-  return FieldWriter().raw(magic).number(format_version).key(key).key(hash(payload)).text(payload).bytes();
+  return FieldWriter()
+      .raw(entry_magic)
+      .number(entry_version)
+      .key(key)
+      .key(hash(payload))
+      .text(payload)
+      .bytes();
 }
 
 std::optional<std::string> decode(Key key, std::string_view bytes) {
   FieldReader reader(bytes);
-  if (reader.raw(magic.size()) != magic || reader.number() != format_version) return std::nullopt;
+  if (reader.raw(entry_magic.size()) != entry_magic || reader.number() != entry_version) return std::nullopt;
   if (reader.key() != key) return std::nullopt;
   const Key checksum = reader.key();
   const std::string_view payload = reader.text();

@@ -4,8 +4,9 @@ if not cli_dep.found()
 endif
 
 # A shared library does not export the code that reads the cache and finds the compilers. Of a static one, the
-# linker would keep only the operations that the program calls, and a manifest can name any.
-cli_is_static = get_option('default_library') == 'static'
+# linker would keep only the operations that the program calls, and a manifest can name any. A unity build has no objects
+# for single files.
+cli_is_static = get_option('default_library') == 'static' or get_option('unity') != 'off'
 
 kiln_cache = executable(
   'kiln-cache',

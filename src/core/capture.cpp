@@ -3,7 +3,7 @@
 namespace kiln {
 namespace {
 
-constinit thread_local Capture* current = nullptr;
+constinit thread_local Capture* thread_capture = nullptr;
 
 }  // namespace
 
@@ -13,10 +13,10 @@ Capture::~Capture() {
   for (const auto& entry : kept_) entry.first->release();
 }
 
-Capture* Capture::of_thread() { return current; }
+Capture* Capture::of_thread() { return thread_capture; }
 
 void Capture::record(const std::function<void()>& step) {
-  current = this;
+  thread_capture = this;
   ++backend::captures_running;
   set_paused(false);
   try {
@@ -34,7 +34,7 @@ void Capture::set_paused(bool is_paused) noexcept {
 
 void Capture::close() {
   set_paused(true);
-  current = nullptr;
+  thread_capture = nullptr;
   pooled_->is_open = false;
   --backend::captures_running;
   // Zeros, so that a gradient which a failed capture leaves behind adds nothing to the next one.

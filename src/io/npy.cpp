@@ -15,10 +15,10 @@ namespace {
 
 constexpr std::string_view magic = "\x93NUMPY";
 // A header that kiln can use has under 400 characters, but writers may pad it.
-constexpr std::uint64_t longest_header = 1 << 20;
+constexpr std::uint64_t longest_npy_header = 1 << 20;
 
 /// NumPy's kind and size, such as "f4". Empty for bfloat16, which it lacks.
-std::string_view type_code(DType dtype) {
+std::string_view npy_type_code(DType dtype) {
   constexpr std::string_view codes[] = {"b1", "u1", "i1", "i2", "i4", "i8", "f2", "", "f4", "f8"};
   return codes[static_cast<int>(dtype)];
 }
@@ -97,7 +97,7 @@ class HeaderParser {
     header_.array.big_endian = description.starts_with('>');
     for (const DType dtype : all_dtypes) {
       header_.array.dtype = dtype;
-      if (!code.empty() && type_code(dtype) == code) return;
+      if (!code.empty() && npy_type_code(dtype) == code) return;
     }
     input_.refuse(
         fmt::format("kiln has no dtype for {}; it reads bool, uint8, int8 to int64 and float16 to float64",
@@ -140,7 +140,7 @@ Header read_header(const Input& input) {
   }
   const int length_bytes = major == 1 ? 2 : 4;
   const std::uint64_t length = input.read_little_endian(magic.size() + 2, length_bytes);
-  if (length > longest_header)
+  if (length > longest_npy_header)
     input.refuse(fmt::format("damaged header: it claims to be {} bytes long", length));
 
   const std::uint64_t start = magic.size() + 2 + length_bytes;
@@ -152,7 +152,7 @@ Header read_header(const Input& input) {
 std::string header_text(const Tensor& tensor, bool fortran_order) {
   const std::string list = to_string(tensor.shape());
   std::string text = fmt::format("{{'descr': '{}{}', 'fortran_order': {}, 'shape': ({}{}), }}",
-                                 tensor.element_size() == 1 ? '|' : '<', type_code(tensor.dtype()),
+                                 tensor.element_size() == 1 ? '|' : '<', npy_type_code(tensor.dtype()),
                                  fortran_order ? "True" : "False", list.substr(1, list.size() - 2),
                                  tensor.dim() == 1 ? "," : "");
   // The elements start on a multiple of 64 bytes.
@@ -176,7 +176,7 @@ Tensor read_npy(const Input& input, const LoadOptions& options) {
 }
 
 void write_npy(const Tensor& tensor, const std::string& path) {
-  if (type_code(tensor.dtype()).empty()) {
+  if (npy_type_code(tensor.dtype()).empty()) {
     refuse_to_save(path, "NumPy has no bfloat16; convert the tensor to float32, or save it as .safetensors");
   }
   const Tensor reversed = tensor.detach().T();

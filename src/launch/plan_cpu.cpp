@@ -15,7 +15,7 @@ constexpr std::int64_t max_rows_per_split = 1 << 15;
 /// Fewer would spend more on the partial results than on the rows.
 constexpr std::int64_t min_rows_per_split = 32;
 
-void push_axes(const Job& job) {
+void push_cpu_axes(const Job& job) {
   for (int d = 0; d < job.space.rank; ++d) {
     const Axis& axis = job.space.axes[d];
     job.arguments.push(axis.size);
@@ -64,18 +64,18 @@ bool try_slices(const Job& job) {
   return true;
 }
 
-void run_map(const Job& job) {
+void run_cpu_map(const Job& job) {
   const Form form = job.kernel.variant.form;
   if (form != Form::contiguous) {
     job.arguments.push(job.space.rank);
-    push_axes(job);
+    push_cpu_axes(job);
   }
   if (job.has_slices && form != Form::tiled && try_slices(job)) return;
   submit(job, form == Form::tiled ? tile_count(job.space, jit::cpu_tile) : job.space.outputs,
          threads_for(job));
 }
 
-void run_reduction(const Job& job) {
+void run_cpu_reduction(const Job& job) {
   const Space& space = job.space;
   const int threads = threads_for(job);
   const bool by_columns = job.kernel.variant.form == Form::columns;
@@ -89,7 +89,7 @@ void run_reduction(const Job& job) {
   if (by_columns) splits *= divide_up(space.count, splits * max_rows_per_split);
 
   ReductionArguments arguments(job, splits);
-  push_axes(job);
+  push_cpu_axes(job);
   submit(job, pieces * splits, threads);
   if (splits == 1) return;
   arguments.start_second_pass();
@@ -105,8 +105,8 @@ int cpu_threads_for(double cycles) {
 
 void run_on_cpu(const Job& job) {
   if (job.kernel.variant.form == Form::scalar) return submit(job, 1, 1);
-  if (job.space.reduced_rank > 0) return run_reduction(job);
-  run_map(job);
+  if (job.space.reduced_rank > 0) return run_cpu_reduction(job);
+  run_cpu_map(job);
 }
 
 }  // namespace kiln::launch

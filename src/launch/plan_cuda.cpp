@@ -7,7 +7,7 @@ namespace {
 
 using jit::Form;
 
-constexpr std::int64_t block_threads = jit::cuda_block_threads;
+constexpr std::int64_t threads_per_block = jit::cuda_block_threads;
 constexpr std::int64_t warp_size = 32;
 /// As many as fit one multiprocessor at once.
 constexpr std::int64_t resident_blocks = 8;
@@ -70,7 +70,7 @@ bool can_pack(const Job& job, std::size_t operands, bool allows_tail) {
 }
 
 void submit(const Job& job, std::int64_t blocks, std::int64_t splits = 1,
-            std::int64_t threads = block_threads) {
+            std::int64_t threads = threads_per_block) {
   count_launch();
   if (blocks > resident_blocks) blocks = std::min(blocks, blocks_to_fill(job) * max_rounds);
   job.stream.submit(
@@ -94,9 +94,9 @@ void run_map(const Job& job) {
     push_axes(job);
   }
   if (is_tiled) return submit(job, count);
-  if (packs != 0) return submit(job, divide_up(packs, block_threads));
+  if (packs != 0) return submit(job, divide_up(packs, threads_per_block));
   // Once the GPU is full, a thread takes several elements, whose loads it starts together.
-  const std::int64_t blocks = divide_up(count, block_threads);
+  const std::int64_t blocks = divide_up(count, threads_per_block);
   submit(job, std::min(blocks, std::max(blocks_to_fill(job), divide_up(blocks, elements_at_once))));
 }
 
@@ -114,10 +114,10 @@ ReductionShape shape_of_rows(const Job& job) {
       can_pack(job, job.inputs, space.reduced_rank == 1) ? space.count / job.kernel.pack_width : 0;
   const std::int64_t loads = packs != 0 ? packs : space.count;
   // A warp for each row needs no barrier, so more are used only for long rows or few.
-  const bool has_many_rows = space.outputs * warp_size >= blocks_to_fill(job) * block_threads;
+  const bool has_many_rows = space.outputs * warp_size >= blocks_to_fill(job) * threads_per_block;
   const std::int64_t wanted = std::max(std::min(loads, warp_size), loads / (has_many_rows ? 8 : 2));
-  const std::int64_t group = power_of_two_for(wanted, block_threads);
-  return {packs, group, divide_up(space.outputs, block_threads / group), divide_up(loads, group)};
+  const std::int64_t group = power_of_two_for(wanted, threads_per_block);
+  return {packs, group, divide_up(space.outputs, threads_per_block / group), divide_up(loads, group)};
 }
 
 ReductionShape shape_of_columns(const Job& job) {
@@ -126,9 +126,9 @@ ReductionShape shape_of_columns(const Job& job) {
   const std::int64_t columns = packs != 0 ? packs : space.outputs;
   // The threads that few rows would leave idle take more columns.
   const std::int64_t widest =
-      std::max(warp_size, block_threads / power_of_two_for(space.count / 8, block_threads));
+      std::max(warp_size, threads_per_block / power_of_two_for(space.count / 8, threads_per_block));
   const std::int64_t group = power_of_two_for(columns, widest);
-  return {packs, group, divide_up(columns, group), divide_up(space.count, block_threads / group)};
+  return {packs, group, divide_up(columns, group), divide_up(space.count, threads_per_block / group)};
 }
 
 void run_reduction(const Job& job) {
@@ -144,9 +144,10 @@ void run_reduction(const Job& job) {
   submit(job, shape.blocks, splits);
   if (splits == 1) return;
   // Small groups leave neighbouring outputs in one warp, whose reads of the partial results then coalesce.
-  const std::int64_t group = power_of_two_for(outputs >= block_threads ? splits / 16 : splits, block_threads);
+  const std::int64_t group =
+      power_of_two_for(outputs >= threads_per_block ? splits / 16 : splits, threads_per_block);
   arguments.start_second_pass(group);
-  submit(job, divide_up(outputs, block_threads / group));
+  submit(job, divide_up(outputs, threads_per_block / group));
 }
 
 }  // namespace

@@ -9,20 +9,20 @@ namespace {
 
 constexpr std::int64_t cpu_strip_rows = 256;
 constexpr std::int64_t cuda_held_elements = 16;
-constexpr std::int64_t block_threads = jit::cuda_block_threads;
-constexpr std::int64_t warp_size = 32;
+constexpr std::int64_t row_block_threads = jit::cuda_block_threads;
+constexpr std::int64_t warp_lanes = 32;
 
 /// The smallest power of two that is at least `wanted`, up to a block.
 std::int64_t threads_for(std::int64_t wanted) {
-  return std::bit_ceil(static_cast<std::uint32_t>(std::clamp<std::int64_t>(wanted, 1, block_threads)));
+  return std::bit_ceil(static_cast<std::uint32_t>(std::clamp<std::int64_t>(wanted, 1, row_block_threads)));
 }
 
 /// The threads that share a row on a GPU.
 std::int64_t group_for(std::int64_t length, std::int64_t inner) {
   const std::int64_t to_hold_it = threads_for(divide_up(length, cuda_held_elements));
   // A warp reads neighbours: those of one row, or else the same element of neighbouring rows.
-  if (inner == 1) return std::max(to_hold_it, threads_for(std::min(length, warp_size)));
-  return std::min(to_hold_it, block_threads / threads_for(std::min(inner, warp_size)));
+  if (inner == 1) return std::max(to_hold_it, threads_for(std::min(length, warp_lanes)));
+  return std::min(to_hold_it, row_block_threads / threads_for(std::min(inner, warp_lanes)));
 }
 
 }  // namespace
@@ -55,8 +55,8 @@ Tensor run_rows(const Definition& definition, const RowOperands& operands, int f
   call.attribute(0, operands.weight.defined() ? 1 : 0).attribute(1, operands.bias.defined() ? 1 : 0);
 
   const std::int64_t group = group_for(length, inner);
-  const std::int64_t blocks = std::min<std::int64_t>(divide_up(rows, block_threads / group), INT32_MAX);
-  const std::int64_t extra[] = {outer, length, inner, group, inner == 1 ? 1 : block_threads / group};
+  const std::int64_t blocks = std::min<std::int64_t>(divide_up(rows, row_block_threads / group), INT32_MAX);
+  const std::int64_t extra[] = {outer, length, inner, group, inner == 1 ? 1 : row_block_threads / group};
   call.run_template({.tasks = rows == 0 ? 0 : outer * divide_up(inner, cpu_strip_rows),
                      .cycles = 3 * static_cast<double>(input.numel),
                      .grid = {static_cast<std::uint32_t>(blocks), 1, 1}},

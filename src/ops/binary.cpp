@@ -161,7 +161,7 @@ constinit const Elementwise minimum_op{
     .derivative = [](X grad, X a, X b, X /*y*/) { return extremum_derivative(grad, b < a, a < b, a == b); },
 };
 
-const Listing listing{&add_alpha_op, &sub_alpha_op, &div_trunc_op, &div_floor_op};
+const Listing binary_listings{&add_alpha_op, &sub_alpha_op, &div_trunc_op, &div_floor_op};
 
 /// A given alpha takes its kernel whatever its value, so that a changing one compiles nothing more.
 Tensor combine(const Elementwise& plain, const Elementwise& scaled, OpName name, const Operand& input,

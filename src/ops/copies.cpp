@@ -26,7 +26,7 @@ void build_copy(launch::RecipeBuilder& builder) {
   builder.result(builder.value(0));
 }
 
-const launch::Registration registration{&copy_definition, &fill_definition};
+const launch::Registration copies_registration{&copy_definition, &fill_definition};
 
 bool same_dense_layout(const TensorImpl& a, const TensorImpl& b) {
   if (a.shape != b.shape || !is_dense(a.shape, a.strides)) return false;

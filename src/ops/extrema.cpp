@@ -52,8 +52,8 @@ constexpr launch::Definition argmin_definition = launch::define<build_position<E
 constexpr launch::Definition max_definition = launch::define<build_position<End::greatest, true>>("max");
 constexpr launch::Definition min_definition = launch::define<build_position<End::least, true>>("min");
 
-const launch::Registration registration{&amax_definition,   &amin_definition, &argmax_definition,
-                                        &argmin_definition, &max_definition,  &min_definition};
+const launch::Registration extrema_registration{&amax_definition,   &amin_definition, &argmax_definition,
+                                                &argmin_definition, &max_definition,  &min_definition};
 
 /// Ties share the gradient.
 Tensor extreme(OpName op, const launch::Definition& definition, const Tensor& input, const Dims& dims,

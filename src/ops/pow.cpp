@@ -23,7 +23,7 @@ constinit const Elementwise pow_op{
 // A shortcut has pow's signature, so each derivative uses the exponent as pow's does. The roots are for
 // floats; integers reach them only when a bundle is built.
 
-constinit const Elementwise square_op{
+constinit const Elementwise squaring_op{
     .name = "pow",
     .shortcut = "2",
     .formula = [](X x, X /*e*/) { return x * x; },
@@ -80,8 +80,8 @@ Tensor power(OpName name, const Operand& input, const Operand& exponent) {
   return apply_as(pow_for(exponent.number()), name, {input, exponent});
 }
 
-const Listing shortcuts{&square_op, &cube_op, &root_op, &inverse_root_op};
-const Listing listing(
+const Listing shortcuts{&squaring_op, &cube_op, &root_op, &inverse_root_op};
+const Listing pow_listings(
     pow_op, [](List<Operand> operands) { return power("pow", operands[0], operands[1]); },
     [](List<Operand> operands) { return power("pow_", operands[0], operands[1]); });
 
@@ -89,7 +89,7 @@ const Listing listing(
 
 const Elementwise& pow_for(Scalar exponent) {
   const auto value = exponent.to<double>();
-  if (value == 2) return square_op;
+  if (value == 2) return squaring_op;
   if (value == 3) return cube_op;
   if (value == 0.5) return root_op;
   return value == -0.5 ? inverse_root_op : pow_op;

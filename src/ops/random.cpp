@@ -50,7 +50,7 @@ constexpr launch::Definition uniform_definition = launch::define<build_uniform>(
 constexpr launch::Definition normal_definition = launch::define<build_normal>("normal");
 constexpr launch::Definition randint_definition = launch::define<build_randint>("randint");
 
-const launch::Registration registration{&uniform_definition, &normal_definition, &randint_definition};
+const launch::Registration random_registration{&uniform_definition, &normal_definition, &randint_definition};
 
 void draw_into(const launch::Definition& definition, const Tensor& target, Scalar a, Scalar b,
                DType number_dtype) {

@@ -34,7 +34,7 @@ constexpr launch::Definition arange_definition = launch::define<build_arange>("a
 constexpr launch::Definition linspace_definition = launch::define<build_linspace>("linspace");
 constexpr launch::Definition eye_definition = launch::define<build_eye>("eye");
 
-const launch::Registration registration{&arange_definition, &linspace_definition, &eye_definition};
+const launch::Registration ranges_registration{&arange_definition, &linspace_definition, &eye_definition};
 
 std::int64_t arange_size(Scalar start, Scalar end, Scalar step, bool all_integers) {
   constexpr OpName op = "arange";

@@ -19,7 +19,7 @@ std::vector<Listed>& listed() {
   return *all;
 }
 
-void add_listing(const Listed& entry) {
+void enlist(const Listed& entry) {
   listed().push_back(entry);
   const launch::Registration registration{&entry.op->forward, &entry.op->backward};
 }
@@ -38,11 +38,11 @@ std::vector<std::string_view> parameters_of(const ops::Elementwise& op) {
 }  // namespace
 
 ops::Listing::Listing(std::initializer_list<const Elementwise*> operations) {
-  for (const Elementwise* op : operations) add_listing({op, nullptr, nullptr});
+  for (const Elementwise* op : operations) enlist({op, nullptr, nullptr});
 }
 
 ops::Listing::Listing(const Elementwise& op, Function function, Function in_place) {
-  add_listing({&op, function, in_place});
+  enlist({&op, function, in_place});
 }
 
 const ops::Elementwise* ops::find_elementwise(std::string_view full_name) {

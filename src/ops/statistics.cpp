@@ -71,9 +71,9 @@ constexpr launch::Definition norm_2_definition = launch::define<build_norm_2>("n
 constexpr launch::Definition norm_max_definition = launch::define<build_norm_max>("norm", {}, "inf");
 constexpr launch::Definition norm_min_definition = launch::define<build_norm_min>("norm", {}, "-inf");
 
-const launch::Registration registration{&var_definition,    &std_definition,      &logsumexp_definition,
-                                        &norm_definition,   &norm_0_definition,   &norm_1_definition,
-                                        &norm_2_definition, &norm_max_definition, &norm_min_definition};
+const launch::Registration statistics_registration{
+    &var_definition,    &std_definition,    &logsumexp_definition, &norm_definition,    &norm_0_definition,
+    &norm_1_definition, &norm_2_definition, &norm_max_definition,  &norm_min_definition};
 
 /// A reduction of one input that also takes a number.
 Tensor run_with_number(const Reduction& reduction, const launch::Definition& definition, const Tensor& input,

@@ -39,8 +39,8 @@ constexpr launch::Definition prod_definition = launch::define<build_prod>("prod"
 constexpr launch::Definition any_definition = launch::define<build_any>("any");
 constexpr launch::Definition all_definition = launch::define<build_all>("all");
 
-const launch::Registration registration{&sum_definition, &mean_definition, &prod_definition, &any_definition,
-                                        &all_definition};
+const launch::Registration sums_registration{&sum_definition, &mean_definition, &prod_definition,
+                                             &any_definition, &all_definition};
 
 constinit const Elementwise isclose_op{
     .name = "allclose",
@@ -55,7 +55,7 @@ constinit const Elementwise isclose_op{
         },
 };
 
-const Listing listing{&isclose_op};
+const Listing sums_listings{&isclose_op};
 
 DType accumulating_dtype(const Tensor& input, const DTypeOptions& options) {
   return options.dtype.value_or(input.is_floating_point() ? input.dtype() : int64);

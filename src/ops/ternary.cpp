@@ -100,8 +100,8 @@ constinit const Elementwise addcdiv_op{
         },
 };
 
-const Listing listing{&where_op,     &masked_fill_op, &clamp_op,   &clamp_min_op,
-                      &clamp_max_op, &lerp_op,        &addcmul_op, &addcdiv_op};
+const Listing ternary_listings{&where_op,     &masked_fill_op, &clamp_op,   &clamp_min_op,
+                               &clamp_max_op, &lerp_op,        &addcmul_op, &addcdiv_op};
 
 /// These operations store a number as it is, so it must fit the dtype that the operands promote to.
 DType check_numbers_fit(OpName name, std::initializer_list<Operand> operands) {

@@ -120,7 +120,7 @@ constinit const Elementwise nan_to_num_op{
                      X /*y*/) { return where(is_finite(x), grad, 0); },
 };
 
-const Listing listing{&round_decimals_op, &nan_to_num_op};
+const Listing unary_listings{&round_decimals_op, &nan_to_num_op};
 
 Tensor round_with(OpName name, const Tensor& input, const RoundOptions& options) {
   if (options.decimals == 0) return apply_as(round_op, name, {input});

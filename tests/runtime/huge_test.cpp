@@ -8,7 +8,7 @@
 namespace kiln::test {
 namespace {
 
-constexpr std::int64_t past_32_bits = (std::int64_t{1} << 32) + 1000;
+constexpr std::int64_t huge_size = (std::int64_t{1} << 32) + 1000;
 
 /// Zero bytes that take up memory only where they are written.
 Tensor untouched_bytes(std::int64_t count) {
@@ -22,7 +22,7 @@ Tensor untouched_bytes(std::int64_t count) {
 
 TEST_CASE("elements that lie more than 2^32 apart are read and written") {
   if (on_cuda()) return;
-  const Tensor bytes = untouched_bytes(past_32_bits);
+  const Tensor bytes = untouched_bytes(huge_size);
   const std::int64_t gap = (std::int64_t{1} << 31) + 100;
   const Tensor corners = bytes.as_strided({3, 2}, {gap, 1});
   corners.copy_(tensor({{1, 2}, {3, 4}, {5, 6}}, {.dtype = uint8}));
@@ -34,9 +34,9 @@ TEST_CASE("elements that lie more than 2^32 apart are read and written") {
 
 TEST_CASE("a reduction counts and indexes past 2^32") {
   if (on_cuda()) return;
-  const Tensor bytes = untouched_bytes(past_32_bits);
-  bytes.data_ptr<std::uint8_t>()[past_32_bits - 3] = 1;
-  expect_values(bytes.argmax(), past_32_bits - 3);
+  const Tensor bytes = untouched_bytes(huge_size);
+  bytes.data_ptr<std::uint8_t>()[huge_size - 3] = 1;
+  expect_values(bytes.argmax(), huge_size - 3);
 
   const Tensor rows = ones({65536}, {.dtype = uint8}).expand({65537, 65536});
   expect_values(rows.sum(), std::int64_t{65537} * 65536);

@@ -53,7 +53,7 @@ void check_reductions(const Array& array, const Layout& layout, const Dims& dims
 }
 
 /// Small whole numbers, which sum exactly in any order and often tie.
-Array whole_numbers(Random& random, const Dims& shape) {
+Array whole_terms(Random& random, const Dims& shape) {
   const double reach = count_of(shape) > 5000 ? 300 : 9;
   Array array = random.array(shape, int32, {-reach, reach});
   array.dtype = float32;
@@ -62,7 +62,7 @@ Array whole_numbers(Random& random, const Dims& shape) {
 
 void check_random_reductions(Random& random, int rounds, int most_dims) {
   for (int round = 0; round < rounds; ++round) {
-    const Array array = whole_numbers(random, random.shape(most_dims, 1000));
+    const Array array = whole_terms(random, random.shape(most_dims, 1000));
     Dims dims = random.permutation(array.shape.size());
     for (std::int64_t drop = random.integer(0, dims.size()); drop > 0; --drop) dims.erase(0);
     check_reductions(array, random.layout(array.shape), dims);
@@ -78,13 +78,13 @@ TEST_CASE("the general reduction kernel serves every layout") {
   const GeneralKernelsGuard general;
   Random random(2);
   check_random_reductions(random, 120, max_rank);
-  check_reductions(whole_numbers(random, {3, 20011}), {{1, 3}}, {1});
+  check_reductions(whole_terms(random, {3, 20011}), {{1, 3}}, {1});
 }
 
 TEST_CASE("reductions handle every length of a row and of a column") {
   Random random(3);
   for (int length = 1; length <= 140; length += on_cuda() ? 7 : 1) {
-    const Array array = whole_numbers(random, {3, length});
+    const Array array = whole_terms(random, {3, length});
     check_reductions(array, {{length, 1}, length % 4}, {1});
     check_reductions(array, {{length, 1}, length % 4}, {0});
   }
@@ -94,7 +94,7 @@ TEST_CASE("reductions that are split over threads or blocks count each element o
   Random random(4);
   const std::int64_t many = on_cuda() ? 20011 : 150001;
   for (const Dims& shape : {Dims{3, many}, Dims{many, 3}, Dims{many / 300, 1031}}) {
-    const Array array = whole_numbers(random, shape);
+    const Array array = whole_terms(random, shape);
     for (const Dims& dims : {Dims{}, Dims{0}, Dims{1}}) {
       // Thousands of blocks that each reduce three elements would only keep a simulated GPU busy.
       if (on_cuda() && !dims.empty() && shape[dims[0]] == 3) continue;

@@ -9,7 +9,7 @@
 namespace kiln {
 namespace {
 
-void build(launch::RecipeBuilder& builder, const void* data) {
+void build_cuda_kernel(launch::RecipeBuilder& builder, const void* data) {
   const auto& kernel = *static_cast<const UserKernel*>(data);
   std::string arguments;
   for (int i = 0; i < builder.argument_count(); ++i) {
@@ -26,12 +26,15 @@ void build(launch::RecipeBuilder& builder, const void* data) {
 
 struct Source : UserKernel {
   explicit Source(std::string_view stored)
-      : UserKernel(stored, {.name = {}, .build = build, .kind = "cuda", .only_on = jit::Platform::cuda}) {}
+      : UserKernel(stored,
+                   {.name = {}, .build = build_cuda_kernel, .kind = "cuda", .only_on = jit::Platform::cuda}) {
+  }
 };
 
-const launch::ReaderRegistration reader{"cuda", [](std::string_view text) -> const launch::Definition& {
-                                          return ops::interned<Source>(text).definition;
-                                        }};
+const launch::ReaderRegistration cuda_kernel_reader{"cuda",
+                                                    [](std::string_view text) -> const launch::Definition& {
+                                                      return ops::interned<Source>(text).definition;
+                                                    }};
 
 std::array<std::uint32_t, 3> checked_extent(OpName name, std::string_view what, const Dims& sizes,
                                             std::int64_t least, const Dims& most) {

@@ -37,7 +37,7 @@ std::string snippet_of(const UserKernel& kernel, jit::Type type) {
   return text + "}  // namespace user";
 }
 
-void build(launch::RecipeBuilder& builder, const void* data) {
+void build_snippet(launch::RecipeBuilder& builder, const void* data) {
   const auto& kernel = *static_cast<const UserKernel*>(data);
   jit::Exprs inputs;
   for (std::size_t i = 0; i < kernel.fields.inputs.size(); ++i)
@@ -50,16 +50,16 @@ void build(launch::RecipeBuilder& builder, const void* data) {
 
 struct Snippet : UserKernel {
   explicit Snippet(std::string_view stored)
-      : UserKernel(stored, {.name = {}, .build = build, .kind = "elementwise"}) {
+      : UserKernel(stored, {.name = {}, .build = build_snippet, .kind = "elementwise"}) {
     if (fields.inputs.empty() || fields.outputs.empty())
       fail(fields.name, "the kernel needs at least one input and one output");
   }
 };
 
-const launch::ReaderRegistration reader{"elementwise",
-                                        [](std::string_view text) -> const launch::Definition& {
-                                          return ops::interned<Snippet>(text).definition;
-                                        }};
+const launch::ReaderRegistration snippet_reader{"elementwise",
+                                                [](std::string_view text) -> const launch::Definition& {
+                                                  return ops::interned<Snippet>(text).definition;
+                                                }};
 
 /// Silence would leave a gradient short of this path.
 void record_without_derivative(OpName name, List<Operand> inputs, TensorList results) {

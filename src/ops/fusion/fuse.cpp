@@ -13,9 +13,8 @@ namespace kiln {
 namespace {
 
 using ops::fusion::Closing;
+using ops::fusion::fuse_op;
 using ops::fusion::Program;
-
-constexpr OpName op = "fuse";
 
 /// The function's parameters, then the tensors that it captured.
 class Inputs {
@@ -26,7 +25,7 @@ class Inputs {
     if (!node.captured.defined()) {
       const auto found = std::find_if(parameters_.begin(), parameters_.end(),
                                       [&](const Symbol& each) { return each.node().get() == &node; });
-      if (found == parameters_.end()) fail(op, "the function uses a Symbol from the tracing of another");
+      if (found == parameters_.end()) fail(fuse_op, "the function uses a Symbol from the tracing of another");
       return static_cast<int>(found - parameters_.begin());
     }
     auto found = std::find_if(captured_.begin(), captured_.end(),
@@ -141,8 +140,8 @@ struct FusedFunction::State {
       if (tracks && single.unreduced) return false;
       if (single.part.inputs.size() == whole->inputs.size()) continue;
       // A result that leaves an input out may be smaller than the others.
-      if (!shape) shape = ops::Meeting(op, whole->select(inputs)).shape();
-      if (ops::Meeting(op, single.part.select(inputs)).shape() != *shape) return false;
+      if (!shape) shape = ops::Meeting(fuse_op, whole->select(inputs)).shape();
+      if (ops::Meeting(fuse_op, single.part.select(inputs)).shape() != *shape) return false;
     }
     return true;
   }
@@ -160,13 +159,13 @@ struct FusedFunction::State {
 
 FusedFunction::FusedFunction(int arity, const Body& body) {
   if (arity < 1 || arity > max_fused_inputs)
-    fail(op, "the function must take 1 to {} arguments, got {}", max_fused_inputs, arity);
-  if (!body) fail(op, "the function is empty");
+    fail(fuse_op, "the function must take 1 to {} arguments, got {}", max_fused_inputs, arity);
+  if (!body) fail(fuse_op, "the function is empty");
   std::vector<Symbol> parameters;
   parameters.reserve(arity);
   for (int i = 0; i < arity; ++i) parameters.emplace_back(std::make_shared<const SymbolNode>());
   const std::vector<Symbol> results = body(parameters);
-  if (results.empty()) fail(op, "the function returns nothing");
+  if (results.empty()) fail(fuse_op, "the function returns nothing");
 
   auto state = std::make_shared<State>();
   Inputs inputs(parameters);
@@ -189,7 +188,7 @@ FusedFunction::FusedFunction(int arity, const Body& body) {
 
 std::vector<Tensor> FusedFunction::operator()(List<Operand> arguments) const {
   if (static_cast<int>(arguments.size()) != state_->arity)
-    fail(op, "the function takes {} arguments, got {}", state_->arity, arguments.size());
+    fail(fuse_op, "the function takes {} arguments, got {}", state_->arity, arguments.size());
   if (state_->captured.empty()) return state_->run(arguments);
   std::vector<Operand> inputs(arguments.begin(), arguments.end());
   inputs.insert(inputs.end(), state_->captured.begin(), state_->captured.end());

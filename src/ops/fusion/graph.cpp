@@ -9,7 +9,6 @@
 namespace kiln::ops::fusion {
 namespace {
 
-constexpr OpName op = "fuse";
 constexpr std::string_view return_words[] = {"return", "return.sum", "return.mean", "return.amax",
                                              "return.amin"};
 constexpr std::string_view cast_prefix = "to.";
@@ -50,7 +49,7 @@ Step parse_head(std::string_view word) {
   }
   if (const Elementwise* operation = find_elementwise(word))
     return {.kind = Step::Kind::operation, .operation = operation};
-  fail(op, "there is no elementwise operation named '{}'", word);
+  fail(fuse_op, "there is no elementwise operation named '{}'", word);
 }
 
 std::vector<int> parse_operands(std::string_view words, const Graph& graph, std::size_t expected) {
@@ -59,10 +58,10 @@ std::vector<int> parse_operands(std::string_view words, const Graph& graph, std:
   while (!words.empty()) {
     const int step = parse_number<int>(take_until(words, " ")).value_or(-1);
     if (step < 0 || step >= static_cast<int>(graph.steps.size()))
-      fail(op, "'{}' names a step that does not come before", all);
+      fail(fuse_op, "'{}' names a step that does not come before", all);
     operands.push_back(step);
   }
-  if (operands.size() != expected) fail(op, "expected {} operands, got '{}'", expected, all);
+  if (operands.size() != expected) fail(fuse_op, "expected {} operands, got '{}'", expected, all);
   return operands;
 }
 
@@ -110,22 +109,22 @@ Graph parse_graph(std::string_view text) {
       graph.results.push_back(
           {parse_operands(words, graph, 1)[0], static_cast<Closing>(word - return_words)});
       if ((word != return_words) != graph.reduces())
-        fail(op, "either every result of a kernel is reduced or none is");
+        fail(fuse_op, "either every result of a kernel is reduced or none is");
       continue;
     }
     Step step = parse_head(head);
     step.operands = parse_operands(words, graph, operand_count(step));
     if (step.kind == Step::Kind::argument && graph.arity++ != static_cast<int>(graph.steps.size()))
-      fail(op, "the arguments must come first");
+      fail(fuse_op, "the arguments must come first");
     int depth = 0;
     for (const int operand : step.operands) depth = std::max(depth, depths[operand] + 1);
-    if (depth > max_depth) fail(op, "the function is more than {} operations deep", max_depth);
+    if (depth > max_depth) fail(fuse_op, "the function is more than {} operations deep", max_depth);
     depths.push_back(depth);
     graph.steps.push_back(std::move(step));
   }
-  if (graph.results.empty()) fail(op, "the function returns nothing");
+  if (graph.results.empty()) fail(fuse_op, "the function returns nothing");
   if (graph.arity > max_fused_inputs)
-    fail(op, "the function has {} inputs; the most is {}", graph.arity, max_fused_inputs);
+    fail(fuse_op, "the function has {} inputs; the most is {}", graph.arity, max_fused_inputs);
   return graph;
 }
 

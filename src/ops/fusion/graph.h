@@ -9,6 +9,8 @@
 
 namespace kiln::ops::fusion {
 
+inline constexpr OpName fuse_op = "fuse";
+
 /// Keeps the recursive destruction of symbols and expressions well within a thread's stack.
 inline constexpr int max_depth = 1000;
 

@@ -10,8 +10,6 @@
 namespace kiln::ops::fusion {
 namespace {
 
-constexpr OpName op = "fuse";
-
 const launch::ReaderRegistration forward_reader{
     "fuse",
     [](std::string_view text) -> const launch::Definition& { return interned<Program>(text).forward(); }};
@@ -82,13 +80,13 @@ Program::Program(std::string_view text)
     : text_(text),
       digest_(digest_of(text)),
       graph_(parse_graph(text)),
-      forward_{.name = op,
+      forward_{.name = fuse_op,
                .part = digest_,
                .build = build_fused_forward,
                .data = &graph_,
                .kind = "fuse",
                .text = text_},
-      backward_{.name = op,
+      backward_{.name = fuse_op,
                 .part = digest_,
                 .build = build_fused_backward,
                 .data = &graph_,
@@ -120,7 +118,7 @@ const Program::Typing& Program::typing_for(List<Operand> arguments) const {
   OperandType types[max_fused_inputs];
   std::array<std::uint8_t, max_fused_inputs> key{};
   for (std::size_t i = 0; i < arguments.size(); ++i) {
-    types[i] = type_of(op, arguments[i]);
+    types[i] = type_of(fuse_op, arguments[i]);
     key[i] = static_cast<std::uint8_t>(static_cast<int>(types[i].standing) << 4 |
                                        static_cast<int>(types[i].dtype));
   }
@@ -138,7 +136,7 @@ const Program::Typing& Program::typing_for(List<Operand> arguments) const {
 
 std::vector<Tensor> Program::run(List<Operand> arguments, const ClosingDims& closing) const {
   const Typing& typing = typing_for(arguments);
-  const Meeting meeting(op, arguments);
+  const Meeting meeting(fuse_op, arguments);
   if (meeting.has_cpu_scalars()) {
     std::vector<Tensor> moved;
     return run(on_device(arguments, meeting.device(), moved), closing);
@@ -147,10 +145,11 @@ std::vector<Tensor> Program::run(List<Operand> arguments, const ClosingDims& clo
   std::optional<Reduction> reduction;
   if (graph_.reduces()) {
     reduction.emplace(
-        shape, closing.dims.empty() ? all_dims(shape.size()) : dim_mask(op, closing.dims, shape.size()),
+        shape, closing.dims.empty() ? all_dims(shape.size()) : dim_mask(fuse_op, closing.dims, shape.size()),
         closing.keepdim);
     for (const Result& result : graph_.results) {
-      if (result.closing == Closing::amax || result.closing == Closing::amin) reduction->require_elements(op);
+      if (result.closing == Closing::amax || result.closing == Closing::amin)
+        reduction->require_elements(fuse_op);
     }
   }
 
@@ -175,7 +174,7 @@ std::vector<Tensor> Program::run(List<Operand> arguments, const ClosingDims& clo
     inputs.push_back(argument.is_tensor() ? argument.tensor() : Tensor());
     recording.numbers.push_back(argument.number());
   }
-  record(op, inputs, results, inputs, std::move(recording));
+  record(fuse_op, inputs, results, inputs, std::move(recording));
   return results;
 }
 

@@ -13,7 +13,7 @@ namespace {
 
 using ops::take_until;
 
-constexpr OpName op = "kernel";
+constexpr OpName kernel_op = "kernel";
 constexpr std::string_view source_file = "user-source";
 constexpr std::string_view preamble_file = "user-preamble";
 
@@ -21,7 +21,7 @@ void check_identifier(std::string_view what, std::string_view name) {
   const auto is_letter = [](char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_'; };
   const auto is_allowed = [&](char c) { return is_letter(c) || (c >= '0' && c <= '9'); };
   if (name.empty() || !is_letter(name[0]) || !std::all_of(name.begin(), name.end(), is_allowed)) {
-    fail(op, "{} must be a C++ identifier, got '{}'", what, name);
+    fail(kernel_op, "{} must be a C++ identifier, got '{}'", what, name);
   }
 }
 

@@ -12,7 +12,7 @@ constexpr launch::Definition read_definition = launch::define<build_read>("index
 constexpr launch::Definition store_definition = launch::define<build_store>("index_put_");
 constexpr launch::Definition add_definition = launch::define<build_add>("index_put_", "accumulate");
 
-const launch::Registration registration{&read_definition, &store_definition, &add_definition};
+const launch::Registration advanced_registration{&read_definition, &store_definition, &add_definition};
 
 /// Checks each index, and brings it to the tensor's device: as in PyTorch, it may come from the CPU.
 void prepare(OpName op, const Tensor& tensor, std::vector<TensorIndex>& indices) {

@@ -29,9 +29,9 @@ void build_cumsum(launch::RecipeBuilder& builder) {
 
 constexpr launch::Definition cumsum_definition = launch::define<build_cumsum>("cumsum");
 
-const launch::Registration registration{&cumsum_definition};
+const launch::Registration cumsum_registration{&cumsum_definition};
 
-std::int64_t chunk_length(const Lines& lines) {
+std::int64_t chunk_length_for(const Lines& lines) {
   // A GPU gives a row to many threads, and a column to one.
   const bool are_rows = lines.inner == 1;
   const std::int64_t enough_lines = are_rows ? 64 : 16384;
@@ -44,7 +44,7 @@ std::int64_t chunk_length(const Lines& lines) {
 /// Both are contiguous, and may be the same tensor.
 void scan(const Tensor& result, const Tensor& input, int dim) {
   const Lines lines(input.shape(), dim);
-  const std::int64_t chunk = chunk_length(lines);
+  const std::int64_t chunk = chunk_length_for(lines);
   const std::int64_t chunks = divide_up(lines.length, chunk);
   const Tensor totals = allocate("cumsum", chunks > 1 ? lines.outer * chunks * lines.inner : 0,
                                  result.is_floating_point() ? float64 : int64, result.device());

@@ -24,8 +24,8 @@ constexpr launch::Definition index_add_definition = launch::define<ops::build_ad
 constexpr launch::Definition embedding_definition = launch::define<ops::build_read>("embedding");
 constexpr launch::Definition one_hot_definition = launch::define<build_one_hot>("one_hot");
 
-const launch::Registration registration{&index_select_definition, &index_add_definition,
-                                        &embedding_definition, &one_hot_definition};
+const launch::Registration gather_registration{&index_select_definition, &index_add_definition,
+                                               &embedding_definition, &one_hot_definition};
 
 Tensor contiguous_copy(OpName op, const Tensor& tensor) {
   impl(tensor, op);

@@ -25,8 +25,8 @@ constexpr launch::Definition coordinate_definition =
     launch::define<build_coordinate>("nonzero", "coordinate");
 constexpr launch::Definition masked_select_definition = launch::define<ops::build_read>("masked_select");
 
-const launch::Registration registration{&positions_definition, &coordinate_definition,
-                                        &masked_select_definition};
+const launch::Registration nonzero_registration{&positions_definition, &coordinate_definition,
+                                                &masked_select_definition};
 
 }  // namespace
 

@@ -16,7 +16,7 @@ namespace {
 using jit::Expr;
 using launch::RecipeBuilder;
 
-constexpr OpName op = "pad";
+constexpr OpName pad_op = "pad";
 
 /// Kernels always take this many, so that one serves every rank.
 constexpr int max_padded_dims = 3;
@@ -53,18 +53,18 @@ void build_backward(RecipeBuilder& builder) {
                             builder.value(table_argument + 1), jit::constant(1, jit::Type::b8)));
 }
 
-struct Kernels {
+struct PadKernels {
   launch::Definition forward;
   launch::Definition backward;
 };
 
-constexpr Kernels reflect{launch::define<build_forward<Mode::reflect>>(op, "reflect"),
-                          launch::define<build_backward<Mode::reflect>>(op, "reflect.backward")};
-constexpr Kernels replicate{launch::define<build_forward<Mode::replicate>>(op, "replicate"),
-                            launch::define<build_backward<Mode::replicate>>(op, "replicate.backward")};
+constexpr PadKernels reflect{launch::define<build_forward<Mode::reflect>>(pad_op, "reflect"),
+                             launch::define<build_backward<Mode::reflect>>(pad_op, "reflect.backward")};
+constexpr PadKernels replicate{launch::define<build_forward<Mode::replicate>>(pad_op, "replicate"),
+                               launch::define<build_backward<Mode::replicate>>(pad_op, "replicate.backward")};
 
-const launch::Registration registration{&reflect.forward, &reflect.backward, &replicate.forward,
-                                        &replicate.backward};
+const launch::Registration pad_registration{&reflect.forward, &reflect.backward, &replicate.forward,
+                                            &replicate.backward};
 
 /// The amounts for one dimension.
 struct Border {
@@ -75,7 +75,7 @@ struct Border {
 
 std::vector<Border> borders_of(const Dims& amounts, const Dims& shape) {
   if (amounts.size() % 2 != 0 || amounts.size() > 2 * shape.size())
-    fail(op, "expected two amounts for each of the last dimensions of shape {}, got {}", shape, amounts);
+    fail(pad_op, "expected two amounts for each of the last dimensions of shape {}, got {}", shape, amounts);
   std::vector<Border> borders;
   for (int i = 0; i < amounts.size(); i += 2)
     borders.push_back({shape.size() - 1 - i / 2, amounts[i], amounts[i + 1]});
@@ -83,7 +83,7 @@ std::vector<Border> borders_of(const Dims& amounts, const Dims& shape) {
 }
 
 [[noreturn]] void refuse_crop(const Border& border, const Dims& shape) {
-  fail(op, "amounts {} and {} crop more than dimension {} of shape {} has", border.before, border.after,
+  fail(pad_op, "amounts {} and {} crop more than dimension {} of shape {} has", border.before, border.after,
        border.dim, shape);
 }
 
@@ -91,13 +91,14 @@ std::vector<Border> borders_of(const Dims& amounts, const Dims& shape) {
 Tensor allocate_padded(const Tensor& input, const std::vector<Border>& borders) {
   Dims shape = input.shape();
   for (const Border& border : borders) {
-    shape[border.dim] = checked_add(op, checked_add(op, shape[border.dim], border.before), border.after);
+    shape[border.dim] =
+        checked_add(pad_op, checked_add(pad_op, shape[border.dim], border.before), border.after);
     if (shape[border.dim] < 0) refuse_crop(border, input.shape());
   }
-  checked_numel(op, shape);
+  checked_numel(pad_op, shape);
   const MemoryFormat format =
       resembles_channels_last(input.shape(), input.stride()) ? channels_last : contiguous_format;
-  return allocate_strided(shape, format_strides(op, shape, format), input.dtype(), input.device());
+  return allocate_strided(shape, format_strides(pad_op, shape, format), input.dtype(), input.device());
 }
 
 /// Whether the negative amounts together take no more than there is.
@@ -126,18 +127,18 @@ Dims surround(const Tensor& result, const Tensor& kept, const std::vector<Border
   for (const Border& border : borders) {
     const std::int64_t start = std::max<std::int64_t>(border.before, 0);
     const std::int64_t end = start + kept.size(border.dim);
-    fill(ops::part_of(op, inside, border.dim, 0, start), corner);
+    fill(ops::part_of(pad_op, inside, border.dim, 0, start), corner);
     corner[border.dim] = end;
-    fill(ops::part_of(op, inside, border.dim, end, result.size(border.dim) - end), corner);
+    fill(ops::part_of(pad_op, inside, border.dim, end, result.size(border.dim) - end), corner);
     corner[border.dim] = start;
-    inside = ops::part_of(op, inside, border.dim, start, end - start);
+    inside = ops::part_of(pad_op, inside, border.dim, start, end - start);
   }
   ops::copy_into(inside, kept);
   return corner;
 }
 
 Tensor pad_with_constant(const Tensor& input, const std::vector<Border>& borders, Scalar value) {
-  check_fits(op, value, input.dtype());
+  check_fits(pad_op, value, input.dtype());
   for (const Border& border : borders) {
     if (!can_crop(border, input.size(border.dim))) refuse_crop(border, input.shape());
   }
@@ -146,7 +147,7 @@ Tensor pad_with_constant(const Tensor& input, const std::vector<Border>& borders
   const Dims corner =
       surround(result, kept, borders, [&](const Tensor& part, const Dims&) { ops::fill_into(part, value); });
   if (!ops::tracks(kept)) return result;
-  ops::record(op, {kept}, {result}, {},
+  ops::record(pad_op, {kept}, {result}, {},
               [corner, shape = kept.shape()](const ops::Backward& backward) -> ops::Gradients {
                 Tensor grad = backward.grad();
                 for (int d = 0; d < shape.size(); ++d) grad = grad.narrow(d, corner[d], shape[d]);
@@ -173,7 +174,7 @@ class Sources {
     for (std::size_t i = 0; i < max_padded_dims; ++i) {
       const bool is_used = i < borders_.size();
       call.counter({&part, &units_[i]},
-                   is_used ? corner[borders_[i].dim] + checked_multiply(op, borders_[i].before, -1) : 0);
+                   is_used ? corner[borders_[i].dim] + checked_multiply(pad_op, borders_[i].before, -1) : 0);
       call.number(is_used ? tensor_.size(borders_[i].dim) - 1 : 0, int64);
       call.number(is_used ? tensor_.stride(borders_[i].dim) : 0, int64);
     }
@@ -187,27 +188,27 @@ class Sources {
   Dims units_[max_padded_dims];
 };
 
-void check_repeatable(const Kernels& kernels, const Dims& shape, const std::vector<Border>& borders) {
+void check_repeatable(const PadKernels& kernels, const Dims& shape, const std::vector<Border>& borders) {
   const std::string_view mode = kernels.forward.part;
   const int padded = static_cast<int>(borders.size());
   const int others = shape.size() - padded;
   if (padded < 1 || padded > max_padded_dims || others < 1 || others > 2) {
     fail(
-        op,
+        pad_op,
         "mode '{}' pads the last 1 to 3 dimensions and needs 1 or 2 before them, got {} amounts for shape {}",
         mode, 2 * padded, shape);
   }
   if (std::find(shape.begin() + others - 1, shape.end(), 0) != shape.end())
-    fail(op, "with mode '{}' only the batch can be empty, got shape {}", mode, shape);
+    fail(pad_op, "with mode '{}' only the batch can be empty, got shape {}", mode, shape);
   for (const Border& border : borders) {
     if (&kernels == &reflect && std::max(border.before, border.after) >= shape[border.dim]) {
-      fail(op, "a reflection must be shorter than dimension {} of shape {}, got amounts {} and {}",
+      fail(pad_op, "a reflection must be shorter than dimension {} of shape {}, got amounts {} and {}",
            border.dim, shape, border.before, border.after);
     }
   }
 }
 
-Tensor pad_with_elements(const Kernels& kernels, const Tensor& input, const std::vector<Border>& borders) {
+Tensor pad_with_elements(const PadKernels& kernels, const Tensor& input, const std::vector<Border>& borders) {
   check_repeatable(kernels, input.shape(), borders);
   Tensor result = allocate_padded(input, borders);
   const Sources sources(input, borders);
@@ -224,7 +225,7 @@ Tensor pad_with_elements(const Kernels& kernels, const Tensor& input, const std:
   }
   if (!ops::tracks(input)) return result;
   ops::record(
-      op, {input}, {result}, {},
+      pad_op, {input}, {result}, {},
       [&kernels, borders, origin, shape = input.shape()](const ops::Backward& backward) -> ops::Gradients {
         const Tensor& grad = backward.grad();
         const Tensor sums = zeros(shape, {.dtype = compute_dtype(grad.dtype()), .device = grad.device()});
@@ -240,11 +241,11 @@ Tensor pad_with_elements(const Kernels& kernels, const Tensor& input, const std:
 
 Tensor nn::functional::pad(const Tensor& input, const Dims& pad, std::string_view mode,
                            std::optional<Scalar> value) {
-  const std::vector<Border> borders = borders_of(pad, impl(input, op).shape);
+  const std::vector<Border> borders = borders_of(pad, impl(input, pad_op).shape);
   if (mode == "constant") return pad_with_constant(input, borders, value.value_or(0));
   if (mode != "reflect" && mode != "replicate")
-    fail(op, "the mode must be 'constant', 'reflect' or 'replicate', got '{}'", mode);
-  if (value && value->to<double>() != 0) fail(op, "mode '{}' takes no value, got {}", mode, *value);
+    fail(pad_op, "the mode must be 'constant', 'reflect' or 'replicate', got '{}'", mode);
+  if (value && value->to<double>() != 0) fail(pad_op, "mode '{}' takes no value, got {}", mode, *value);
   return pad_with_elements(mode == "reflect" ? reflect : replicate, input, borders);
 }
 

@@ -60,8 +60,8 @@ void build_offsets(RecipeBuilder& builder) {
 
 constexpr launch::Definition offsets_definition = launch::define<build_offsets>("index", "offsets");
 
-const launch::Registration registration{&offsets_definition, &gather_definition, &scatter_definition,
-                                        &scatter_add_definition};
+const launch::Registration selection_registration{&offsets_definition, &gather_definition,
+                                                  &scatter_definition, &scatter_add_definition};
 
 Lookup merged(const Lookup& a, const Lookup& b) {
   Dims shape = a.index.shape();

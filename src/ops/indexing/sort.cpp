@@ -26,7 +26,7 @@ void build_sort(launch::RecipeBuilder& builder) {
 
 constexpr launch::Definition sort_definition = launch::define<build_sort>("sort");
 
-const launch::Registration registration{&sort_definition};
+const launch::Registration sort_registration{&sort_definition};
 
 /// Sorted runs: integers that order as the values do, and the values' positions in their row.
 struct Runs {

@@ -17,7 +17,7 @@ void build_triangle(launch::RecipeBuilder& builder) {
 constexpr launch::Definition tril_definition = launch::define<build_triangle<true>>("tril");
 constexpr launch::Definition triu_definition = launch::define<build_triangle<false>>("triu");
 
-const launch::Registration registration{&tril_definition, &triu_definition};
+const launch::Registration triangles_registration{&tril_definition, &triu_definition};
 
 void check_matrices(OpName op, const Tensor& input) {
   if (impl(input, op).rank() < 2) fail(op, "expected at least 2 dimensions, got shape {}", input.shape());

@@ -17,7 +17,7 @@ constexpr launch::Definition tiles_definition = launch::define<launch::build_pro
 constexpr launch::Definition dot_definition = launch::define<build_dot>("matmul", "dot");
 constexpr launch::ProductKernels kernels{tiles_definition, dot_definition, copy_definition};
 
-const launch::Registration registration{&tiles_definition, &dot_definition};
+const launch::Registration product_registration{&tiles_definition, &dot_definition};
 
 /// Matrices whose tensor may lack the dimension of the rows or of the columns, as a vector does.
 struct Factor : Matrices {

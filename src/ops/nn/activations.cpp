@@ -56,7 +56,7 @@ constinit const Elementwise silu_op{
         },
 };
 
-const Listing listing{&leaky_relu_op, &gelu_op, &gelu_tanh_op, &silu_op};
+const Listing activations_listings{&leaky_relu_op, &gelu_op, &gelu_tanh_op, &silu_op};
 
 }  // namespace
 }  // namespace ops

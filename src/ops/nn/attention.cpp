@@ -12,18 +12,19 @@
 namespace kiln {
 namespace {
 
-constexpr OpName op = "scaled_dot_product_attention";
+constexpr OpName attention_op = "scaled_dot_product_attention";
 
 void check_operands(const TensorImpl& query, const TensorImpl& key, const TensorImpl& value, int least_rank) {
   if (key.dtype != query.dtype || value.dtype != query.dtype)
-    fail(op, "query, key and value must have one dtype, got {}, {} and {}", query.dtype, key.dtype,
+    fail(attention_op, "query, key and value must have one dtype, got {}, {} and {}", query.dtype, key.dtype,
          value.dtype);
   if (key.device != query.device || value.device != query.device)
-    fail(op, "query, key and value must be on one device, got {}, {} and {}", query.device, key.device,
-         value.device);
+    fail(attention_op, "query, key and value must be on one device, got {}, {} and {}", query.device,
+         key.device, value.device);
   if (std::min({query.rank(), key.rank(), value.rank()}) < least_rank ||
       query.shape.back() != key.shape.back() || key.shape[key.rank() - 2] != value.shape[value.rank() - 2]) {
-    fail(op, "expected shapes [..., {0}L, E], [..., {0}S, E] and [..., {0}S, V], got {1}, {2} and {3}",
+    fail(attention_op,
+         "expected shapes [..., {0}L, E], [..., {0}S, E] and [..., {0}S, V], got {1}, {2} and {3}",
          least_rank == 3 ? "heads, " : "", query.shape, key.shape, value.shape);
   }
 }
@@ -32,7 +33,8 @@ void check_operands(const TensorImpl& query, const TensorImpl& key, const Tensor
 Tensor share_heads(const Tensor& tensor, std::int64_t heads) {
   const std::int64_t own = tensor.size(-3);
   if (own == heads) return tensor;
-  if (own == 0 || heads % own != 0) fail(op, "the query's {} heads are not a multiple of {}", heads, own);
+  if (own == 0 || heads % own != 0)
+    fail(attention_op, "the query's {} heads are not a multiple of {}", heads, own);
   Dims shape = tensor.shape();
   shape.insert(shape.size() - 2, heads / own);
   return tensor.unsqueeze(-3).expand(shape).flatten(-4, -3);
@@ -41,17 +43,17 @@ Tensor share_heads(const Tensor& tensor, std::int64_t heads) {
 Tensor masked(const Tensor& scores, const AttentionOptions& options, DType dtype) {
   Tensor mask = options.attn_mask;
   if (options.is_causal) {
-    if (mask.defined()) fail(op, "attn_mask and is_causal cannot both be given");
+    if (mask.defined()) fail(attention_op, "attn_mask and is_causal cannot both be given");
     const auto positions = [&](int dim) { return arange(scores.size(dim), {.device = scores.device()}); };
     mask = positions(-2).unsqueeze(1).ge(positions(-1));
   }
   if (!mask.defined()) return scores;
   if (!broadcasts_to(mask.shape(), scores.shape()))
-    fail(op, "attn_mask of shape {} does not broadcast to the scores' shape {}", mask.shape(),
+    fail(attention_op, "attn_mask of shape {} does not broadcast to the scores' shape {}", mask.shape(),
          scores.shape());
   if (mask.dtype() == bool_) return where(mask, scores, -std::numeric_limits<double>::infinity());
   if (mask.dtype() != dtype && mask.dtype() != float32)
-    fail(op, "attn_mask must be bool, float32 or the query's {}, got {}", dtype, mask.dtype());
+    fail(attention_op, "attn_mask must be bool, float32 or the query's {}, got {}", dtype, mask.dtype());
   return scores.add(mask);
 }
 
@@ -59,8 +61,9 @@ Tensor masked(const Tensor& scores, const AttentionOptions& options, DType dtype
 
 Tensor nn::functional::scaled_dot_product_attention(const Tensor& query, const Tensor& key,
                                                     const Tensor& value, const AttentionOptions& options) {
-  check_operands(ops::float_tensor(op, query), impl(key, op), impl(value, op), options.enable_gqa ? 3 : 2);
-  ops::check_fraction(op, "dropout_p", options.dropout_p);
+  check_operands(ops::float_tensor(attention_op, query), impl(key, attention_op), impl(value, attention_op),
+                 options.enable_gqa ? 3 : 2);
+  ops::check_fraction(attention_op, "dropout_p", options.dropout_p);
   // Scores in a half type could overflow, and would lose most of a weight's precision.
   const DType dtype = compute_dtype(query.dtype());
   const auto prepared = [&](const Tensor& tensor) {

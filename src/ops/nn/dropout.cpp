@@ -17,7 +17,7 @@ void build_dropout(launch::RecipeBuilder& builder) {
 
 constexpr launch::Definition dropout_definition = launch::define<build_dropout>("dropout");
 
-const launch::Registration registration{&dropout_definition};
+const launch::Registration dropout_registration{&dropout_definition};
 
 /// No mask is stored: backward makes the same draw again.
 struct Mask {

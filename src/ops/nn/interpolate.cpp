@@ -16,7 +16,7 @@ using jit::Expr;
 using jit::Type;
 using launch::RecipeBuilder;
 
-constexpr OpName op = "interpolate";
+constexpr OpName interpolate_op = "interpolate";
 
 /// Manifests store these values.
 enum class Filter : std::uint8_t { nearest, nearest_exact, bilinear, bilinear_corners, antialias };
@@ -100,11 +100,11 @@ void build_spread(RecipeBuilder& builder) {
   builder.effect(accumulate(builder.table(0), reach.offset, reach.weight * builder.value(6), reach.exists));
 }
 
-constexpr launch::Definition taps_definition = launch::define<build_taps>(op, "taps");
-constexpr launch::Definition resize_definition = launch::define<build_resize>(op);
-constexpr launch::Definition spread_definition = launch::define<build_spread>(op, "spread");
+constexpr launch::Definition taps_definition = launch::define<build_taps>(interpolate_op, "taps");
+constexpr launch::Definition resize_definition = launch::define<build_resize>(interpolate_op);
+constexpr launch::Definition spread_definition = launch::define<build_spread>(interpolate_op, "spread");
 
-const launch::Registration registration{&taps_definition, &resize_definition, &spread_definition};
+const launch::Registration interpolate_registration{&taps_definition, &resize_definition, &spread_definition};
 
 /// The height or the width.
 struct Axis {
@@ -153,7 +153,8 @@ struct Resize {
     const Dims along_taps{1, 0};
     const bool mixes_bytes = source.dtype == uint8 && !is_nearest(filter);
     const DType real = source.dtype == float64 || mixes_bytes ? float64 : float32;
-    Taps result{allocate(op, shape, int64, source.device), allocate(op, shape, real, source.device)};
+    Taps result{allocate(interpolate_op, shape, int64, source.device),
+                allocate(interpolate_op, shape, real, source.device)};
     launch::Call call(taps_definition, source.device);
     call.counter({&shape, &along_pixels}).counter({&shape, &along_taps});
     // PyTorch finds a nearest pixel in float32 whatever the dtype.
@@ -199,10 +200,11 @@ struct Resize {
   Tensor forward(const Tensor& input) const {
     const TensorImpl& self = impl(input);
     const Dims size{self.shape[0], self.shape[1], axes[0].to, axes[1].to};
-    checked_numel(op, size);
+    checked_numel(interpolate_op, size);
     const MemoryFormat format =
         resembles_channels_last(self.shape, self.strides) ? channels_last : contiguous_format;
-    Tensor result = allocate_strided(size, format_strides(op, size, format), self.dtype, self.device);
+    Tensor result =
+        allocate_strided(size, format_strides(interpolate_op, size, format), self.dtype, self.device);
     const int listed = filter == Filter::antialias ? 0 : is_nearest(filter) ? 1 : 2;
     with_taps(resize_definition, input, listed, [&](launch::Call& call, const Dims& shape) {
       call.attribute(0, static_cast<int>(filter)).output(result);
@@ -227,9 +229,9 @@ Filter checked_filter(const InterpolateOptions& options) {
     return options.align_corners.value_or(false) ? Filter::bilinear_corners : Filter::bilinear;
   }
   if (options.mode != "nearest" && options.mode != "nearest-exact")
-    fail(op, "mode must be 'nearest', 'nearest-exact' or 'bilinear', got '{}'", options.mode);
+    fail(interpolate_op, "mode must be 'nearest', 'nearest-exact' or 'bilinear', got '{}'", options.mode);
   if (options.align_corners || options.antialias)
-    fail(op, "align_corners and antialias need mode 'bilinear', got '{}'", options.mode);
+    fail(interpolate_op, "align_corners and antialias need mode 'bilinear', got '{}'", options.mode);
   return options.mode == "nearest" ? Filter::nearest : Filter::nearest_exact;
 }
 
@@ -240,11 +242,11 @@ Axis checked_axis(const InterpolateOptions& options, Filter filter, std::int64_t
     factor = options.scale_factor[axis % options.scale_factor.size()];
     const double scaled = std::floor(static_cast<double>(from) * *factor);
     if (!(scaled >= 1 && scaled < 0x1p62))
-      fail(op, "a scale_factor of {} turns {} pixels into {}", *factor, from, scaled);
+      fail(interpolate_op, "a scale_factor of {} turns {} pixels into {}", *factor, from, scaled);
     to = static_cast<std::int64_t>(scaled);
   } else {
     to = options.size[static_cast<int>(axis) % options.size.size()];
-    if (to < 1) fail(op, "size must be positive, got {}", options.size);
+    if (to < 1) fail(interpolate_op, "size must be positive, got {}", options.size);
   }
   const auto ratio = [](std::int64_t a, std::int64_t b) {
     return static_cast<double>(a) / static_cast<double>(b);
@@ -258,17 +260,18 @@ Axis checked_axis(const InterpolateOptions& options, Filter filter, std::int64_t
 }  // namespace
 
 Tensor nn::functional::interpolate(const Tensor& input, const InterpolateOptions& options) {
-  const TensorImpl& self = impl(input, op);
+  const TensorImpl& self = impl(input, interpolate_op);
   if (self.rank() != 4 || std::count(self.shape.begin() + 1, self.shape.end(), 0) != 0)
-    fail(op, "expected images of shape [N, C, H, W], of which only N may be 0, got {}", self.shape);
+    fail(interpolate_op, "expected images of shape [N, C, H, W], of which only N may be 0, got {}",
+         self.shape);
   if (!is_floating_point(self.dtype) && self.dtype != uint8)
-    fail(op, "expected a floating-point dtype or uint8, got {}", self.dtype);
+    fail(interpolate_op, "expected a floating-point dtype or uint8, got {}", self.dtype);
   if (options.size.empty() == options.scale_factor.empty())
-    fail(op, "exactly one of size and scale_factor must be given");
+    fail(interpolate_op, "exactly one of size and scale_factor must be given");
   if (const std::size_t count = options.size.size() + options.scale_factor.size(); count > 2)
-    fail(op, "expected a height and a width, or one number for both, got {} numbers", count);
+    fail(interpolate_op, "expected a height and a width, or one number for both, got {} numbers", count);
   if (options.recompute_scale_factor && !options.size.empty())
-    fail(op, "recompute_scale_factor needs scale_factor, not size");
+    fail(interpolate_op, "recompute_scale_factor needs scale_factor, not size");
 
   const Filter filter = checked_filter(options);
   const Resize resize{
@@ -279,7 +282,7 @@ Tensor nn::functional::interpolate(const Tensor& input, const InterpolateOptions
   if (self.dtype == uint8 && !is_nearest(filter))
     return resize.only(0).forward(resize.only(1).forward(input));
   Tensor result = resize.forward(input);
-  if (ops::tracks(input)) ops::record(op, {input}, {result}, {}, resize);
+  if (ops::tracks(input)) ops::record(interpolate_op, {input}, {result}, {}, resize);
   return result;
 }
 

@@ -90,12 +90,12 @@ constexpr Definition mse_backward = as_backward(launch::define<build_mse_backwar
 constexpr NllKernels nll_kernels = nll_kernels_named("nll_loss");
 constexpr NllKernels cross_entropy_kernels = nll_kernels_named("cross_entropy");
 
-const launch::Registration registration{&mse_forward,
-                                        &mse_backward,
-                                        &nll_kernels.forward,
-                                        &nll_kernels.backward,
-                                        &cross_entropy_kernels.forward,
-                                        &cross_entropy_kernels.backward};
+const launch::Registration losses_registration{&mse_forward,
+                                               &mse_backward,
+                                               &nll_kernels.forward,
+                                               &nll_kernels.backward,
+                                               &cross_entropy_kernels.forward,
+                                               &cross_entropy_kernels.backward};
 
 /// Checks the input and the weight, and returns the dimension of the classes.
 int class_dim_of(OpName op, const Tensor& input, const Tensor& weight) {

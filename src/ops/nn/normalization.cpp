@@ -29,7 +29,8 @@ constexpr Definition backward_definition{
 constexpr Definition weight_definition =
     launch::define<build_weight_gradient>("layer_norm", "weight_gradient");
 
-const launch::Registration registration{&forward_definition, &backward_definition, &weight_definition};
+const launch::Registration normalization_registration{&forward_definition, &backward_definition,
+                                                      &weight_definition};
 
 Tensor weight_gradient(const ops::Reduction& over_rows, const launch::RowOperands& operands, int first) {
   const Dims rows(std::span(over_rows.shape().data(), first));

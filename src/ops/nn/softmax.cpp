@@ -24,8 +24,8 @@ constexpr Definition log_forward{.name = "log_softmax", .build = build, .data = 
 constexpr Definition log_backward{
     .name = "log_softmax", .build = build, .data = "LogSoftmaxBackward", .is_backward = true};
 
-const launch::Registration registration{&softmax_forward, &masked_forward, &softmax_backward, &log_forward,
-                                        &log_backward};
+const launch::Registration softmax_registration{&softmax_forward, &masked_forward, &softmax_backward,
+                                                &log_forward, &log_backward};
 
 Tensor along(const Definition& forward, const Definition& backward_definition, const Tensor& given,
              std::int64_t given_dim, std::optional<DType> dtype) {

@@ -40,7 +40,7 @@ Handler coarse_estimate_of(std::string_view opcode) {
   return nullptr;
 }
 
-Handler unary_of(std::string_view opcode, Type type) {
+Handler float_unary_of(std::string_view opcode, Type type) {
   using Single = Types<float>;
   if (opcode == "abs") return Floats::each(type, []<class T>(T a) { return std::abs(a); });
   if (opcode == "neg") return Floats::each(type, []<class T>(T a) { return -a; });
@@ -107,7 +107,8 @@ bool decode_floating(Builder& builder, Statement& statement) {
   const size_t inputs = statement.operands.size() - 1;
   Handler handler = nullptr;
   if (inputs == 1) {
-    handler = type == f64 && flush ? coarse_estimate_of(statement.opcode) : unary_of(statement.opcode, type);
+    handler =
+        type == f64 && flush ? coarse_estimate_of(statement.opcode) : float_unary_of(statement.opcode, type);
   }
   if (inputs == 2) handler = binary_of(statement, type, approximate);
   if (inputs == 3) handler = ternary_of(statement, type);
