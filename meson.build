@@ -9,6 +9,11 @@ project(
 cpp = meson.get_compiler('cpp')
 fs = import('fs')
 
+# g++ takes a file that a unity build includes for a header.
+if get_option('unity') != 'off'
+  add_project_arguments(cpp.get_supported_arguments('-Wno-subobject-linkage'), language: 'cpp')
+endif
+
 fmt_dep = dependency('fmt', include_type: 'system')
 xxhash_dep = dependency('libxxhash').partial_dependency(compile_args: true, includes: true)
 threads_dep = dependency('threads')

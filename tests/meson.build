@@ -9,13 +9,23 @@ test_support_dep = declare_dependency(
   include_directories: include_directories('.'),
   dependencies: [kiln_dep, doctest_dep, threads_dep],
 )
-test_support = static_library(
-  'test-support',
-  files('support/array.cpp', 'support/expect.cpp', 'support/gradient.cpp', 'support/main.cpp', 'support/random.cpp'),
-  dependencies: test_support_dep,
-  override_options: ['optimization=1'],
-  build_by_default: false,
-)
+test_support = [
+  static_library(
+    'test-support',
+    files('support/array.cpp', 'support/expect.cpp', 'support/gradient.cpp', 'support/random.cpp'),
+    dependencies: test_support_dep,
+    override_options: ['optimization=1', 'unity=on'],
+    build_by_default: false,
+  ),
+  # It holds all of doctest, which takes long to optimise.
+  static_library(
+    'test-main',
+    'support/main.cpp',
+    dependencies: test_support_dep,
+    override_options: test_options,
+    build_by_default: false,
+  ),
+]
 
 cuda_test_env = environment({'KILN_DEVICE': 'cuda'})
 cuda_test_depends = []
@@ -56,7 +66,8 @@ kiln_tests = executable(
   link_whole: test_support,
   cpp_pch: 'pch/precompiled.h',
   dependencies: [test_support_dep, test_deps],
-  override_options: test_options,
+  # Joining these saves little, since most of their compile time goes to their own code.
+  override_options: test_options + 'unity=off',
 )
 
 shards = 4

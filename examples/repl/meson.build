@@ -37,9 +37,10 @@ repl_language = files(
 # The work is in the kernels, so a quick build matters more here than a fast interpreter. Most of a small
 # file's compile time is standard headers, which a unity build reads once for several files.
 repl_deps = [kiln_dep, fmt_dep, json_dep]
+repl_optimization = get_option('optimization') == '0' ? '0' : 'g'
 repl_libs = [
-  static_library('repl', repl_language, dependencies: repl_deps, override_options: ['optimization=g', 'unity=on', 'unity_size=8']),
-  static_library('repl-bindings', repl_bindings, dependencies: repl_deps, cpp_pch: '../../src/pch/precompiled.h', override_options: ['optimization=0']),
+  static_library('repl', repl_language, dependencies: repl_deps, override_options: ['optimization=' + repl_optimization, 'unity=on', 'unity_size=8']),
+  static_library('repl-bindings', repl_bindings, dependencies: repl_deps, cpp_pch: '../../src/pch/precompiled.h', override_options: ['optimization=0', 'unity=off']),
 ]
 
 # Nothing refers to a family of bindings, so the linker has to be told to keep them.

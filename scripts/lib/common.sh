@@ -90,6 +90,15 @@ configure() {
   printf '%s' "$*" >"$stamp"
 }
 
+# joined COMMAND [ARGUMENT...]: calls COMMAND with the options of a unity build after its arguments, and if that
+# fails, with those of an ordinary one. Unoptimised, most of a file's compile time goes to the standard templates,
+# which joined files share.
+joined() {
+  "$@" -Dunity=on -Dunity_size=24 && return
+  say "the unity build failed, so each file is compiled alone; if two private names clash above, rename one"
+  "$@" -Dunity=off
+}
+
 # prepare_build CUDA [MESON_OPTION...]: configures build/. CUDA is `required` or `optional`.
 prepare_build() {
   provide_cuda "$1"

@@ -7,6 +7,7 @@ blamed only for what it shows when checked alone.
 
 import bisect
 import json
+import math
 import os
 import re
 import shlex
@@ -18,11 +19,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-BATCH_SIZE = 16
+BATCH_SIZE = 48
 CONFIG = Path(__file__).resolve().parents[2] / ".clang-tidy"
 # The build may be g++'s, whose other flags clang need not know.
 PORTABLE_FLAG = re.compile(r"-(I|D|U|isystem|std=|W(?!l,)|m|pthread|fopenmp)")
 DIAGNOSTIC = re.compile(r"^(?:(.+?):(\d+):\d+: )?(?:error|warning): (.*)$", re.MULTILINE)
+ENTRY_POINT = re.compile(r'^((?:extern "C" )?int (?:main|LLVMFuzzerTestOneInput))\(', re.MULTILINE)
 
 Flags = tuple[str, ...]
 
@@ -62,7 +64,8 @@ def plan(files: list[Path], known: dict[Path, Flags]) -> list[Batch]:
             neighbour = max((len(os.path.commonpath([file, other])), other) for other in known)[1]
             batches.append(Batch([file], known[neighbour], is_built=False))
     for flags, group in groups.items():
-        batches += [Batch(group[i : i + BATCH_SIZE], flags) for i in range(0, len(group), BATCH_SIZE)]
+        size = math.ceil(len(group) / math.ceil(len(group) / BATCH_SIZE))
+        batches += [Batch(group[i : i + size], flags) for i in range(0, len(group), size)]
     # The longest first, so that no core is left with one at the end.
     return sorted(batches, key=lambda batch: -len(batch.files))
 
@@ -89,7 +92,8 @@ def relocatable_text(file: Path) -> str:
 
 def suspects_in(build: Path, batch: Batch) -> list[Path]:
     """Checks the files as one, and returns those that have not been shown to be clean."""
-    texts = [relocatable_text(file) for file in batch.files]
+    # Each program's entry point gets a name of its own.
+    texts = [ENTRY_POINT.sub(rf"\g<1>{i}(", relocatable_text(file)) for i, file in enumerate(batch.files)]
     first_lines = [1]
     for text in texts[:-1]:
         first_lines.append(first_lines[-1] + text.count("\n"))

@@ -228,7 +228,15 @@ TEST_CASE("a user's function that returns its input or a wrong gradient does no 
   expect_values(x.grad(), {7, 8});
 }
 
-TEST_CASE("a chain of a million operations neither overflows the stack nor leaks") {
+// ASan's frames are so large that a recursion overflows the stack well before this, and a million operations
+// take minutes there.
+#ifdef __SANITIZE_ADDRESS__
+constexpr int chain_length = 50'000;
+#else
+constexpr int chain_length = 1'000'000;
+#endif
+
+TEST_CASE("a very long chain of operations neither overflows the stack nor leaks") {
   // The engine is the same on every device.
   if (on_cuda()) return;
   for (const bool run_backward : {true, false}) {
@@ -236,7 +244,7 @@ TEST_CASE("a chain of a million operations neither overflows the stack nor leaks
     {
       const Tensor x = watched(alive).requires_grad_();
       Tensor y = x;
-      for (int step = 0; step < 1'000'000; ++step) y = -y;
+      for (int step = 0; step < chain_length; ++step) y = -y;
       if (run_backward) {
         y.sum().backward();
         expect_values(x.grad(), {1, 1});

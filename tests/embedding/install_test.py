@@ -158,11 +158,17 @@ class Subproject(Outside):
             "-Dkiln:mpi=disabled",
             "-Dkiln:distributed=enabled",
             "-Dkiln:werror=true",
+            "-Dunity=on",
+            "-Dunity_size=24",
         ]
         self.output_of(
             "meson", "setup", "meson", "consumer", "--force-fallback-for=kiln", f"--prefix={prefix}", *options
         )
-        self.output_of("ninja", "-C", "meson", f"-j{len(os.sched_getaffinity(0))}", "install")
+        install = ["ninja", "-C", "meson", f"-j{len(os.sched_getaffinity(0))}", "install"]
+        # A unity build is much quicker, but two private names may clash in it, which is no fault here.
+        if subprocess.run(install, cwd=self.folder, env=self.environment).returncode != 0:
+            self.output_of("meson", "configure", "meson", "-Dunity=off")
+            self.output_of(*install)
         shutil.move(self.folder / "meson/consumer", self.folder / "with-subproject")
         shutil.move(self.folder / "meson/ranks", self.folder / "ranks-with-subproject")
         for tree in [repository, subprojects, self.folder / "meson"]:

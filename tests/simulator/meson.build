@@ -50,11 +50,10 @@ simulator = shared_library(
   soversion: '1',
   build_by_default: false,
   cpp_args: simulator_args,
-  cpp_pch: '../../src/pch/precompiled.h',
   link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
   link_depends: 'exports.map',
   dependencies: [cuda_headers, fmt_dep, threads_dep],
-  override_options: ['b_sanitize=none', 'b_coverage=false', 'debug=false', 'optimization=2'],
+  override_options: ['b_sanitize=none', 'b_coverage=false', 'debug=false', 'optimization=2', 'unity=on', 'unity_size=14'],
 )
 
 # For test-only libraries, which include "simulator/control.h".
@@ -78,7 +77,7 @@ simulator_tests = executable(
   cpp_args: [private_args, '-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS'],
   dependencies: [simulator_dep, doctest_dep, fmt_dep, threads_dep, dl_dep],
   include_directories: private_includes,
-  override_options: ['optimization=0'],
+  override_options: ['optimization=0', 'unity=on', 'unity_size=8'],
   build_by_default: false,
 )
 test('simulator', simulator_tests, suite: 'cuda', env: {'LD_LIBRARY_PATH': simulator_dir}, timeout: 300)
