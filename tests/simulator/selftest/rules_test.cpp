@@ -209,8 +209,8 @@ TEST_CASE_FIXTURE(Gpu, "an image that the device cannot run is refused") {
           "sm_80 does not run on sm_90");
   REFUSED(load_image(compile("KERNEL() {}", 90, false)), CUDA_ERROR_INVALID_IMAGE, "KILN_LINEINFO=1");
   REFUSED(load_image("hello"), CUDA_ERROR_INVALID_IMAGE, "neither a cubin nor PTX");
-  REFUSED(load_image(ptx_with("dp4a.u32.u32 %r0, %r1, %r2, %r3;")), CUDA_ERROR_INVALID_PTX,
-          "'dp4a.u32.u32' in PTX line 6");
+  REFUSED(load_image(ptx_with("dp2a.lo.u32.u32 %r0, %r1, %r2, %r3;")), CUDA_ERROR_INVALID_PTX,
+          "'dp2a.lo.u32.u32' in PTX line 6");
   REFUSED(load_image(ptx_with("min.relu.s32 %r0, %r1, %r2;")), CUDA_ERROR_INVALID_PTX,
           "unknown modifier '.relu'");
   REFUSED(run(load(ptx_with("trap;")), {}), CUDA_ERROR_LAUNCH_FAILED, "trapped");
