@@ -31,6 +31,10 @@ TEST_CASE("view, reshape, flatten and unflatten regroup dimensions without a cop
   CHECK_ERROR(x.unflatten(1, {2, 2}), "unflatten", "[2, 2]");
 }
 
+TEST_CASE("an empty list is the shape of a 0-dim view, not a dtype") {
+  expect_equal(tensor({2.5}).view({}), tensor(2.5));
+}
+
 TEST_CASE("reshape keeps the row-major order of any layout") {
   const GeneralKernelsGuard one_kernel;
   Random random(1);

@@ -132,6 +132,8 @@ class KILN_API Tensor {
 
   // Views, which share the storage. reshape, flatten and unflatten copy where no view exists.
   Tensor view(const Dims& shape) const;
+  /// Without this, the `{}` of a 0-dim view would be taken for a dtype.
+  Tensor view(std::initializer_list<std::int64_t> shape) const { return view(Dims(shape)); }
   /// The same bytes read as another dtype.
   Tensor view(DType dtype) const;
   Tensor reshape(const Dims& shape) const;
