@@ -8,8 +8,8 @@ from pathlib import Path
 from sandbox import NO_COMPILERS, ON_GPU, SIMULATOR, SUBJECT, Run, Sandbox, finish
 
 ADD = "add(float32, float32) -> float32"
-# In version 1 of the format, from a release 0.0.1, with the operations of the `small` step and no real code.
-OLD_BUNDLE = Path(__file__).with_name("old.bundle")
+# Of the `small` step, in version 1 of the format. The first has no real code.
+OLD_BUNDLES = {"0.0.1": "old.bundle", "0.1.0": "0.1.0.bundle"}
 DEPLOYED = {
     **NO_COMPILERS,
     "KILN_COMPILE": "never",
@@ -170,13 +170,14 @@ class Bundles(Sandbox):
 
     def test_another_releases_code_never_runs(self) -> None:
         self.make("small")
-        self.bundle.write_bytes(OLD_BUNDLE.read_bytes())
-        self.assertEqual(self.subject("preload", "small", KILN_BUNDLE="app.bundle").count("bundle"), 0)
-        self.failed(self.tool("verify", "app.bundle"), "from kiln 0.0.1", status=1)
-        refused = self.attempt("small", **DEPLOYED)
-        self.failed(refused, "from kiln 0.0.1")
-        self.passed(self.tool(*refused.err.split("`")[1].split()[1:]))
-        self.from_bundle_alone(self.subject("small", **DEPLOYED))
+        for release, name in OLD_BUNDLES.items():
+            self.bundle.write_bytes(Path(__file__).with_name(name).read_bytes())
+            self.assertEqual(self.subject("preload", "small", KILN_BUNDLE="app.bundle").count("bundle"), 0)
+            self.failed(self.tool("verify", "app.bundle"), f"from kiln {release}", status=1)
+            refused = self.attempt("small", **DEPLOYED)
+            self.failed(refused, f"from kiln {release}")
+            self.passed(self.tool(*refused.err.split("`")[1].split()[1:]))
+            self.from_bundle_alone(self.subject("small", **DEPLOYED))
 
     def test_a_damaged_bundle_is_refused(self) -> None:
         self.make("small")

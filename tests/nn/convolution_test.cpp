@@ -1,5 +1,3 @@
-#include <kiln/convolution.h>
-
 #include <array>
 #include <cmath>
 

@@ -29,6 +29,7 @@ KILN_API void load_bundle(std::span<const std::byte> bytes);
 
 /// Loads now every kernel of the bundles' operations, so that no request waits for one. What a bundle lacks
 /// for this device or release is compiled, or is an error under `KILN_COMPILE=never`. Returns their number.
+/// On a GPU it also plans the recorded convolutions and matrix products.
 KILN_API std::int64_t preload(Device device = default_device());
 
 struct BundleOptions {
