@@ -230,7 +230,10 @@ TEST_CASE("a user's function that returns its input or a wrong gradient does no 
 
 // ASan's frames are so large that a recursion overflows the stack well before this, and a million operations
 // take minutes there.
-#ifdef __SANITIZE_ADDRESS__
+#ifndef __has_feature
+#define __has_feature(feature) 0
+#endif
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
 constexpr int chain_length = 50'000;
 #else
 constexpr int chain_length = 1'000'000;
