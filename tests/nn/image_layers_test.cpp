@@ -29,6 +29,15 @@ TEST_CASE("image layers pass their options on, and print as PyTorch's do") {
   CHECK_ERROR(nn::BatchNorm2d(3)(x), "BatchNorm2d", "[N, 3, H, W]", "[2, 4, 9, 9]");
 }
 
+TEST_CASE("a layer takes one size in braces") {
+  const Tensor x = Random(1).dense({2, 4, 9, 9});
+  expect_shape(nn::LayerNorm({x.size(3)}).weight, {9});
+  expect_shape(nn::LayerNorm({4, 9}).weight, {4, 9});
+  CHECK(to_string(nn::MaxPool2d({3})) == to_string(nn::MaxPool2d(3)));
+  expect_shape(nn::AvgPool2d({9})(x), {2, 4, 1, 1});
+  expect_shape(nn::AdaptiveAvgPool2d({1})(x), {2, 4, 1, 1});
+}
+
 TEST_CASE("BatchNorm2d counts batches in training alone, and fuses the sum and the ReLU") {
   const Tensor x = Random(1).dense({2, 4, 3, 3});
   nn::BatchNorm2d norm(4, {.momentum = 0.5, .relu = true});

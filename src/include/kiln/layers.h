@@ -107,6 +107,8 @@ class KILN_API LayerNorm : public Layer {
 
   explicit LayerNorm(const Dims& normalized_shape) : LayerNorm(normalized_shape, {}) {}
   LayerNorm(const Dims& normalized_shape, const Options& options);
+  /// Without it, g++ cannot tell `LayerNorm({8})` from a move of `LayerNorm{8}`. Likewise for pooling.
+  explicit LayerNorm(const std::int64_t (&size)[1]) : LayerNorm(size[0]) {}
 
   Tensor forward(const Tensor& input) const override;
   std::string extra_repr() const override;
@@ -156,6 +158,7 @@ class KILN_API MaxPool2d : public Layer {
   using Options = MaxPool2dOptions;
 
   explicit MaxPool2d(const Dims& kernel_size, const Options& options = {});
+  explicit MaxPool2d(const std::int64_t (&size)[1]) : MaxPool2d(size[0]) {}
 
   Tensor forward(const Tensor& input) const override;
   std::string extra_repr() const override;
@@ -170,6 +173,7 @@ class KILN_API AvgPool2d : public Layer {
   using Options = AvgPool2dOptions;
 
   explicit AvgPool2d(const Dims& kernel_size, const Options& options = {});
+  explicit AvgPool2d(const std::int64_t (&size)[1]) : AvgPool2d(size[0]) {}
 
   Tensor forward(const Tensor& input) const override;
   std::string extra_repr() const override;
@@ -182,6 +186,7 @@ class KILN_API AvgPool2d : public Layer {
 class KILN_API AdaptiveAvgPool2d : public Layer {
  public:
   explicit AdaptiveAvgPool2d(const Dims& output_size);
+  explicit AdaptiveAvgPool2d(const std::int64_t (&size)[1]) : AdaptiveAvgPool2d(size[0]) {}
 
   Tensor forward(const Tensor& input) const override;
   std::string extra_repr() const override;
