@@ -52,8 +52,8 @@ double task_cycles(const Sizes& sizes, const ConvolutionSharing& parts) {
 }  // namespace
 
 bool cpu_template_is_quicker(const backend::Convolution& convolution) {
-  // Another format would be copied, and oneDNN takes a narrower dtype only where it has instructions for it.
-  if (!convolution.channels_last || convolution.dtype != float32) return false;
+  // Another format would have to be copied.
+  if (!convolution.channels_last) return false;
   // With few channels, vectors are partly empty or the gathering outweighs the products.
   const Sizes sizes = sizes_of(convolution);
   if (convolution.pass == ConvolutionPass::weight_gradient) return sizes.rows >= 32 && sizes.columns >= 64;

@@ -116,6 +116,12 @@ TEST_CASE("conv2d and its gradients follow the definition, whatever the geometry
     check(random, random_problem(random), float32, random.chance(0.7));
 }
 
+TEST_CASE("a strided 1x1 convolution of few channels is right, which in oneDNN 2.6 it is not") {
+  Random random(65);
+  check(random, {{1, 4, 16, 5}, {4, 4, 1, 1}, {2, 1}}, float32, true);
+  check(random, {{2, 3, 24, 18}, {24, 3, 1, 1}, {2, 2}}, float32, true);
+}
+
 TEST_CASE("conv2d sums each dtype widely and rounds once") {
   Random random(62);
   for (const DType dtype : {float64, float16, bfloat16, int64, int8})

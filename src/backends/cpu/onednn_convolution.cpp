@@ -71,6 +71,10 @@ bool fits_32_bits(const Convolution& c) {
          1024;
 }
 
+/// Version 2.6 gathers the pixels of a strided 1x1 convolution wrongly when there are few channels: the
+/// weight's gradient is then wrong, or never finishes.
+bool is_trusted(const Convolution& c) { return c.kernel != Extent{1, 1} || c.stride == Extent{1, 1}; }
+
 /// 0 for a reference loop, which kiln's own kernel beats; 1 for a product of unfolded images; else 2.
 int quality_of(const Primitive& primitive) {
   if (!primitive) return 0;
@@ -168,7 +172,7 @@ std::shared_ptr<const Plan> find_plan(const Convolution& convolution, int thread
     if (const auto found = plans->find(key); found != plans->end()) return found->second;
   }
   std::shared_ptr<const Plan> plan;
-  if (fits_32_bits(convolution)) {
+  if (fits_32_bits(convolution) && is_trusted(convolution)) {
     run_with_threads([&](void* /*native_stream*/) {
       omp_set_num_threads(threads);
       plan = Plan::make(convolution);
