@@ -60,6 +60,10 @@ class Jobs(unittest.TestCase):
         self.checkpoint = str(self.folder / "checkpoint.safetensors")
 
     def output_of(self, command: list[str], succeeds: bool = True, **variables: str) -> str:
+        ranks_output = Path(tempfile.mkdtemp(dir=self.folder))
+        if command[0] == "mpirun":
+            # It would mix the ranks' lines, now and then in the middle of one.
+            command = ["mpirun", "--output-filename", f"{ranks_output}:nocopy", *command[1:]]
         with subprocess.Popen(
             command,
             env=ENVIRONMENT | variables,
@@ -73,6 +77,7 @@ class Jobs(unittest.TestCase):
             finally:
                 # Unlike SIGKILL, this has mpirun end its ranks.
                 job.terminate()
+        output += "".join(file.read_text() for file in sorted(ranks_output.rglob("std*")))
         self.assertEqual(job.returncode == 0, succeeds, f"{command}\n{output}")
         return output
 
