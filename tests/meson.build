@@ -4,8 +4,13 @@ test_deps = []
 
 # Tests are compiled far more often than their own code is a bottleneck.
 test_options = ['optimization=0']
+test_args = ['-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS']
+# UBSan is there for the library and the programs. In the tests' own code it would double the compile time.
+if get_option('b_sanitize') == 'address,undefined'
+  test_args += '-fno-sanitize=undefined'
+endif
 test_support_dep = declare_dependency(
-  compile_args: ['-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS'],
+  compile_args: test_args,
   include_directories: include_directories('.'),
   dependencies: [kiln_dep, doctest_dep, threads_dep],
 )
