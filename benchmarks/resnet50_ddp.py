@@ -61,8 +61,9 @@ class Job:
     def close(self) -> None:
         self.signal(signal.SIGCONT)
         try:
-            # The end of its input ends a worker.
-            self.launcher.communicate(timeout=30)
+            # The end of its input ends a worker. PyTorch's can hang on exit, after its times are in.
+            with suppress(subprocess.TimeoutExpired):
+                self.launcher.communicate(timeout=10)
         finally:
             self.launcher.terminate()
 
