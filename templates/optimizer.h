@@ -1,7 +1,7 @@
 // One step of an optimizer for many parameters, each dense and laid out as its gradient and its moments are.
 // The tables are the group's options and, for its type alone, the first parameter.
 //
-// There are two passes. The first counts the step and works out its factors, in each parameter's record. The
+// There are two passes. The first counts the step and works out its factors, in each parameter's tally. The
 // second updates the elements, a chunk at a time. So nothing that changes between steps is a launch argument.
 
 template <class T>
@@ -22,17 +22,17 @@ struct Factors {
   Real extra;
 };
 
-struct Record {
+struct Tally {
   f64 steps;
   Factors factors;
 };
-static_assert(sizeof(Record) <= record_words * 8);
+static_assert(sizeof(Tally) <= tally_words * 8);
 
 struct Entry {
   Element* parameter;
   const Element* gradient;
   Real* moments[2];
-  Record* record;
+  Tally* tally;
   i64 length;
   // The chunks of this entry and of those before it.
   i64 chunks_end;
@@ -105,10 +105,10 @@ KILN_INLINE void adamw_update(const Factors& factors, Point& x) {
   x.parameter = x.parameter * factors.decay - factors.rate * x.moments[0] / denominator;
 }
 
-KILN_INLINE void prepare(const Context& context, Record& record) {
+KILN_INLINE void prepare(const Context& context, Tally& tally) {
   // Only the steps that the moments have seen count.
-  if constexpr (moment_count != 0) record.steps += 1;
-  record.factors = is_adamw ? adamw_factors(context.t0, record.steps) : sgd_factors(context.t0, record.steps);
+  if constexpr (moment_count != 0) tally.steps += 1;
+  tally.factors = is_adamw ? adamw_factors(context.t0, tally.steps) : sgd_factors(context.t0, tally.steps);
 }
 
 KILN_INLINE void update(const Factors& factors, Point& x) {

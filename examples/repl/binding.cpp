@@ -17,49 +17,49 @@ std::optional<std::int64_t> strict_integer(const Value& value) {
 
 }  // namespace
 
-Call::Call(Interpreter& interpreter, std::string_view name, const std::vector<Parameter>& parameters,
+Invocation::Invocation(Interpreter& interpreter, std::string_view name, const std::vector<Parameter>& parameters,
            std::vector<Value> values)
     : interpreter_(&interpreter), name_(name), parameters_(&parameters), values_(std::move(values)) {}
 
-bool Call::in_place() const { return name_.ends_with('_') || (has("inplace") && flag("inplace")); }
+bool Invocation::in_place() const { return name_.ends_with('_') || (has("inplace") && flag("inplace")); }
 
-const Value* Call::find(std::string_view name) const {
+const Value* Invocation::find(std::string_view name) const {
   for (std::size_t i = 0; i < values_.size(); ++i) {
     if (parameters()[i].name == name) return &values_[i];
   }
   return nullptr;
 }
 
-const Value& Call::value(std::string_view name) const {
+const Value& Invocation::value(std::string_view name) const {
   const Value* found = find(name);
   if (found == nullptr) throw std::logic_error(fmt::format("{}: the signature lacks '{}'", name_, name));
   return *found;
 }
 
-bool Call::has(std::string_view name) const {
+bool Invocation::has(std::string_view name) const {
   const Value* found = find(name);
   return found != nullptr && !found->is_none();
 }
 
-void Call::refuse(std::string_view name, std::string_view expected) const {
+void Invocation::refuse(std::string_view name, std::string_view expected) const {
   throw ValueError(fmt::format("{}: {} must be {}, got {}", name_, name, expected, summary(value(name))));
 }
 
-const Value& Call::typed(std::string_view name, Type type, std::string_view expected) const {
+const Value& Invocation::typed(std::string_view name, Type type, std::string_view expected) const {
   const Value& argument = value(name);
   if (!argument.is(type)) refuse(name, expected);
   return argument;
 }
 
-const Tensor& Call::tensor(std::string_view name) const {
+const Tensor& Invocation::tensor(std::string_view name) const {
   return typed(name, Type::tensor, "a tensor").tensor();
 }
 
-Tensor Call::optional_tensor(std::string_view name) const {
+Tensor Invocation::optional_tensor(std::string_view name) const {
   return value(name).is_none() ? Tensor() : tensor(name);
 }
 
-std::vector<Tensor> Call::tensors(std::string_view name, bool allow_none) const {
+std::vector<Tensor> Invocation::tensors(std::string_view name, bool allow_none) const {
   const Value& argument = value(name);
   if (argument.is_tensor()) return {argument.tensor()};
   if (argument.is_none() && allow_none) return {};
@@ -72,18 +72,18 @@ std::vector<Tensor> Call::tensors(std::string_view name, bool allow_none) const 
   return result;
 }
 
-Operand Call::operand(std::string_view name) const {
+Operand Invocation::operand(std::string_view name) const {
   const Value& argument = value(name);
   if (argument.is_tensor()) return argument.tensor();
   if (!argument.is_number()) refuse(name, "a tensor or a number");
   return scalar(name);
 }
 
-Operand Call::optional_operand(std::string_view name) const {
+Operand Invocation::optional_operand(std::string_view name) const {
   return value(name).is_none() ? Operand() : operand(name);
 }
 
-Scalar Call::scalar(std::string_view name) const {
+Scalar Invocation::scalar(std::string_view name) const {
   const Value& argument = value(name);
   if (argument.is_tensor() && argument.tensor().dim() == 0) return argument.tensor().item();
   if (!argument.is_number()) refuse(name, "a number");
@@ -91,29 +91,29 @@ Scalar Call::scalar(std::string_view name) const {
   return argument.scalar();
 }
 
-std::optional<Scalar> Call::optional_scalar(std::string_view name) const {
+std::optional<Scalar> Invocation::optional_scalar(std::string_view name) const {
   return value(name).is_none() ? std::nullopt : std::optional(scalar(name));
 }
 
-double Call::real(std::string_view name) const {
+double Invocation::real(std::string_view name) const {
   return value(name).is_number() ? value(name).real() : scalar(name).to<double>();
 }
 
-std::optional<double> Call::optional_real(std::string_view name) const {
+std::optional<double> Invocation::optional_real(std::string_view name) const {
   return value(name).is_none() ? std::nullopt : std::optional(real(name));
 }
 
-std::int64_t Call::integer(std::string_view name) const {
+std::int64_t Invocation::integer(std::string_view name) const {
   const std::optional<std::int64_t> result = strict_integer(value(name));
   if (!result) refuse(name, "a 64-bit integer");
   return *result;
 }
 
-std::optional<std::int64_t> Call::optional_integer(std::string_view name) const {
+std::optional<std::int64_t> Invocation::optional_integer(std::string_view name) const {
   return value(name).is_none() ? std::nullopt : std::optional(integer(name));
 }
 
-std::vector<std::int64_t> Call::integers(std::string_view name) const {
+std::vector<std::int64_t> Invocation::integers(std::string_view name) const {
   const Value* argument = &value(name);
   const bool is_variadic = parameters()[argument - values_.data()].variadic;
   if (is_variadic && argument->items().size() == 1) argument = argument->items().data();
@@ -126,7 +126,7 @@ std::vector<std::int64_t> Call::integers(std::string_view name) const {
   return result;
 }
 
-Dims Call::dims(std::string_view name) const {
+Dims Invocation::dims(std::string_view name) const {
   const std::vector<std::int64_t> items = integers(name);
   if (items.size() > Dims::capacity) {
     throw ValueError(fmt::format("{}: {} has {} items, but a tensor has at most {} dimensions", name_, name,
@@ -135,21 +135,21 @@ Dims Call::dims(std::string_view name) const {
   return items;
 }
 
-Dims Call::optional_dims(std::string_view name) const { return value(name).is_none() ? Dims() : dims(name); }
+Dims Invocation::optional_dims(std::string_view name) const { return value(name).is_none() ? Dims() : dims(name); }
 
-bool Call::flag(std::string_view name) const {
+bool Invocation::flag(std::string_view name) const {
   return typed(name, Type::boolean, "True or False").integer() != 0;
 }
 
-const std::string& Call::text(std::string_view name) const {
+const std::string& Invocation::text(std::string_view name) const {
   return typed(name, Type::string, "a string").text();
 }
 
-std::optional<std::string_view> Call::optional_text(std::string_view name) const {
+std::optional<std::string_view> Invocation::optional_text(std::string_view name) const {
   return value(name).is_none() ? std::nullopt : std::optional<std::string_view>(text(name));
 }
 
-DType Call::dtype(std::string_view name) const {
+DType Invocation::dtype(std::string_view name) const {
   const Value& argument = value(name);
   if (argument.is(Type::function)) {
     // Python's own types stand for the dtypes that hold them.
@@ -160,11 +160,11 @@ DType Call::dtype(std::string_view name) const {
   return typed(name, Type::dtype, "a dtype, such as torch.float32").dtype();
 }
 
-std::optional<DType> Call::optional_dtype(std::string_view name) const {
+std::optional<DType> Invocation::optional_dtype(std::string_view name) const {
   return has(name) ? std::optional(dtype(name)) : std::nullopt;
 }
 
-std::optional<Device> Call::optional_device(std::string_view name) const {
+std::optional<Device> Invocation::optional_device(std::string_view name) const {
   if (!has(name)) return {};
   const Value& argument = value(name);
   if (argument.is(Type::string)) return Device(argument.text());
@@ -172,12 +172,12 @@ std::optional<Device> Call::optional_device(std::string_view name) const {
   return typed(name, Type::device, "a device, such as 'cpu' or 'cuda:0'").device();
 }
 
-std::optional<MemoryFormat> Call::optional_memory_format() const {
+std::optional<MemoryFormat> Invocation::optional_memory_format() const {
   if (!has("memory_format")) return {};
   return typed("memory_format", Type::memory_format, "a format, such as torch.channels_last").memory_format();
 }
 
-TensorOptions Call::tensor_options() const {
+TensorOptions Invocation::tensor_options() const {
   return {.dtype = optional_dtype(),
           .device = optional_device(),
           .requires_grad = has("requires_grad") && flag("requires_grad"),

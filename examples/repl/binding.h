@@ -5,7 +5,7 @@
 //
 //   const Family reductions{
 //       {"amax(input, dim=(), keepdim=False)", function | method,
-//        [](const Call& a) { return a.input().amax(a.dims("dim"), a.flag("keepdim")); }},
+//        [](const Invocation& a) { return a.input().amax(a.dims("dim"), a.flag("keepdim")); }},
 //   };
 //
 // A signature is Python's. `*size` takes `f(2, 3)`, `f((2, 3))` and `f(size=(2, 3))`, and what follows it or
@@ -34,7 +34,7 @@ enum Form : unsigned {
   method = 1U << 1,
   /// `F.name(...)`.
   functional = 1U << 2,
-  /// Also `name_`, for which `Call::in_place()` is true.
+  /// Also `name_`, for which `Invocation::in_place()` is true.
   in_place = 1U << 3,
   /// Under exactly the name written: "len", "math.sqrt", or "dict.keys" for a method of that type.
   global = 1U << 4,
@@ -52,9 +52,9 @@ struct Parameter {
 
 /// A call's arguments, by the names in the signature. A conversion that fails names the operation, the
 /// parameter and the value received. The `optional_` forms take None.
-class Call {
+class Invocation {
  public:
-  Call(Interpreter& interpreter, std::string_view name, const std::vector<Parameter>& parameters,
+  Invocation(Interpreter& interpreter, std::string_view name, const std::vector<Parameter>& parameters,
        std::vector<Value> values);
 
   Interpreter& interpreter() const { return *interpreter_; }
@@ -123,11 +123,11 @@ struct Binding {
 
   std::string_view signature;
   unsigned forms;
-  Value (*run)(const Call&);
+  Value (*run)(const Invocation&);
 
  private:
   template <class Body>
-  static Value run_body(const Call& call) {
+  static Value run_body(const Invocation& call) {
     if constexpr (std::is_void_v<decltype(Body{}(call))>) {
       Body{}(call);
       return {};

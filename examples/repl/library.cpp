@@ -86,7 +86,7 @@ Value resolve(Interpreter& interpreter, const Table::value_type& entry, std::vec
   return {Type::function, {.text = entry.first, .items = std::move(receiver)}};
 }
 
-Value run_binding(const Binding& binding, const Call& call) {
+Value run_binding(const Binding& binding, const Invocation& call) {
   for (const Value& value : call.values()) {
     if (value.is(Type::object) && value.acts_as_tensor()) return value.contents().object->intercept(call);
   }
@@ -162,7 +162,7 @@ Value call_function(Interpreter& interpreter, std::string_view path, const Argum
   for (const Overload& overload : entry.second) {
     match = match_arguments(overload.parameters(), arguments, path.starts_with("Tensor."));
     if (!match.problem.empty()) continue;
-    const Call call(interpreter, last_component(entry.first), overload.parameters(), std::move(match.values));
+    const Invocation call(interpreter, last_component(entry.first), overload.parameters(), std::move(match.values));
     return run_binding(overload.binding, call);
   }
   throw_mismatch(entry, arguments, match.problem);

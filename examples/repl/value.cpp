@@ -124,7 +124,7 @@ Value Object::call(Interpreter& /*interpreter*/, const Arguments& /*arguments*/)
   throw ValueError("a " + type_name() + " cannot be called");
 }
 
-Value Object::intercept(const Call& /*call*/) const {
+Value Object::intercept(const Invocation& /*call*/) const {
   throw ValueError("a " + type_name() + " cannot be used as a tensor");
 }
 

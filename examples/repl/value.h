@@ -12,7 +12,7 @@
 
 namespace kiln::repl {
 
-class Call;
+class Invocation;
 class Interpreter;
 class Object;
 struct Arguments;
@@ -141,7 +141,7 @@ class Object {
   /// An object that stands for a tensor has a tensor's methods and operators, and every function given one
   /// goes to `intercept` instead of its binding.
   virtual bool stands_for_tensor() const { return false; }
-  virtual Value intercept(const Call& call) const;
+  virtual Value intercept(const Invocation& call) const;
 };
 
 /// Python's name for the type: "int", "Tensor".

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "autograd/graph.h"
+#include "autograd/tape.h"
 
 namespace kiln::autograd {
 

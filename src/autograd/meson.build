@@ -1,1 +1,8 @@
-kiln_sources += files('engine.cpp', 'graph.cpp')
+kiln_sources += files(
+  'custom_function.cpp',
+  'engine.cpp',
+  'gradients.cpp',
+  'history.cpp',
+  'strided_gradient.cpp',
+  'tape.cpp',
+)

@@ -4,12 +4,12 @@
 
 #include "backends/cpu/interface.h"
 #include "backends/cuda/interface.h"
-#include "backends/recording.h"
+#include "backends/capture_stream.h"
 
 namespace kiln::backend {
 
 Stream& current_stream(Device device) {
-  if (Recording* recording = recording_on(device)) return *recording;
+  if (CaptureStream* capturing = capture_stream_on(device)) return *capturing;
   return device.is_cpu() ? cpu::stream() : cuda::current_stream(device.index());
 }
 

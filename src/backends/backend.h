@@ -52,7 +52,7 @@ struct Copy {
 };
 
 /// A vendor library's work, given the native stream (null on the CPU) with the device's context current.
-using Call = std::function<void(void* native_stream)>;
+using Callback = std::function<void(void* native_stream)>;
 
 /// A point in a stream's work.
 class Event {
@@ -79,7 +79,7 @@ class Stream {
   /// On the CPU a fault is thrown from here.
   virtual void submit(const Launch& launch) = 0;
   virtual void submit(const Copy& copy) = 0;
-  virtual void submit(const Call& call) = 0;
+  virtual void submit(const Callback& call) = 0;
   /// Waits for the work so far, then throws and clears a fault.
   virtual void synchronize() = 0;
 
@@ -140,7 +140,7 @@ Allocation allocate(std::size_t bytes, Stream& stream, Pool* pool = nullptr);
 Allocation allocate_pinned(std::size_t bytes);
 /// Notes that a GPU stream has work on the block, so that it is not reused before that work is done. Quick
 /// when the stream is the block's own.
-void record_use(Block* block, Stream& stream);
+void mark_use(Block* block, Stream& stream);
 void release(Block* block) noexcept;
 
 /// Small CPU tensors share one heap allocation with their handle. These keep the statistics and the ceiling

@@ -5,7 +5,7 @@ kiln_sources += files(
   'cpu/onednn_convolution.cpp',
   'cpu/onednn_primitives.cpp',
   'cpu/pages.cpp',
-  'cpu/recording.cpp',
+  'cpu/capture_stream.cpp',
   'cpu/stream.cpp',
   'cpu/threads.cpp',
   'device.cpp',
@@ -15,14 +15,14 @@ kiln_sources += files(
   'memory/deferred.cpp',
   'memory/memory.cpp',
   'optional_library.cpp',
-  'recording.cpp',
+  'capture_stream.cpp',
   'settings.cpp',
   'stream.cpp',
 )
 
 if cuda_headers.found()
   kiln_sources += files('cuda/copies.cpp', 'cuda/driver.cpp', 'cuda/gpu.cpp', 'cuda/sources.cpp', 'cuda/stream.cpp')
-  kiln_sources += files('cuda/recording.cpp')
+  kiln_sources += files('cuda/capture_stream.cpp')
 else
   kiln_sources += files('cuda/absent.cpp')
 endif

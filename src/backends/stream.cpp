@@ -4,7 +4,7 @@
 
 #include "backends/cuda/interface.h"
 #include "backends/memory/deferred.h"
-#include "backends/recording.h"
+#include "backends/capture_stream.h"
 #include "kiln/error.h"
 
 namespace kiln {
@@ -16,7 +16,7 @@ struct StreamAccess {
   }
   /// A capture takes the work of all the device's streams, in the order of the program.
   static backend::Stream& queue(const Stream& stream) {
-    if (backend::Recording* recording = backend::recording_on(stream.device_)) return *recording;
+    if (backend::CaptureStream* capturing = backend::capture_stream_on(stream.device_)) return *capturing;
     return stream.queue_ != nullptr ? *stream.queue_ : backend::current_stream(Device());
   }
   static void make_current(const Stream& stream) {

@@ -7,7 +7,7 @@ constinit thread_local Capture* thread_capture = nullptr;
 
 }  // namespace
 
-Capture::Capture(Device device) : recording_(backend::make_recording(device)) {}
+Capture::Capture(Device device) : stream_(backend::make_capture_stream(device)) {}
 
 Capture::~Capture() {
   for (const auto& entry : kept_) entry.first->release();
@@ -15,7 +15,7 @@ Capture::~Capture() {
 
 Capture* Capture::of_thread() { return thread_capture; }
 
-void Capture::record(const std::function<void()>& step) {
+void Capture::run(const std::function<void()>& step) {
   thread_capture = this;
   ++backend::captures_running;
   set_paused(false);
@@ -29,7 +29,7 @@ void Capture::record(const std::function<void()>& step) {
 }
 
 void Capture::set_paused(bool is_paused) noexcept {
-  backend::set_active_recording(is_paused ? nullptr : recording_.get());
+  backend::set_active_capture_stream(is_paused ? nullptr : stream_.get());
 }
 
 void Capture::close() {
@@ -39,7 +39,7 @@ void Capture::close() {
   --backend::captures_running;
   // Zeros, so that a gradient which a failed capture leaves behind adds nothing to the next one.
   const std::lock_guard lock(pooled_->mutex);
-  for (const Storage* storage : pooled_->live) recording_->fill_with_zeros(storage->data(), storage->bytes());
+  for (const Storage* storage : pooled_->live) stream_->fill_with_zeros(storage->data(), storage->bytes());
 }
 
 std::shared_ptr<PooledStorages> Capture::note_made(Storage& storage, bool is_pooled) {

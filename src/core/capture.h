@@ -1,6 +1,6 @@
 #pragma once
 
-// What a capture learns of the storages that its step makes and uses. See Note [Recording].
+// What a capture learns of the storages that its step makes and uses. See Note [CaptureStream].
 
 #include <mutex>
 #include <unordered_map>
@@ -30,17 +30,17 @@ class Capture {
   static Capture* of_thread();
   /// The same, but null while it is paused.
   static Capture* active() {
-    return backend::any_capture() && backend::active_recording() != nullptr ? of_thread() : nullptr;
+    return backend::any_capture() && backend::active_capture_stream() != nullptr ? of_thread() : nullptr;
   }
 
-  /// Calls `step` with this thread's work on the device going to the recording. Afterwards, even if it
+  /// Calls `step` with this thread's work on the device going to the capture stream. Afterwards, even if it
   /// throws, the pooled storages that are left hold zeros once the current stream has run.
-  void record(const std::function<void()>& step);
-  /// Stops and starts this thread's recording, within `record`.
+  void run(const std::function<void()>& step);
+  /// Stops and starts this thread's capture stream, within `run`.
   void set_paused(bool is_paused) noexcept;
 
-  backend::Recording& recording() const { return *recording_; }
-  Device device() const { return recording_->device(); }
+  backend::CaptureStream& stream() const { return *stream_; }
+  Device device() const { return stream_->device(); }
 
   /// Notes a new storage. Returns what it must hold if it is from the pool, else null.
   std::shared_ptr<PooledStorages> note_made(Storage& storage, bool is_pooled);
@@ -62,7 +62,7 @@ class Capture {
  private:
   void close();
 
-  std::unique_ptr<backend::Recording> recording_;
+  std::unique_ptr<backend::CaptureStream> stream_;
   std::shared_ptr<PooledStorages> pooled_ = std::make_shared<PooledStorages>();
   /// Each has a reference. The value says whether it is written.
   std::unordered_map<Storage*, bool> kept_;

@@ -29,7 +29,7 @@ struct Storage::Loan {
 
 Storage* Storage::allocate(std::size_t bytes, Device device, Kind kind, std::size_t room) {
   // A replay uses a pooled storage's memory after the storage is gone.
-  const bool is_pooled = backend::recording_on(device) != nullptr && kind == Kind::cached && bytes != 0;
+  const bool is_pooled = backend::capture_stream_on(device) != nullptr && kind == Kind::cached && bytes != 0;
   const bool is_inline = device.is_cpu() && kind == Kind::cached && bytes <= max_inline_bytes && !is_pooled;
   const std::size_t header = sizeof(Storage) + (room + 15) / 16 * 16;
   HeapBlock heap(::operator new(header + (is_inline ? bytes : 0)));
@@ -68,11 +68,11 @@ void Storage::note_captured_write() {
     capture->keep(*this, true);
 }
 
-void Storage::record_use(backend::Stream& stream) {
-  if (backend::recording_on(stream.device()) == &stream) return Capture::of_thread()->keep(*this);
+void Storage::mark_use(backend::Stream& stream) {
+  if (backend::capture_stream_on(stream.device()) == &stream) return Capture::of_thread()->keep(*this);
   if (stream.device().is_cpu()) return;
   if (block_ != nullptr) {
-    backend::record_use(block_, stream);
+    backend::mark_use(block_, stream);
   } else if (loan_ != nullptr && loan_->give_back) {
     const std::lock_guard lock(loan_->mutex);
     std::vector<backend::Stream*>& streams = loan_->streams;

@@ -6,7 +6,7 @@
 #include <functional>
 #include <memory>
 
-#include "backends/recording.h"
+#include "backends/capture_stream.h"
 
 namespace kiln {
 
@@ -53,9 +53,9 @@ class Storage {
     if (backend::any_capture()) note_captured_write();
   }
 
-  /// Must precede any work on this memory that is submitted to a GPU's stream or to a recording, unless a
+  /// Must precede any work on this memory that is submitted to a GPU's stream or to a capture stream, unless a
   /// `launch::Call` has been given the tensor.
-  void record_use(backend::Stream& stream);
+  void mark_use(backend::Stream& stream);
 
   /// Gives the memory back early, for a storage that lives on only because a tensor lies in its heap block.
   void drop_elements() noexcept;

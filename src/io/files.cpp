@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "backends/recording.h"
+#include "backends/capture_stream.h"
 #include "io/formats.h"
 #include "io/output.h"
 #include "kiln/error.h"

@@ -11,6 +11,7 @@ kiln_sources += files(
   'named_tensors.cpp',
   'npy.cpp',
   'output.cpp',
+  'print.cpp',
   'safetensors.cpp',
   'safetensors_header.cpp',
 )

@@ -14,7 +14,7 @@ constexpr std::int64_t max_cuda_splits = 128;
 constexpr std::int64_t cuda_pack(DType dtype) { return dtype == float64 ? 2 : 4; }
 
 /// The input as [outer, channels, inner], and how that is cut into tasks.
-struct Plan {
+struct Split {
   std::int64_t outer = 0;
   std::int64_t channels = 0;
   std::int64_t inner = 1;
@@ -27,65 +27,65 @@ struct Plan {
   double cycles() const { return static_cast<double>(positions() * channels); }
 };
 
-void plan_for_cpu(Plan& plan) {
-  const std::int64_t threads = cpu_threads_for(plan.cycles());
-  if (plan.inner != 1) {
+void split_for_cpu(Split& split) {
+  const std::int64_t threads = cpu_threads_for(split.cycles());
+  if (split.inner != 1) {
     // A task that has a whole channel finds it in the cache for the second phase.
-    if (plan.channels < 8 * threads && plan.channels % threads != 0) plan.splits = threads;
+    if (split.channels < 8 * threads && split.channels % threads != 0) split.splits = threads;
     return;
   }
   // Threads share out the rows, which keeps each one's memory in one piece, unless there are so few that the
   // work for each channel would outweigh them.
-  const bool by_rows = plan.outer >= 128 * threads || plan.channels < 64 * threads;
-  plan.splits = by_rows ? threads : 1;
-  plan.strip = std::min(cpu_strip, by_rows ? cpu_strip : divide_up(plan.channels, 16 * threads) * 16);
+  const bool by_rows = split.outer >= 128 * threads || split.channels < 64 * threads;
+  split.splits = by_rows ? threads : 1;
+  split.strip = std::min(cpu_strip, by_rows ? cpu_strip : divide_up(split.channels, 16 * threads) * 16);
 }
 
 std::int64_t power_of_two_from(std::int64_t count) {
   return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(count)));
 }
 
-void plan_for_cuda(Plan& plan, const NormOperands& operands, bool gathers) {
+void split_for_cuda(Split& split, const NormOperands& operands, bool gathers) {
   const TensorImpl& input = impl(operands.input);
   const std::int64_t pack = cuda_pack(input.dtype);
-  plan.packs = (plan.inner == 1 ? plan.channels : plan.inner) % pack == 0;
+  split.packs = (split.inner == 1 ? split.channels : split.inner) % pack == 0;
   for (const Tensor* tensor :
        {&operands.input, &operands.output, &operands.other, &operands.grad, &operands.masked}) {
     const auto address = reinterpret_cast<std::uintptr_t>(tensor->defined() ? impl(*tensor).data() : nullptr);
-    plan.packs = plan.packs && address % (pack * element_size(input.dtype)) == 0;
+    split.packs = split.packs && address % (pack * element_size(input.dtype)) == 0;
   }
-  const std::int64_t width = plan.packs ? pack : 1;
+  const std::int64_t width = split.packs ? pack : 1;
   const auto steps_with = [&](std::int64_t strip) {
-    return divide_up(plan.positions() * strip, block_threads * width);
+    return divide_up(split.positions() * strip, block_threads * width);
   };
   // About as long as a second launch would take.
   constexpr std::int64_t steps_of_one_launch = 16;
-  if (plan.inner == 1) {
+  if (split.inner == 1) {
     // A strip is a cache line wide; more where rows are too few for the block, and as little as a sector
     // where that lets a block do a whole strip.
     const std::int64_t line = 128 / element_size(input.dtype);
-    plan.strip = std::clamp(block_threads * width / power_of_two_from(plan.outer), line, block_threads);
-    for (std::int64_t narrower = plan.strip; gathers && narrower >= line / 4; narrower /= 2) {
-      if (steps_with(narrower) <= steps_of_one_launch && steps_with(plan.strip) > 4) plan.strip = narrower;
+    split.strip = std::clamp(block_threads * width / power_of_two_from(split.outer), line, block_threads);
+    for (std::int64_t narrower = split.strip; gathers && narrower >= line / 4; narrower /= 2) {
+      if (steps_with(narrower) <= steps_of_one_launch && steps_with(split.strip) > 4) split.strip = narrower;
     }
-    plan.strip = std::min(plan.strip, power_of_two_from(plan.channels));
+    split.strip = std::min(split.strip, power_of_two_from(split.channels));
   }
-  const std::int64_t steps = steps_with(plan.strip);
+  const std::int64_t steps = steps_with(split.strip);
   if (gathers && steps <= steps_of_one_launch) return;
   // As many as the kernel's registers let run at once.
   const std::int64_t blocks = 2 * std::int64_t{backend::device_info(input.device).multiprocessors};
-  plan.splits = std::clamp<std::int64_t>(std::min(divide_up(steps, 4), blocks / plan.strips()), 1,
+  split.splits = std::clamp<std::int64_t>(std::min(divide_up(steps, 4), blocks / split.strips()), 1,
                                          gathers ? max_cuda_splits : blocks);
 }
 
-Plan make_plan(const NormOperands& operands, bool gathers) {
+Split make_plan(const NormOperands& operands, bool gathers) {
   const TensorImpl& input = impl(operands.input);
-  Plan plan{.channels = input.shape[1]};
-  if (input.numel == 0) return plan;
-  plan.inner = plan.channels == 1 ? input.numel : input.strides[1];
-  plan.outer = input.numel / (plan.channels * plan.inner);
-  input.device.is_cuda() ? plan_for_cuda(plan, operands, gathers) : plan_for_cpu(plan);
-  return plan;
+  Split split{.channels = input.shape[1]};
+  if (input.numel == 0) return split;
+  split.inner = split.channels == 1 ? input.numel : input.strides[1];
+  split.outer = input.numel / (split.channels * split.inner);
+  input.device.is_cuda() ? split_for_cuda(split, operands, gathers) : split_for_cpu(split);
+  return split;
 }
 
 std::int64_t stride_of(const Tensor& parameter) {
@@ -107,10 +107,10 @@ void run_batch_norm(const Definition& definition, const NormOperands& operands) 
   const TensorImpl& input = impl(operands.input);
   const bool is_backward = definition.is_backward;
   const bool gathers = is_backward || operands.training;
-  const Plan plan = make_plan(operands, gathers);
-  const bool has_two_launches = gathers && plan.splits > 1;
+  const Split split = make_plan(operands, gathers);
+  const bool has_two_launches = gathers && split.splits > 1;
   // Room for three doubles, in the dtype of the table that stands in for it otherwise.
-  const Tensor partials = has_two_launches ? allocate(definition.name, {plan.splits, plan.channels, 6},
+  const Tensor partials = has_two_launches ? allocate(definition.name, {split.splits, split.channels, 6},
                                                       operands.saved.dtype(), input.device)
                                            : operands.saved;
 
@@ -124,17 +124,17 @@ void run_batch_norm(const Definition& definition, const NormOperands& operands) 
   call.attribute(0, operands.relu ? 1 : 0).attribute(1, operands.other.defined() ? 1 : 0);
 
   const Geometry geometry{
-      .tasks = plan.strips() * plan.splits,
-      .cycles = plan.cycles(),
-      .grid = {static_cast<std::uint32_t>(std::min<std::int64_t>(plan.strips(), INT32_MAX)),
-               static_cast<std::uint32_t>(plan.splits), 1}};
+      .tasks = split.strips() * split.splits,
+      .cycles = split.cycles(),
+      .grid = {static_cast<std::uint32_t>(std::min<std::int64_t>(split.strips(), INT32_MAX)),
+               static_cast<std::uint32_t>(split.splits), 1}};
   const auto launch = [&](bool gathering, bool finishing) {
-    const std::int64_t extra[] = {plan.outer,
-                                  plan.channels,
-                                  plan.inner,
-                                  plan.strip,
-                                  plan.splits,
-                                  plan.packs,
+    const std::int64_t extra[] = {split.outer,
+                                  split.channels,
+                                  split.inner,
+                                  split.strip,
+                                  split.splits,
+                                  split.packs,
                                   gathering,
                                   finishing,
                                   operands.training,

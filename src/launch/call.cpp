@@ -3,7 +3,7 @@
 #include "core/capture.h"
 #include "core/element.h"
 #include "launch/trace.h"
-#include "launch/warm/recorder.h"
+#include "launch/warm/notes.h"
 
 namespace kiln::launch {
 namespace {
@@ -36,7 +36,7 @@ void record_transfer(Capture& capture, const Tensor& to, Tensor from) {
   capture.keep(*impl(to).storage);
   capture.keep(*source.storage);
   const std::size_t bytes = source.numel * element_size(source.dtype);
-  capture.recording().submit(backend::Copy{impl(to).data(), device, source.data(), source.device, bytes,
+  capture.stream().submit(backend::Copy{impl(to).data(), device, source.data(), source.device, bytes,
                                            source.storage->is_pinned()});
 }
 
@@ -63,7 +63,7 @@ void Call::use(Storage& storage) {
   }
   const bool may_be_captured = backend::any_capture();
   if (may_be_captured) check_capture(definition_.name, storage);
-  if (may_be_captured || storage.device().is_cuda()) storage.record_use(stream_);
+  if (may_be_captured || storage.device().is_cuda()) storage.mark_use(stream_);
 }
 
 Call& Call::view(Role role, const Tensor& tensor, Layout layout, std::int64_t shift) {
@@ -115,7 +115,7 @@ Call& Call::serial() {
   return *this;
 }
 
-void Call::note() { record(definition_, signature_); }
+void Call::note() { note_use(definition_, signature_); }
 
 void Call::push_context(const Kernel& kernel, Arguments& arguments) const {
   arguments.push_pointer(stream_.fault_word());
@@ -127,7 +127,7 @@ void Call::push_context(const Kernel& kernel, Arguments& arguments) const {
 void Call::run(const Dims& shape, std::optional<DimMask> reduced) {
   Space space;
   classify(shape, views(), input_count_, reduced, space);
-  record(definition_, signature_, space.needs_launch ? space.variant : jit::Variant{});
+  note_use(definition_, signature_, space.needs_launch ? space.variant : jit::Variant{});
   const ThreadOptions& options = thread_options();
   if (options.general_only) space.variant = {};
 
@@ -203,8 +203,8 @@ void transfer(const Tensor& to, const Tensor& from, bool non_blocking) {
       stream.device().is_cuda() && (target.storage->is_pinned() || source.storage->is_pinned());
   if (target.numel != 0) {
     for (Storage* storage : {target.storage, source.storage}) {
-      if (storage->device().is_cuda()) storage->record_use(backend::current_stream(storage->device()));
-      if (storage->is_pinned() && pinned) storage->record_use(stream);
+      if (storage->device().is_cuda()) storage->mark_use(backend::current_stream(storage->device()));
+      if (storage->is_pinned() && pinned) storage->mark_use(stream);
     }
     const std::size_t bytes = target.numel * element_size(target.dtype);
     stream.submit(backend::Copy{target.data(), target.device, source.data(), source.device, bytes, pinned});

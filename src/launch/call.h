@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/tensor_impl.h"
-#include "launch/plan.h"
+#include "launch/job.h"
 
 namespace kiln::launch {
 

@@ -4,7 +4,7 @@
 #include "launch/convolution_cpu.h"
 #include "launch/convolution_cuda.h"
 #include "launch/trace.h"
-#include "launch/warm/recorder.h"
+#include "launch/warm/notes.h"
 #include "launch/warm/shapes.h"
 
 namespace kiln::launch {
@@ -44,7 +44,7 @@ class Pass {
           .output(result_)
           .map(impl(result_).shape);
     } else {
-      if (is_recording() && is_floating_point(convolution_.dtype)) record_shape(kernels_.pass, convolution_);
+      if (is_noting() && is_floating_point(convolution_.dtype)) note_shape(kernels_.pass, convolution_);
       if (!suits_library() || !run_library()) run_template();
     }
     return std::move(result_);

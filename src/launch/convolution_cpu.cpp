@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "launch/plan.h"
+#include "launch/job.h"
 
 namespace kiln::launch {
 namespace {

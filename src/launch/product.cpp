@@ -3,7 +3,7 @@
 #include "backends/gemm.h"
 #include "core/promotion.h"
 #include "launch/trace.h"
-#include "launch/warm/recorder.h"
+#include "launch/warm/notes.h"
 #include "launch/warm/shapes.h"
 
 namespace kiln::launch {
@@ -179,7 +179,7 @@ void record_product(const ProductKernels& kernels, const Product& given, const T
   if (self.numel == 0 || given.a.columns == 0 || !is_floating_point(self.dtype)) return;
   std::array<Tensor, 2> copies;
   const Merged product = merge_for_library(kernels, given, out, batch_rank, copies);
-  if (const auto gemm = as_gemm(product, self)) record_shape(kernels.tiles, *gemm, adds_bias(product));
+  if (const auto gemm = as_gemm(product, self)) note_shape(kernels.tiles, *gemm, adds_bias(product));
 }
 
 bool run_library(const ProductKernels& kernels, const Product& given, const Tensor& out, int batch_rank) {
@@ -198,7 +198,7 @@ bool run_library(const ProductKernels& kernels, const Product& given, const Tens
   }
   backend::Stream& stream = backend::current_stream(self.device);
   for (const Tensor& copy : copies) {
-    if (copy.defined()) impl(copy).storage->record_use(stream);
+    if (copy.defined()) impl(copy).storage->mark_use(stream);
   }
   return submit_batches(stream, *gemm, product);
 }
@@ -272,7 +272,7 @@ void multiply(const ProductKernels& kernels, const Product& given, const Tensor&
   }
   dot.note();
   tiles.note();
-  if (is_recording()) record_product(kernels, given, out, batch_rank);
+  if (is_noting()) record_product(kernels, given, out, batch_rank);
   if (suits_library(product, self) && run_library(kernels, given, out, batch_rank)) return;
   run_tiles(tiles, product, self.device);
 }

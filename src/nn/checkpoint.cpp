@@ -2,7 +2,7 @@
 
 #include "kiln/checkpoint.h"
 
-#include "backends/recording.h"
+#include "backends/capture_stream.h"
 #include "io/formats.h"
 #include "kiln/creation.h"
 #include "nn/state.h"

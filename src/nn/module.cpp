@@ -8,7 +8,7 @@
 #include <typeinfo>
 #include <unordered_set>
 
-#include "autograd/graph.h"
+#include "autograd/tape.h"
 #include "io/input.h"
 #include "kiln/graph.h"
 #include "nn/gradients.h"

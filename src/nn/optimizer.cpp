@@ -8,7 +8,7 @@
 #include "kiln/creation.h"
 #include "kiln/graph.h"
 #include "nn/gradients.h"
-#include "ops/history.h"
+#include "autograd/history.h"
 
 namespace kiln::optim {
 namespace {
@@ -109,7 +109,7 @@ class GroupStep {
     }
     const ops::Write write("step", parameter, {&gradient});
     Update update{laid_out_for(parameter, parameter), laid_out_for(parameter, gradient), &slot.moments,
-                  &slot.record};
+                  &slot.tally};
     if (!update.parameter.is_same(parameter)) with_gaps_.emplace_back(parameter, update.parameter);
     batch_for(batches_, parameter).updates.push_back(std::move(update));
   }
@@ -128,14 +128,14 @@ void refuse_during_capture(OpName op, std::string_view advice) {
 }
 
 bool Slot::is_ready(int moment_count) const {
-  return record.defined() && record.device() == parameter.device() &&
+  return tally.defined() && tally.device() == parameter.device() &&
          std::all_of(moments.begin(), moments.begin() + moment_count,
                      [this](const Tensor& moment) { return suits(parameter, moment); });
 }
 
 void Slot::make_ready(int moment_count) {
   const Device device = parameter.device();
-  record = record.defined() ? record.to(device) : zeros(record_words, {.dtype = float64, .device = device});
+  tally = tally.defined() ? tally.to(device) : zeros(tally_words, {.dtype = float64, .device = device});
   for (int i = 0; i < 2; ++i) {
     Tensor& moment = moments[i];
     if (moment.defined() ? suits(parameter, moment) : i >= moment_count) continue;

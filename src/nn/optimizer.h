@@ -34,7 +34,7 @@ struct Slot {
   void make_ready(int moment_count);
 
   Tensor parameter;
-  Tensor record{};
+  Tensor tally{};
   std::array<Tensor, 2> moments{};
 };
 

@@ -16,7 +16,7 @@ void build_step(launch::RecipeBuilder& builder) {
   builder.recipe().family = "optimizer";
   builder.recipe().constants = {{"is_adamw", kernel == Kernel::adamw ? 1 : 0},
                                 {"moment_count", moment_count(kernel)},
-                                {"record_words", record_words},
+                                {"tally_words", tally_words},
                                 {"chunk_length", chunk_length},
                                 {"max_entries", max_entries}};
 }
@@ -31,7 +31,7 @@ const launch::Registration optimizer_registration{&definitions[0], &definitions[
 
 std::int64_t address_for(backend::Stream& stream, const Tensor& tensor) {
   const TensorImpl& self = impl(tensor);
-  self.storage->record_use(stream);
+  self.storage->mark_use(stream);
   return reinterpret_cast<std::intptr_t>(self.data());
 }
 
@@ -57,7 +57,7 @@ void launch_batch(Kernel kernel, const Tensor& options, std::span<const Update> 
     *next++ = address_for(stream, update.gradient);
     for (int i = 0; i < 2; ++i)
       *next++ = i < moment_count(kernel) ? address_to_write(stream, (*update.moments)[i]) : 0;
-    *next++ = address_to_write(stream, *update.record);
+    *next++ = address_to_write(stream, *update.tally);
     *next++ = length;
     *next++ = chunks;
   }

@@ -40,7 +40,7 @@ SavedSlot take_slot(nn::StateCheck& check, const Rule& rule, Slot& slot, std::si
 
 /// In place, because a captured step knows the addresses.
 void restore(const SavedSlot& saved) {
-  saved.target->record[0].copy_(saved.steps);
+  saved.target->tally[0].copy_(saved.steps);
   for (std::size_t i = 0; i < saved.moments.size(); ++i) {
     const Tensor& moment = saved.target->moments[i];
     if (saved.moments[i].defined()) {
@@ -66,7 +66,7 @@ NamedTensors Optimizer::state_dict() const {
     for (int i = 0; i < numbers.numel(); ++i)
       items.emplace_back(group_key(g, rule.option_names[i]), numbers[i]);
     for (const Slot& slot : group.slots) {
-      items.emplace_back(slot_key(index, "step"), slot.record[0]);
+      items.emplace_back(slot_key(index, "step"), slot.tally[0]);
       for (std::size_t i = 0; i < slot.moments.size(); ++i) {
         if (slot.moments[i].defined())
           items.emplace_back(slot_key(index, rule.moment_names[i]), slot.moments[i]);

@@ -1,39 +1,9 @@
-kiln_sources += files(
-  'binary.cpp',
-  'binary_logic.cpp',
-  'copies.cpp',
-  'creation.cpp',
-  'custom_function.cpp',
-  'elementwise.cpp',
-  'elementwise_gradient.cpp',
-  'elementwise_types.cpp',
-  'extension.cpp',
-  'extrema.cpp',
-  'gradients.cpp',
-  'graph.cpp',
-  'history.cpp',
-  'index.cpp',
-  'operands.cpp',
-  'philox.cpp',
-  'pow.cpp',
-  'print.cpp',
-  'properties.cpp',
-  'random.cpp',
-  'ranges.cpp',
-  'rearrange.cpp',
-  'reduction.cpp',
-  'registry.cpp',
-  'reshape.cpp',
-  'slices.cpp',
-  'statistics.cpp',
-  'strided_gradient.cpp',
-  'sums.cpp',
-  'ternary.cpp',
-  'unary.cpp',
-  'unary_float.cpp',
-)
-
-subdir('indexing')
+subdir('creation')
+subdir('elementwise')
 subdir('fusion')
+subdir('indexing')
 subdir('matmul')
 subdir('nn')
+subdir('reductions')
+subdir('tensor')
+subdir('views')

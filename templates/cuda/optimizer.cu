@@ -40,12 +40,12 @@ KILN_INLINE void update_bundle(const Factors& factors, const Entry& entry, i64 f
 
 extern "C" __global__ void KILN_ENTRY(const __grid_constant__ Arguments args) {
   if (args.prepares) {
-    if (threadIdx.x < args.entry_count) prepare(args.context, *args.entries[threadIdx.x].record);
+    if (threadIdx.x < args.entry_count) prepare(args.context, *args.entries[threadIdx.x].tally);
     return;
   }
   for (i64 chunk = blockIdx.x; chunk < args.entries[args.entry_count - 1].chunks_end; chunk += gridDim.x) {
     const Entry entry = args.entries[find_entry(args, chunk)];
-    const Factors factors = entry.record->factors;
+    const Factors factors = entry.tally->factors;
     const i64 first = chunk_start(entry, chunk);
     const int length = int(smaller(chunk_length, entry.length - first));
     const int bundled = is_aligned(entry) ? length - length % width : 0;

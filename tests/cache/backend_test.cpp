@@ -48,7 +48,7 @@ struct FakeStream final : backend::Stream {
   FakeStream() : Stream(Device(DeviceType::cuda)) {}
   void submit(const backend::Launch&) override {}
   void submit(const backend::Copy&) override {}
-  void submit(const backend::Call&) override {}
+  void submit(const backend::Callback&) override {}
   void synchronize() override { idle = true; }
   std::unique_ptr<backend::Event> mark(bool) override { return std::make_unique<Mark>(idle); }
 
@@ -135,7 +135,7 @@ TEST_CASE("a block is not reused while another stream may touch it") {
   FakeStream own;
   FakeStream other;
   const Allocation first = gpu.allocate(100 * mebibyte, &own, 0);
-  backend::record_use(first.block, other);
+  backend::mark_use(first.block, other);
   backend::release(first.block);
   const Allocation second = gpu.allocate(100 * mebibyte, &own, 0);
   CHECK(second.data != first.data);

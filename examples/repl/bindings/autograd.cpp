@@ -22,12 +22,12 @@ Value grad_function(const Tensor& tensor) {
   return {std::make_shared<const GradFunction>(tensor.grad_fn_name())};
 }
 
-bool retains_graph(const Call& a) {
+bool retains_graph(const Invocation& a) {
   if (a.flag("create_graph")) a.refuse("create_graph", "False, because there are no higher derivatives");
   return is_true(a.value("retain_graph"));
 }
 
-const Value& lambda_argument(const Call& a, std::string_view name) {
+const Value& lambda_argument(const Invocation& a, std::string_view name) {
   if (!a.value(name).is(Type::lambda)) a.refuse(name, "a lambda");
   return a.value(name);
 }
@@ -47,7 +47,7 @@ std::vector<Tensor> tensors_of(std::string_view what, const Value& given) {
 /// inputs.
 class UserFunction : public Object {
  public:
-  explicit UserFunction(const Call& a)
+  explicit UserFunction(const Invocation& a)
       : forward_(lambda_argument(a, "forward")), backward_(lambda_argument(a, "backward")) {}
 
   std::string type_name() const override { return "Function"; }
@@ -80,7 +80,7 @@ class UserFunction : public Object {
 
 class Hook : public Object {
  public:
-  explicit Hook(const Call& a)
+  explicit Hook(const Invocation& a)
       : handle(register_post_accumulate_grad_hook(
             a.input(), [&interpreter = a.interpreter(), lambda = lambda_argument(a, "hook")](
                            const Tensor& leaf) { interpreter.call(lambda, {{leaf}}); })) {}
@@ -90,7 +90,7 @@ class Hook : public Object {
   mutable HookHandle handle;
 };
 
-void remove_hook(const Call& a) {
+void remove_hook(const Invocation& a) {
   const Value& self = a.value("self");
   const auto* hook =
       self.is(Type::object) ? dynamic_cast<const Hook*>(self.contents().object.get()) : nullptr;
@@ -100,23 +100,23 @@ void remove_hook(const Call& a) {
 
 const Family gradients{
     {"autograd.Function(forward, backward)", function,
-     [](const Call& a) { return Value(std::make_shared<const UserFunction>(a)); }},
+     [](const Invocation& a) { return Value(std::make_shared<const UserFunction>(a)); }},
     {"register_post_accumulate_grad_hook(input, hook)", method,
-     [](const Call& a) { return Value(std::make_shared<const Hook>(a)); }},
-    {"RemovableHandle.remove(self)", global, [](const Call& a) { remove_hook(a); }},
-    {"requires_grad(input)", method | attribute, [](const Call& a) { return a.input().requires_grad(); }},
+     [](const Invocation& a) { return Value(std::make_shared<const Hook>(a)); }},
+    {"RemovableHandle.remove(self)", global, [](const Invocation& a) { remove_hook(a); }},
+    {"requires_grad(input)", method | attribute, [](const Invocation& a) { return a.input().requires_grad(); }},
     {"requires_grad=(input, value)", method,
-     [](const Call& a) { a.input().requires_grad_(a.flag("value")); }},
+     [](const Invocation& a) { a.input().requires_grad_(a.flag("value")); }},
     {"requires_grad_(input, requires_grad=True)", method,
-     [](const Call& a) { return a.input().requires_grad_(a.flag("requires_grad")); }},
-    {"is_leaf(input)", method | attribute, [](const Call& a) { return a.input().is_leaf(); }},
-    {"grad(input)", method | attribute, [](const Call& a) { return a.input().grad(); }},
-    {"grad=(input, value)", method, [](const Call& a) { a.input().set_grad(a.optional_tensor("value")); }},
-    {"grad_fn(input)", method | attribute, [](const Call& a) { return grad_function(a.input()); }},
-    {"data(input)", method | attribute, [](const Call& a) { return a.input().detach(); }},
+     [](const Invocation& a) { return a.input().requires_grad_(a.flag("requires_grad")); }},
+    {"is_leaf(input)", method | attribute, [](const Invocation& a) { return a.input().is_leaf(); }},
+    {"grad(input)", method | attribute, [](const Invocation& a) { return a.input().grad(); }},
+    {"grad=(input, value)", method, [](const Invocation& a) { a.input().set_grad(a.optional_tensor("value")); }},
+    {"grad_fn(input)", method | attribute, [](const Invocation& a) { return grad_function(a.input()); }},
+    {"data(input)", method | attribute, [](const Invocation& a) { return a.input().detach(); }},
     // `w.data -= step` changes the elements in place, and then assigns the same view back.
     {"data=(input, value)", method,
-     [](const Call& a) {
+     [](const Invocation& a) {
        const Tensor& value = a.tensor("value");
        const bool is_same_view = value.data_ptr() == a.input().data_ptr() &&
                                  value.dtype() == a.input().dtype() && value.shape() == a.input().shape() &&
@@ -124,16 +124,16 @@ const Family gradients{
        if (!is_same_view) throw ValueError("data: the storage cannot be replaced; use data.copy_(value)");
      }},
     {"backward(input, gradient=None, retain_graph=None, create_graph=False)", method,
-     [](const Call& a) { a.input().backward(a.optional_tensor("gradient"), retains_graph(a)); }},
+     [](const Invocation& a) { a.input().backward(a.optional_tensor("gradient"), retains_graph(a)); }},
     {"autograd.grad(outputs, inputs, grad_outputs=None, retain_graph=None, create_graph=False, *, "
      "allow_unused=None)",
      function,
-     [](const Call& a) {
+     [](const Invocation& a) {
        return autograd::grad(a.tensors("outputs"), a.tensors("inputs"), a.tensors("grad_outputs", true),
                              retains_graph(a), is_true(a.value("allow_unused")));
      }},
-    {"set_grad_enabled(mode)", function, [](const Call& a) { set_grad_enabled(a.flag("mode")); }},
-    {"is_grad_enabled()", function, [](const Call&) { return is_grad_enabled(); }},
+    {"set_grad_enabled(mode)", function, [](const Invocation& a) { set_grad_enabled(a.flag("mode")); }},
+    {"is_grad_enabled()", function, [](const Invocation&) { return is_grad_enabled(); }},
 };
 
 }  // namespace

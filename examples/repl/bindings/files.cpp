@@ -4,7 +4,7 @@
 namespace kiln::repl {
 namespace {
 
-Value load_file(const Call& a) {
+Value load_file(const Invocation& a) {
   const std::string& path = a.text("f");
   const LoadOptions options{.device = a.optional_device("map_location")};
   if (!path.ends_with(".safetensors")) return load(path, options);
@@ -18,7 +18,7 @@ Value load_file(const Call& a) {
 }
 
 /// The items of the dict argument `parameter`, whose values must all be of one type.
-std::vector<std::pair<std::string, Value>> items_of(const Call& a, std::string_view parameter, Type type,
+std::vector<std::pair<std::string, Value>> items_of(const Invocation& a, std::string_view parameter, Type type,
                                                     std::string_view expected) {
   const Value& dict = a.value(parameter);
   if (!dict.is(Type::dict)) a.refuse(parameter, expected);
@@ -30,7 +30,7 @@ std::vector<std::pair<std::string, Value>> items_of(const Call& a, std::string_v
   return items;
 }
 
-void save_file(const Call& a) {
+void save_file(const Invocation& a) {
   if (a.value("obj").is_tensor()) {
     if (a.has("metadata")) a.refuse("obj", "a dict of tensors when there is metadata");
     return save(a.tensor("obj"), a.text("f"));
@@ -49,8 +49,8 @@ void save_file(const Call& a) {
 }
 
 const Family files{
-    {"load(f, map_location=None)", function, [](const Call& a) { return load_file(a); }},
-    {"save(obj, f, *, metadata=None)", function, [](const Call& a) { save_file(a); }},
+    {"load(f, map_location=None)", function, [](const Invocation& a) { return load_file(a); }},
+    {"save(obj, f, *, metadata=None)", function, [](const Invocation& a) { save_file(a); }},
 };
 
 }  // namespace

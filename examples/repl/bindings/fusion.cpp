@@ -22,7 +22,7 @@ class Tracer : public Object {
 
   std::string type_name() const override { return "Symbol"; }
   bool stands_for_tensor() const override { return true; }
-  Value intercept(const Call& a) const override;
+  Value intercept(const Invocation& a) const override;
 
   Symbol symbol;
 };
@@ -41,11 +41,11 @@ Symbol symbol_of(const Value& value) {
   throw ValueError("fuse: expected a tensor or a number, got " + summary(value));
 }
 
-std::optional<Symbol> optional_symbol(const Call& a, std::string_view name) {
+std::optional<Symbol> optional_symbol(const Invocation& a, std::string_view name) {
   return a.has(name) ? std::optional(symbol_of(a.value(name))) : std::nullopt;
 }
 
-std::optional<DType> conversion_of(const Call& a) {
+std::optional<DType> conversion_of(const Invocation& a) {
   constexpr std::pair<std::string_view, DType> methods[] = {
       {"float", float32}, {"double", float64}, {"half", float16}, {"bfloat16", bfloat16},
       {"long", int64},    {"int", int32},      {"bool", bool_}};
@@ -56,7 +56,7 @@ std::optional<DType> conversion_of(const Call& a) {
   return std::nullopt;
 }
 
-std::optional<Symbol> trace_reduction(const Call& a, const Symbol& input) {
+std::optional<Symbol> trace_reduction(const Invocation& a, const Symbol& input) {
   constexpr std::pair<std::string_view, Symbol (Symbol::*)(const Dims&, bool) const> reductions[] = {
       {"sum", &Symbol::sum}, {"mean", &Symbol::mean}, {"amax", &Symbol::amax}, {"amin", &Symbol::amin}};
   for (const auto& [name, reduce] : reductions) {
@@ -70,7 +70,7 @@ std::optional<Symbol> trace_reduction(const Call& a, const Symbol& input) {
 }
 
 /// The operations that have options, or whose arguments are in another order.
-std::optional<Symbol> trace_special(const Call& a, const Symbol& input) {
+std::optional<Symbol> trace_special(const Invocation& a, const Symbol& input) {
   const auto get = [&](std::string_view name) { return symbol_of(a.value(name)); };
   const std::string_view name = a.name();
   if (const std::optional<DType> dtype = conversion_of(a)) return input.to(*dtype);
@@ -91,7 +91,7 @@ std::optional<Symbol> trace_special(const Call& a, const Symbol& input) {
   return trace_reduction(a, input);
 }
 
-Value Tracer::intercept(const Call& a) const {
+Value Tracer::intercept(const Invocation& a) const {
   if (a.in_place())
     throw ValueError(fmt::format("fuse: {} works in place, which a fused function cannot", a.name()));
   const std::string refusal =
@@ -148,7 +148,7 @@ class Callable : public Object {
   Run run_;
 };
 
-Value fuse_lambda(const Call& a) {
+Value fuse_lambda(const Invocation& a) {
   const Value& lambda = a.value("function");
   if (!lambda.is(Type::lambda)) a.refuse("function", "a lambda");
   bool returns_tuple = false;
@@ -166,7 +166,7 @@ Value fuse_lambda(const Call& a) {
   return std::shared_ptr<const Object>(std::make_shared<Callable>("FusedFunction", returns_tuple, function));
 }
 
-std::vector<std::string> names_of(const Call& a, std::string_view parameter) {
+std::vector<std::string> names_of(const Invocation& a, std::string_view parameter) {
   const Value& given = a.value(parameter);
   std::vector<std::string> names;
   for (const Value& each : given.is_sequence() ? given.items() : std::vector{given}) {
@@ -176,7 +176,7 @@ std::vector<std::string> names_of(const Call& a, std::string_view parameter) {
   return names;
 }
 
-Value make_elementwise_kernel(const Call& a) {
+Value make_elementwise_kernel(const Invocation& a) {
   const ElementwiseKernelOptions options{a.text("name"),   names_of(a, "inputs"), names_of(a, "outputs"),
                                          a.text("source"), a.text("preamble"),    a.optional_dtype()};
   const auto run = [kernel = ElementwiseKernel(options)](List<Operand> inputs) { return kernel.run(inputs); };
@@ -186,14 +186,14 @@ Value make_elementwise_kernel(const Call& a) {
 
 class RawKernel : public Object {
  public:
-  explicit RawKernel(const Call& a) : kernel(a.text("name"), a.text("source")) {}
+  explicit RawKernel(const Invocation& a) : kernel(a.text("name"), a.text("source")) {}
 
   std::string type_name() const override { return "CudaKernel"; }
 
   CudaKernel kernel;
 };
 
-void launch_raw_kernel(const Call& a) {
+void launch_raw_kernel(const Invocation& a) {
   const Value& self = a.value("self");
   const auto* raw =
       self.is(Type::object) ? dynamic_cast<const RawKernel*>(self.contents().object.get()) : nullptr;
@@ -205,13 +205,13 @@ void launch_raw_kernel(const Call& a) {
 }
 
 const Family fusion{
-    {"fuse(function)", function, [](const Call& a) { return fuse_lambda(a); }},
+    {"fuse(function)", function, [](const Invocation& a) { return fuse_lambda(a); }},
     {"ElementwiseKernel(name, inputs, outputs, source, preamble='', dtype=None)", function,
-     [](const Call& a) { return make_elementwise_kernel(a); }},
+     [](const Invocation& a) { return make_elementwise_kernel(a); }},
     {"CudaKernel(name, source)", function,
-     [](const Call& a) { return std::shared_ptr<const Object>(std::make_shared<RawKernel>(a)); }},
+     [](const Invocation& a) { return std::shared_ptr<const Object>(std::make_shared<RawKernel>(a)); }},
     {"CudaKernel.launch(self, grid, block, arguments, shared_bytes=0)", global,
-     [](const Call& a) { launch_raw_kernel(a); }},
+     [](const Invocation& a) { launch_raw_kernel(a); }},
 };
 
 }  // namespace

@@ -19,28 +19,28 @@ std::string_view stripped(std::string_view text) {
 }
 
 /// `x` as a number: itself, or a tensor's only element.
-Value number_argument(const Call& a) {
+Value number_argument(const Invocation& a) {
   const Value& x = a.value("x");
   if (x.is_tensor() && x.tensor().numel() == 1) return x.tensor().item();
   if (!x.is_number()) a.refuse("x", "a number, or a tensor of one element");
   return x;
 }
 
-Value to_float(const Call& a) {
+Value to_float(const Invocation& a) {
   if (!a.value("x").is(Type::string)) return number_argument(a).real();
   Value number = read_float(stripped(a.text("x")));
   if (number.is_none()) a.refuse("x", "the text of a float, such as '1.5', 'inf' or 'nan'");
   return number;
 }
 
-Value rounded_to_int(const Call& a, double (*round)(double)) {
+Value rounded_to_int(const Invocation& a, double (*round)(double)) {
   const Value number = number_argument(a);
   if (number.is_integer()) return Value::from_int(number.integer());
   if (!(std::abs(number.real()) < 0x1p127)) a.refuse("x", "finite and below 2**127");
   return Value::from_int(static_cast<Int>(round(number.real())));
 }
 
-Value to_int(const Call& a) {
+Value to_int(const Invocation& a) {
   if (!a.value("x").is(Type::string)) return rounded_to_int(a, std::trunc);
   std::string_view digits = stripped(a.text("x"));
   const bool negative = digits.starts_with('-');
@@ -50,14 +50,14 @@ Value to_int(const Call& a) {
   return number_operation(negative ? "-" : "+", 0, magnitude);
 }
 
-Value absolute(const Call& a) {
+Value absolute(const Invocation& a) {
   const Value& x = a.value("x");
   if (x.is_tensor()) return x.tensor().abs();
   if (x.is(Type::real)) return std::abs(x.real());
   return number_operation(number_argument(a).integer() < 0 ? "-" : "+", 0, x);
 }
 
-void print(const Call& a) {
+void print(const Invocation& a) {
   const std::string_view separator = a.optional_text("sep").value_or(" ");
   const std::vector<Value>& values = a.value("values").items();
   std::string text;
@@ -66,7 +66,7 @@ void print(const Call& a) {
 }
 
 /// As a list, since nothing here loops over one lazily.
-Value range(const Call& a, std::int64_t start, std::int64_t step) {
+Value range(const Invocation& a, std::int64_t start, std::int64_t step) {
   if (step == 0) a.refuse("step", "other than zero");
   const Int stop = a.integer("stop");
   check_sequence_length((stop - start) / step);
@@ -75,7 +75,7 @@ Value range(const Call& a, std::int64_t start, std::int64_t step) {
   return Value::sequence(Type::list, std::move(items));
 }
 
-Value extreme(const Call& a, std::string_view beats) {
+Value extreme(const Invocation& a, std::string_view beats) {
   const Value& values = a.value("values");
   const std::vector<Value> items = iterate(values.items().size() == 1 ? values.items()[0] : values);
   if (items.empty()) a.refuse("values", "at least one");
@@ -86,7 +86,7 @@ Value extreme(const Call& a, std::string_view beats) {
   return *best;
 }
 
-Value total(const Call& a) {
+Value total(const Invocation& a) {
   Value sum = a.value("start");
   for (const Value& item : iterate(a.value("iterable")))
     sum = binary_operation(a.interpreter(), "+", sum, item);
@@ -94,7 +94,7 @@ Value total(const Call& a) {
 }
 
 /// Where C returns NaN or an infinity for a finite argument, Python raises an error.
-double checked_math(const Call& a, double (*compute)(double)) {
+double checked_math(const Invocation& a, double (*compute)(double)) {
   const double x = number_argument(a).real();
   const double result = compute(x);
   const bool failed = std::isnan(result) ? !std::isnan(x) : std::isinf(result) && std::isfinite(x);
@@ -103,47 +103,47 @@ double checked_math(const Call& a, double (*compute)(double)) {
 }
 
 const Family builtins{
-    {"print(*values=(), sep=' ', end='\\n')", global, [](const Call& a) { print(a); }},
-    {"len(obj)", global, [](const Call& a) { return length(a.value("obj")); }},
-    {"float(x=0.0)", global, [](const Call& a) { return to_float(a); }},
-    {"int(x=0)", global, [](const Call& a) { return to_int(a); }},
-    {"bool(x=False)", global, [](const Call& a) { return is_true(a.value("x")); }},
-    {"abs(x)", global, [](const Call& a) { return absolute(a); }},
-    {"str(object='')", global, [](const Call& a) { return str(a.value("object")); }},
-    {"repr(obj)", global, [](const Call& a) { return repr(a.value("obj")); }},
+    {"print(*values=(), sep=' ', end='\\n')", global, [](const Invocation& a) { print(a); }},
+    {"len(obj)", global, [](const Invocation& a) { return length(a.value("obj")); }},
+    {"float(x=0.0)", global, [](const Invocation& a) { return to_float(a); }},
+    {"int(x=0)", global, [](const Invocation& a) { return to_int(a); }},
+    {"bool(x=False)", global, [](const Invocation& a) { return is_true(a.value("x")); }},
+    {"abs(x)", global, [](const Invocation& a) { return absolute(a); }},
+    {"str(object='')", global, [](const Invocation& a) { return str(a.value("object")); }},
+    {"repr(obj)", global, [](const Invocation& a) { return repr(a.value("obj")); }},
     {"tuple(iterable=())", global,
-     [](const Call& a) { return Value::sequence(Type::tuple, iterate(a.value("iterable"))); }},
+     [](const Invocation& a) { return Value::sequence(Type::tuple, iterate(a.value("iterable"))); }},
     {"list(iterable=())", global,
-     [](const Call& a) { return Value::sequence(Type::list, iterate(a.value("iterable"))); }},
-    {"range(stop)", global, [](const Call& a) { return range(a, 0, 1); }},
+     [](const Invocation& a) { return Value::sequence(Type::list, iterate(a.value("iterable"))); }},
+    {"range(stop)", global, [](const Invocation& a) { return range(a, 0, 1); }},
     {"range(start, stop, step=1)", global,
-     [](const Call& a) { return range(a, a.integer("start"), a.integer("step")); }},
+     [](const Invocation& a) { return range(a, a.integer("start"), a.integer("step")); }},
     {"slice(stop)", global,
-     [](const Call& a) {
+     [](const Invocation& a) {
        return Value::sequence(Type::slice, {Value(), a.value("stop"), Value()});
      }},
     {"slice(start, stop, step=None)", global,
-     [](const Call& a) { return Value::sequence(Type::slice, a.values()); }},
-    {"Ellipsis()", global | attribute, [](const Call&) { return Value::ellipsis(); }},
-    {"max(*values)", global, [](const Call& a) { return extreme(a, ">"); }},
-    {"min(*values)", global, [](const Call& a) { return extreme(a, "<"); }},
-    {"sum(iterable, start=0)", global, [](const Call& a) { return total(a); }},
+     [](const Invocation& a) { return Value::sequence(Type::slice, a.values()); }},
+    {"Ellipsis()", global | attribute, [](const Invocation&) { return Value::ellipsis(); }},
+    {"max(*values)", global, [](const Invocation& a) { return extreme(a, ">"); }},
+    {"min(*values)", global, [](const Invocation& a) { return extreme(a, "<"); }},
+    {"sum(iterable, start=0)", global, [](const Invocation& a) { return total(a); }},
     {"dict.keys(self)", global,
-     [](const Call& a) { return Value::sequence(Type::list, iterate(a.value("self"))); }},
+     [](const Invocation& a) { return Value::sequence(Type::list, iterate(a.value("self"))); }},
     {"dict.values(self)", global,
-     [](const Call& a) { return Value::sequence(Type::list, a.value("self").items()); }},
+     [](const Invocation& a) { return Value::sequence(Type::list, a.value("self").items()); }},
 };
 
 const Family math{
-    {"math.pi()", global | attribute, [](const Call&) { return std::numbers::pi; }},
-    {"math.e()", global | attribute, [](const Call&) { return std::numbers::e; }},
-    {"math.inf()", global | attribute, [](const Call&) { return std::numeric_limits<double>::infinity(); }},
-    {"math.nan()", global | attribute, [](const Call&) { return std::numeric_limits<double>::quiet_NaN(); }},
-    {"math.sqrt(x)", global, [](const Call& a) { return checked_math(a, std::sqrt); }},
-    {"math.exp(x)", global, [](const Call& a) { return checked_math(a, std::exp); }},
-    {"math.log(x)", global, [](const Call& a) { return checked_math(a, std::log); }},
-    {"math.floor(x)", global, [](const Call& a) { return rounded_to_int(a, std::floor); }},
-    {"math.ceil(x)", global, [](const Call& a) { return rounded_to_int(a, std::ceil); }},
+    {"math.pi()", global | attribute, [](const Invocation&) { return std::numbers::pi; }},
+    {"math.e()", global | attribute, [](const Invocation&) { return std::numbers::e; }},
+    {"math.inf()", global | attribute, [](const Invocation&) { return std::numeric_limits<double>::infinity(); }},
+    {"math.nan()", global | attribute, [](const Invocation&) { return std::numeric_limits<double>::quiet_NaN(); }},
+    {"math.sqrt(x)", global, [](const Invocation& a) { return checked_math(a, std::sqrt); }},
+    {"math.exp(x)", global, [](const Invocation& a) { return checked_math(a, std::exp); }},
+    {"math.log(x)", global, [](const Invocation& a) { return checked_math(a, std::log); }},
+    {"math.floor(x)", global, [](const Invocation& a) { return rounded_to_int(a, std::floor); }},
+    {"math.ceil(x)", global, [](const Invocation& a) { return rounded_to_int(a, std::ceil); }},
 };
 
 }  // namespace

@@ -4,14 +4,14 @@ namespace kiln::repl {
 namespace {
 
 /// `all` and `any` read an empty list as no dimension, so None has to be spelled out.
-Dims listed_or_every_dim(const Call& a) {
+Dims listed_or_every_dim(const Invocation& a) {
   if (a.has("dim")) return a.dims("dim");
   Dims dims;
   for (std::int64_t dim = 0; dim < a.input().dim(); ++dim) dims.push_back(dim);
   return dims;
 }
 
-Tensor deviation(const Call& a) {
+Tensor deviation(const Invocation& a) {
   VarOptions options{.keepdim = a.has("keepdim") && a.flag("keepdim")};
   if (a.has("unbiased")) options.correction = a.flag("unbiased") ? 1 : 0;
   if (a.has("correction")) options.correction = a.real("correction");
@@ -19,7 +19,7 @@ Tensor deviation(const Call& a) {
   return a.name() == "var" ? a.input().var(dims, options) : a.input().std(dims, options);
 }
 
-double norm_order(const Call& a) {
+double norm_order(const Invocation& a) {
   if (!a.value("p").is(Type::string)) return a.optional_real("p").value_or(2);
   if (a.text("p") != "fro") a.refuse("p", "a number or 'fro'");
   return 2;
@@ -27,61 +27,61 @@ double norm_order(const Call& a) {
 
 const Family reductions{
     {"sum(input, dim=None, keepdim=False, *, dtype=None)", function | method,
-     [](const Call& a) {
+     [](const Invocation& a) {
        return a.input().sum(a.optional_dims("dim"), a.flag("keepdim"), {a.optional_dtype()});
      }},
     {"mean(input, dim=None, keepdim=False, *, dtype=None)", function | method,
-     [](const Call& a) {
+     [](const Invocation& a) {
        return a.input().mean(a.optional_dims("dim"), a.flag("keepdim"), {a.optional_dtype()});
      }},
     {"prod(input, dim=None, keepdim=False, *, dtype=None)", function | method,
-     [](const Call& a) {
+     [](const Invocation& a) {
        return a.input().prod(a.optional_dims("dim"), a.flag("keepdim"), {a.optional_dtype()});
      }},
     {"amax(input, dim=(), keepdim=False)", function | method,
-     [](const Call& a) { return a.input().amax(a.optional_dims("dim"), a.flag("keepdim")); }},
+     [](const Invocation& a) { return a.input().amax(a.optional_dims("dim"), a.flag("keepdim")); }},
     {"amin(input, dim=(), keepdim=False)", function | method,
-     [](const Call& a) { return a.input().amin(a.optional_dims("dim"), a.flag("keepdim")); }},
-    {"max(input)", function | method, [](const Call& a) { return a.input().max(); }},
+     [](const Invocation& a) { return a.input().amin(a.optional_dims("dim"), a.flag("keepdim")); }},
+    {"max(input)", function | method, [](const Invocation& a) { return a.input().max(); }},
     {"max(input, other: Tensor)", function | method,
-     [](const Call& a) { return a.input().max(a.tensor("other")); }},
+     [](const Invocation& a) { return a.input().max(a.tensor("other")); }},
     {"max(input, dim: int, keepdim=False)", function | method,
-     [](const Call& a) { return a.input().max(a.integer("dim"), a.flag("keepdim")); }},
-    {"min(input)", function | method, [](const Call& a) { return a.input().min(); }},
+     [](const Invocation& a) { return a.input().max(a.integer("dim"), a.flag("keepdim")); }},
+    {"min(input)", function | method, [](const Invocation& a) { return a.input().min(); }},
     {"min(input, other: Tensor)", function | method,
-     [](const Call& a) { return a.input().min(a.tensor("other")); }},
+     [](const Invocation& a) { return a.input().min(a.tensor("other")); }},
     {"min(input, dim: int, keepdim=False)", function | method,
-     [](const Call& a) { return a.input().min(a.integer("dim"), a.flag("keepdim")); }},
+     [](const Invocation& a) { return a.input().min(a.integer("dim"), a.flag("keepdim")); }},
     {"argmax(input, dim=None, keepdim=False)", function | method,
-     [](const Call& a) { return a.input().argmax(a.optional_integer("dim"), a.flag("keepdim")); }},
+     [](const Invocation& a) { return a.input().argmax(a.optional_integer("dim"), a.flag("keepdim")); }},
     {"argmin(input, dim=None, keepdim=False)", function | method,
-     [](const Call& a) { return a.input().argmin(a.optional_integer("dim"), a.flag("keepdim")); }},
+     [](const Invocation& a) { return a.input().argmin(a.optional_integer("dim"), a.flag("keepdim")); }},
     {"all(input, dim=None, keepdim=False)", function | method,
-     [](const Call& a) { return a.input().all(listed_or_every_dim(a), a.flag("keepdim")); }},
+     [](const Invocation& a) { return a.input().all(listed_or_every_dim(a), a.flag("keepdim")); }},
     {"any(input, dim=None, keepdim=False)", function | method,
-     [](const Call& a) { return a.input().any(listed_or_every_dim(a), a.flag("keepdim")); }},
-    {"var(input, unbiased: bool)", function | method, [](const Call& a) { return deviation(a); }},
+     [](const Invocation& a) { return a.input().any(listed_or_every_dim(a), a.flag("keepdim")); }},
+    {"var(input, unbiased: bool)", function | method, [](const Invocation& a) { return deviation(a); }},
     {"var(input, dim=None, *, correction=None, keepdim=False)", function | method,
-     [](const Call& a) { return deviation(a); }},
+     [](const Invocation& a) { return deviation(a); }},
     {"var(input, dim, unbiased: bool=True, keepdim=False)", function | method,
-     [](const Call& a) { return deviation(a); }},
-    {"std(input, unbiased: bool)", function | method, [](const Call& a) { return deviation(a); }},
+     [](const Invocation& a) { return deviation(a); }},
+    {"std(input, unbiased: bool)", function | method, [](const Invocation& a) { return deviation(a); }},
     {"std(input, dim=None, *, correction=None, keepdim=False)", function | method,
-     [](const Call& a) { return deviation(a); }},
+     [](const Invocation& a) { return deviation(a); }},
     {"std(input, dim, unbiased: bool=True, keepdim=False)", function | method,
-     [](const Call& a) { return deviation(a); }},
+     [](const Invocation& a) { return deviation(a); }},
     {"sum_to_size(input, *size)", method,
-     [](const Call& a) { return a.input().sum_to_size(a.dims("size")); }},
+     [](const Invocation& a) { return a.input().sum_to_size(a.dims("size")); }},
     {"logsumexp(input, dim, keepdim=False)", function | method,
-     [](const Call& a) { return a.input().logsumexp(a.dims("dim"), a.flag("keepdim")); }},
+     [](const Invocation& a) { return a.input().logsumexp(a.dims("dim"), a.flag("keepdim")); }},
     {"norm(input, p='fro', dim=None, keepdim=False, dtype=None)", function | method,
-     [](const Call& a) {
+     [](const Invocation& a) {
        return a.input().norm(norm_order(a), a.optional_dims("dim"), a.flag("keepdim"), {a.optional_dtype()});
      }},
     {"equal(input, other)", function | method,
-     [](const Call& a) { return a.input().equal(a.tensor("other")); }},
+     [](const Invocation& a) { return a.input().equal(a.tensor("other")); }},
     {"allclose(input, other, rtol=1e-5, atol=1e-8, equal_nan=False)", function | method,
-     [](const Call& a) {
+     [](const Invocation& a) {
        return a.input().allclose(a.tensor("other"), a.real("rtol"), a.real("atol"), a.flag("equal_nan"));
      }},
 };

@@ -14,52 +14,52 @@ namespace {
 constexpr unsigned constant = function | attribute;
 
 const Family constants{
-    {"bool()", constant, [](const Call&) { return bool_; }},
-    {"uint8()", constant, [](const Call&) { return uint8; }},
-    {"int8()", constant, [](const Call&) { return int8; }},
-    {"int16()", constant, [](const Call&) { return int16; }},
-    {"short()", constant, [](const Call&) { return int16; }},
-    {"int32()", constant, [](const Call&) { return int32; }},
-    {"int()", constant, [](const Call&) { return int32; }},
-    {"int64()", constant, [](const Call&) { return int64; }},
-    {"long()", constant, [](const Call&) { return int64; }},
-    {"float16()", constant, [](const Call&) { return float16; }},
-    {"half()", constant, [](const Call&) { return float16; }},
-    {"bfloat16()", constant, [](const Call&) { return bfloat16; }},
-    {"float32()", constant, [](const Call&) { return float32; }},
-    {"float()", constant, [](const Call&) { return float32; }},
-    {"float64()", constant, [](const Call&) { return float64; }},
-    {"double()", constant, [](const Call&) { return float64; }},
-    {"contiguous_format()", constant, [](const Call&) { return contiguous_format; }},
-    {"channels_last()", constant, [](const Call&) { return channels_last; }},
-    {"preserve_format()", constant, [](const Call&) { return preserve_format; }},
-    {"inf()", constant, [](const Call&) { return std::numeric_limits<double>::infinity(); }},
-    {"nan()", constant, [](const Call&) { return std::numeric_limits<double>::quiet_NaN(); }},
-    {"pi()", constant, [](const Call&) { return std::numbers::pi; }},
-    {"e()", constant, [](const Call&) { return std::numbers::e; }},
-    {"newaxis()", constant, [](const Call&) { return Value(); }},
+    {"bool()", constant, [](const Invocation&) { return bool_; }},
+    {"uint8()", constant, [](const Invocation&) { return uint8; }},
+    {"int8()", constant, [](const Invocation&) { return int8; }},
+    {"int16()", constant, [](const Invocation&) { return int16; }},
+    {"short()", constant, [](const Invocation&) { return int16; }},
+    {"int32()", constant, [](const Invocation&) { return int32; }},
+    {"int()", constant, [](const Invocation&) { return int32; }},
+    {"int64()", constant, [](const Invocation&) { return int64; }},
+    {"long()", constant, [](const Invocation&) { return int64; }},
+    {"float16()", constant, [](const Invocation&) { return float16; }},
+    {"half()", constant, [](const Invocation&) { return float16; }},
+    {"bfloat16()", constant, [](const Invocation&) { return bfloat16; }},
+    {"float32()", constant, [](const Invocation&) { return float32; }},
+    {"float()", constant, [](const Invocation&) { return float32; }},
+    {"float64()", constant, [](const Invocation&) { return float64; }},
+    {"double()", constant, [](const Invocation&) { return float64; }},
+    {"contiguous_format()", constant, [](const Invocation&) { return contiguous_format; }},
+    {"channels_last()", constant, [](const Invocation&) { return channels_last; }},
+    {"preserve_format()", constant, [](const Invocation&) { return preserve_format; }},
+    {"inf()", constant, [](const Invocation&) { return std::numeric_limits<double>::infinity(); }},
+    {"nan()", constant, [](const Invocation&) { return std::numeric_limits<double>::quiet_NaN(); }},
+    {"pi()", constant, [](const Invocation&) { return std::numbers::pi; }},
+    {"e()", constant, [](const Invocation&) { return std::numbers::e; }},
+    {"newaxis()", constant, [](const Invocation&) { return Value(); }},
 };
 
 const Family types{
     {"dtype.is_floating_point(self)", global | attribute,
-     [](const Call& a) { return is_floating_point(a.dtype("self")); }},
-    {"dtype.itemsize(self)", global | attribute, [](const Call& a) { return element_size(a.dtype("self")); }},
+     [](const Invocation& a) { return is_floating_point(a.dtype("self")); }},
+    {"dtype.itemsize(self)", global | attribute, [](const Invocation& a) { return element_size(a.dtype("self")); }},
     {"promote_types(type1, type2)", function,
-     [](const Call& a) { return promote_types(a.dtype("type1"), a.dtype("type2")); }},
+     [](const Invocation& a) { return promote_types(a.dtype("type1"), a.dtype("type2")); }},
     {"can_cast(from_, to)", function,
-     [](const Call& a) { return can_cast(a.dtype("from_"), a.dtype("to")); }},
-    {"get_default_dtype()", function, [](const Call&) { return float32; }},
+     [](const Invocation& a) { return can_cast(a.dtype("from_"), a.dtype("to")); }},
+    {"get_default_dtype()", function, [](const Invocation&) { return float32; }},
     {"Size(sizes: sequence=())", function,
-     [](const Call& a) { return Value::sequence(Type::size, a.dims("sizes")); }},
+     [](const Invocation& a) { return Value::sequence(Type::size, a.dims("sizes")); }},
     {"Size.numel(self)", global,
-     [](const Call& a) {
+     [](const Invocation& a) {
        Value product = 1;
        for (const Value& size : a.value("self").items()) product = number_operation("*", product, size);
        return product;
      }},
 };
 
-Device required_device(const Call& a, std::string_view name) {
+Device required_device(const Invocation& a, std::string_view name) {
   const std::optional<Device> device = a.optional_device(name);
   if (!device) a.refuse(name, "a device, such as 'cpu' or 'cuda:0'");
   return *device;
@@ -67,39 +67,39 @@ Device required_device(const Call& a, std::string_view name) {
 
 const Family devices{
     {"device(type: str, index)", function,
-     [](const Call& a) { return Device(a.text("type") + ":" + std::to_string(a.integer("index"))); }},
-    {"device(device)", function, [](const Call& a) { return required_device(a, "device"); }},
+     [](const Invocation& a) { return Device(a.text("type") + ":" + std::to_string(a.integer("index"))); }},
+    {"device(device)", function, [](const Invocation& a) { return required_device(a, "device"); }},
     {"device.type(self)", global | attribute,
-     [](const Call& a) { return std::string(a.value("self").device().is_cpu() ? "cpu" : "cuda"); }},
+     [](const Invocation& a) { return std::string(a.value("self").device().is_cpu() ? "cpu" : "cuda"); }},
     {"device.index(self)", global | attribute,
-     [](const Call& a) {
+     [](const Invocation& a) {
        const Device device = a.value("self").device();
        return device.is_cpu() ? Value() : Value(device.index());
      }},
-    {"get_default_device()", function, [](const Call&) { return default_device(); }},
+    {"get_default_device()", function, [](const Invocation&) { return default_device(); }},
     {"set_default_device(device)", function,
-     [](const Call& a) { set_default_device(a.optional_device().value_or(Device())); }},
-    {"cuda.is_available()", function, [](const Call&) { return best_device().is_cuda(); }},
-    {"cuda.device_count()", function, [](const Call&) { return cuda_device_count(); }},
+     [](const Invocation& a) { set_default_device(a.optional_device().value_or(Device())); }},
+    {"cuda.is_available()", function, [](const Invocation&) { return best_device().is_cuda(); }},
+    {"cuda.device_count()", function, [](const Invocation&) { return cuda_device_count(); }},
     {"cuda.synchronize(device=None)", function,
-     [](const Call& a) { synchronize(a.optional_device().value_or(default_device())); }},
+     [](const Invocation& a) { synchronize(a.optional_device().value_or(default_device())); }},
 };
 
-MemoryStats memory_of(const Call& a) { return memory_stats(a.optional_device().value_or(default_device())); }
+MemoryStats memory_of(const Invocation& a) { return memory_stats(a.optional_device().value_or(default_device())); }
 
 const Family resources{
     {"set_num_threads(n)", function,
-     [](const Call& a) { set_num_threads(Scalar(a.integer("n")).to<int>()); }},
-    {"get_num_threads()", function, [](const Call&) { return get_num_threads(); }},
-    {"cuda.empty_cache()", function, [](const Call&) { empty_cache(); }},
+     [](const Invocation& a) { set_num_threads(Scalar(a.integer("n")).to<int>()); }},
+    {"get_num_threads()", function, [](const Invocation&) { return get_num_threads(); }},
+    {"cuda.empty_cache()", function, [](const Invocation&) { empty_cache(); }},
     {"cuda.memory_allocated(device=None)", function,
-     [](const Call& a) { return memory_of(a).allocated_bytes; }},
+     [](const Invocation& a) { return memory_of(a).allocated_bytes; }},
     {"cuda.memory_reserved(device=None)", function,
-     [](const Call& a) { return memory_of(a).reserved_bytes; }},
+     [](const Invocation& a) { return memory_of(a).reserved_bytes; }},
     {"cuda.max_memory_allocated(device=None)", function,
-     [](const Call& a) { return memory_of(a).peak_allocated_bytes; }},
+     [](const Invocation& a) { return memory_of(a).peak_allocated_bytes; }},
     {"cuda.reset_peak_memory_stats(device=None)", function,
-     [](const Call& a) { reset_peak_memory_stats(a.optional_device().value_or(default_device())); }},
+     [](const Invocation& a) { reset_peak_memory_stats(a.optional_device().value_or(default_device())); }},
 };
 
 }  // namespace

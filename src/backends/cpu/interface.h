@@ -6,7 +6,7 @@
 
 namespace kiln::backend {
 class Allocator;
-class Recording;
+class CaptureStream;
 }  // namespace kiln::backend
 
 namespace kiln::backend::cpu {
@@ -14,13 +14,13 @@ namespace kiln::backend::cpu {
 /// The calling thread's own, so that a fault reaches the thread that caused it.
 Stream& stream();
 Allocator& allocator();
-std::unique_ptr<Recording> make_recording();
+std::unique_ptr<CaptureStream> make_capture_stream();
 Function load(const jit::KernelCode& code);
 
 /// Shares a launch's tasks among its threads.
 void run_in_parallel(const Launch& launch);
 /// Runs a library's work with OpenMP set to kiln's thread count.
-void run_with_threads(const Call& call);
+void run_with_threads(const Callback& call);
 void set_threads(int threads);
 
 }  // namespace kiln::backend::cpu

@@ -89,7 +89,7 @@ void cpu::run_in_parallel(const Launch& launch) {
   team_launch.store(nullptr, std::memory_order_release);
 }
 
-void cpu::run_with_threads(const Call& call) {
+void cpu::run_with_threads(const Callback& call) {
   struct HostSetting {
     int threads = omp_get_max_threads();
     ~HostSetting() { omp_set_num_threads(threads); }

@@ -1,7 +1,7 @@
 // The CUDA back end of a build without NVIDIA's headers.
 
 #include "backends/cuda/interface.h"
-#include "backends/recording.h"
+#include "backends/capture_stream.h"
 #include "kiln/error.h"
 
 namespace kiln::backend::cuda {
@@ -24,7 +24,7 @@ Stream& new_stream(int /*index*/) { refuse(); }
 Stream& adopt_stream(int /*index*/, void* /*native*/) { refuse(); }
 Stream& current_stream(int /*index*/) { refuse(); }
 void set_current_stream(Stream& /*stream*/) noexcept {}
-std::unique_ptr<Recording> make_recording(int /*index*/) { refuse(); }
+std::unique_ptr<CaptureStream> make_capture_stream(int /*index*/) { refuse(); }
 Allocator& allocator(int /*index*/) { refuse(); }
 Allocator& pinned_allocator() { refuse(); }
 std::vector<Allocator*> allocators_in_use() { return {}; }

@@ -74,7 +74,7 @@ void CudaStream::upload_pageable(const Copy& copy) {
     }
     const Piece piece(copy, offset);
     std::memcpy(piece.memory.data, static_cast<const char*>(copy.from) + offset, piece.bytes);
-    record_use(piece.memory.block, *this);
+    mark_use(piece.memory.block, *this);
     queue({static_cast<char*>(copy.to) + offset, copy.to_device, piece.memory.data, copy.from_device,
            piece.bytes});
     if (is_long) moved.push_back(mark(false));
@@ -101,7 +101,7 @@ void CudaStream::download_pageable(const Copy& copy) {
     }
     synchronize();
   } catch (...) {
-    for (const Piece& piece : pieces) record_use(piece.memory.block, *this);
+    for (const Piece& piece : pieces) mark_use(piece.memory.block, *this);
     throw;
   }
   while (!pieces.empty()) deliver_oldest();

@@ -28,7 +28,7 @@ struct Gpu {
   std::mutex streams_mutex{};
   Stream* default_stream = nullptr;
   std::vector<Stream*> streams{};
-  /// Where recordings become graphs. Guarded by `capture_mutex`.
+  /// Where captured lists become graphs. Guarded by `capture_mutex`.
   Stream* capture_stream = nullptr;
 
   std::mutex fault_words_mutex{};

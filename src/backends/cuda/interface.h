@@ -10,7 +10,7 @@
 
 namespace kiln::backend {
 class Allocator;
-class Recording;
+class CaptureStream;
 }  // namespace kiln::backend
 
 namespace kiln::backend::cuda {
@@ -29,7 +29,7 @@ Stream& new_stream(int index);
 Stream& adopt_stream(int index, void* native);
 Stream& current_stream(int index);
 void set_current_stream(Stream& stream) noexcept;
-std::unique_ptr<Recording> make_recording(int index);
+std::unique_ptr<CaptureStream> make_capture_stream(int index);
 
 Allocator& allocator(int index);
 Allocator& pinned_allocator();

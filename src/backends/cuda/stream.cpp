@@ -134,7 +134,7 @@ void CudaStream::submit(const Launch& launch) {
         "launch a kernel");
 }
 
-void CudaStream::submit(const Call& call) {
+void CudaStream::submit(const Callback& call) {
   const ContextGuard guard(gpu_.context);
   call(handle_);
 }

@@ -10,7 +10,7 @@ class CudaStream final : public Stream {
 
   void submit(const Launch& launch) override;
   void submit(const Copy& copy) override;
-  void submit(const Call& call) override;
+  void submit(const Callback& call) override;
   void synchronize() override;
   bool is_idle() override;
   std::unique_ptr<Event> mark(bool timed) override;

@@ -37,7 +37,7 @@ Allocation Allocator::allocate(std::size_t bytes, const Stream* stream, std::uin
   return {block->data, block};
 }
 
-void Allocator::record_use(Block* block, Stream& stream) {
+void Allocator::mark_use(Block* block, Stream& stream) {
   if (!traits_.tracks_streams || stream.device().is_cpu()) return;
   const std::lock_guard lock(mutex_);
   std::vector<Stream*>& users = block->users;

@@ -35,7 +35,7 @@ class Allocator {
   /// `stream` is null for host memory. `elsewhere` is what counts toward the limit besides its own blocks.
   Allocation allocate(std::size_t bytes, const Stream* stream, std::uint64_t pool,
                       std::int64_t elsewhere = 0);
-  void record_use(Block* block, Stream& stream);
+  void mark_use(Block* block, Stream& stream);
   void release(Block* block) noexcept;
 
   std::uint64_t open_pool();

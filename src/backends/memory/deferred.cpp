@@ -11,7 +11,7 @@
 namespace kiln::backend {
 namespace {
 
-struct Callback {
+struct Deferred {
   std::vector<std::unique_ptr<Event>> events;
   std::function<void()> done;
 
@@ -26,15 +26,15 @@ struct Callback {
 
 std::atomic<bool> any_waiting{false};
 
-std::list<Callback>& waiting() {
-  static auto* const callbacks = new std::list<Callback>;
+std::list<Deferred>& waiting() {
+  static auto* const callbacks = new std::list<Deferred>;
   return *callbacks;
 }
 
 }  // namespace
 
 void run_after_queued_work(std::span<Stream* const> streams, std::function<void()> done) noexcept {
-  Callback callback{{}, std::move(done)};
+  Deferred callback{{}, std::move(done)};
   for (Stream* stream : streams) {
     try {
       callback.events.push_back(stream->mark(false));
@@ -43,23 +43,23 @@ void run_after_queued_work(std::span<Stream* const> streams, std::function<void(
     }
   }
   if (callback.is_due()) return callback.done();
-  const std::lock_guard lock(jit::fork_safe_mutex<Callback>());
+  const std::lock_guard lock(jit::fork_safe_mutex<Deferred>());
   waiting().push_back(std::move(callback));
   any_waiting = true;
 }
 
 void run_finished_callbacks() noexcept {
   if (!any_waiting.load(std::memory_order_relaxed)) return;
-  std::list<Callback> due;
+  std::list<Deferred> due;
   {
-    const std::lock_guard lock(jit::fork_safe_mutex<Callback>());
+    const std::lock_guard lock(jit::fork_safe_mutex<Deferred>());
     for (auto next = waiting().begin(); next != waiting().end();) {
       const auto callback = next++;
       if (callback->is_due()) due.splice(due.end(), waiting(), callback);
     }
     any_waiting = !waiting().empty();
   }
-  for (const Callback& callback : due) callback.done();
+  for (const Deferred& callback : due) callback.done();
 }
 
 }  // namespace kiln::backend

@@ -10,7 +10,7 @@
 #include "backends/cuda/interface.h"
 #include "backends/memory/allocator.h"
 #include "backends/memory/deferred.h"
-#include "backends/recording.h"
+#include "backends/capture_stream.h"
 #include "kiln/error.h"
 
 namespace kiln::backend {
@@ -62,8 +62,8 @@ class Pool {
 std::shared_ptr<Pool> make_pool(Device device) { return std::make_shared<Pool>(allocator_of(device)); }
 
 Allocation allocate(std::size_t bytes, Stream& stream, Pool* pool) {
-  if (const Recording* recording = recording_on(stream.device()); pool == nullptr && recording == &stream)
-    pool = recording->pool();
+  if (const CaptureStream* capturing = capture_stream_on(stream.device()); pool == nullptr && capturing == &stream)
+    pool = capturing->pool();
   const std::uint64_t pool_id = pool != nullptr ? pool->id() : 0;
   if (stream.device().is_cpu()) {
     const bool limited = cpu_is_limited.load(std::memory_order_relaxed);
@@ -76,8 +76,8 @@ Allocation allocate(std::size_t bytes, Stream& stream, Pool* pool) {
 
 Allocation allocate_pinned(std::size_t bytes) { return cuda::pinned_allocator().allocate(bytes, nullptr, 0); }
 
-void record_use(Block* block, Stream& stream) {
-  if (block->arena->key.stream != &stream) block->arena->owner.record_use(block, stream);
+void mark_use(Block* block, Stream& stream) {
+  if (block->arena->key.stream != &stream) block->arena->owner.mark_use(block, stream);
 }
 
 void release(Block* block) noexcept { block->arena->owner.release(block); }

@@ -5,7 +5,7 @@
 #include <charconv>
 
 #include "kiln/error.h"
-#include "launch/warm/recorder.h"
+#include "launch/warm/notes.h"
 
 namespace kiln::launch {
 namespace {
@@ -162,17 +162,17 @@ void rehearse(backend::Stream& stream, const ManifestEntry& entry) {
 
 }  // namespace
 
-void record_shape(const Definition& definition, Convolution convolution) {
+void note_shape(const Definition& definition, Convolution convolution) {
   Writer writer{std::string(pass_words[static_cast<int>(convolution.pass)])};
   visit_fields(convolution, writer);
-  record_hint(definition, convolution.dtype, writer.text);
+  note_hint(definition, convolution.dtype, writer.text);
 }
 
-void record_shape(const Definition& definition, const Gemm& gemm, bool has_bias) {
+void note_shape(const Definition& definition, const Gemm& gemm, bool has_bias) {
   Gemm fields = gemm;
   Writer writer{std::string(product_word)};
   visit_fields(fields, has_bias, writer);
-  record_hint(definition, gemm.dtype, writer.text);
+  note_hint(definition, gemm.dtype, writer.text);
 }
 
 void rehearse_shapes(const Manifest& manifest, Device gpu) {

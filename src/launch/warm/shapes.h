@@ -11,8 +11,8 @@
 namespace kiln::launch {
 
 /// While a manifest is being recorded, on any device, and after the definition's use has been noted.
-void record_shape(const Definition& definition, backend::Convolution convolution);
-void record_shape(const Definition& definition, const backend::Gemm& gemm, bool has_bias);
+void note_shape(const Definition& definition, backend::Convolution convolution);
+void note_shape(const Definition& definition, const backend::Gemm& gemm, bool has_bias);
 
 /// Has the libraries run each of the manifest's shapes once, on scratch memory, and waits. Planning alone
 /// would leave their code to be loaded by the first request. A shape that makes no sense or does not fit is

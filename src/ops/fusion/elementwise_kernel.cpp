@@ -2,11 +2,11 @@
 
 #include "kiln/kernel.h"
 #include "launch/call.h"
-#include "ops/elementwise.h"
+#include "ops/elementwise/elementwise.h"
 #include "ops/fusion/interned.h"
 #include "ops/fusion/user_kernel.h"
-#include "ops/history.h"
-#include "ops/operands.h"
+#include "autograd/history.h"
+#include "ops/elementwise/operands.h"
 
 namespace kiln {
 namespace {

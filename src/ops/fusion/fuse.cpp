@@ -7,7 +7,7 @@
 
 #include "ops/fusion/interned.h"
 #include "ops/fusion/symbol_node.h"
-#include "ops/history.h"
+#include "autograd/history.h"
 
 namespace kiln {
 namespace {

@@ -1,8 +1,8 @@
 kiln_sources += files(
   'cuda_kernel.cpp',
+  'dag.cpp',
   'elementwise_kernel.cpp',
   'fuse.cpp',
-  'graph.cpp',
   'program.cpp',
   'recipes.cpp',
   'symbol.cpp',

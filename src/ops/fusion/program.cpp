@@ -5,7 +5,7 @@
 #include "kiln/fuse.h"
 #include "ops/fusion/interned.h"
 #include "ops/fusion/recipes.h"
-#include "ops/reduction.h"
+#include "ops/reductions/reduction.h"
 
 namespace kiln::ops::fusion {
 namespace {
@@ -23,7 +23,7 @@ void add_arguments(launch::Call& call, List<Operand> arguments, const std::optio
 }
 
 /// What backward needs besides the saved tensors.
-struct Recording {
+struct FusedDerivative {
   const launch::Definition* definition;
   int zero_dim_mask;
   Dims shape;
@@ -168,13 +168,13 @@ std::vector<Tensor> Program::run(List<Operand> arguments, const ClosingDims& clo
   }
   if (!meeting.needs_grad() || !is_grad_enabled()) return results;
 
-  Recording recording{&backward_, typing.zero_dim_mask, shape, reduction, {}};
+  FusedDerivative derivative{&backward_, typing.zero_dim_mask, shape, reduction, {}};
   std::vector<Tensor> inputs;
   for (const Operand& argument : arguments) {
     inputs.push_back(argument.is_tensor() ? argument.tensor() : Tensor());
-    recording.numbers.push_back(argument.number());
+    derivative.numbers.push_back(argument.number());
   }
-  record(fuse_op, inputs, results, inputs, std::move(recording));
+  record(fuse_op, inputs, results, inputs, std::move(derivative));
   return results;
 }
 

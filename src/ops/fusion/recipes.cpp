@@ -2,7 +2,7 @@
 
 #include "core/layout.h"
 #include "jit/variant.h"
-#include "ops/pow.h"
+#include "ops/elementwise/pow.h"
 
 namespace kiln::ops::fusion {
 namespace {

@@ -2,7 +2,7 @@
 
 // The kernels of a fused graph. Both take the graph's arguments first; `data` is the `Graph`.
 
-#include "ops/fusion/graph.h"
+#include "ops/fusion/dag.h"
 
 namespace kiln::ops::fusion {
 

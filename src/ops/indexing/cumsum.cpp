@@ -4,8 +4,8 @@
 
 #include <bit>
 
-#include "ops/copies.h"
-#include "ops/history.h"
+#include "ops/tensor/copies.h"
+#include "autograd/history.h"
 #include "ops/indexing/passes.h"
 
 namespace kiln {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backends/recording.h"
+#include "backends/capture_stream.h"
 #include "kiln/indexing.h"
 #include "launch/call.h"
 #include "ops/indexing/selection.h"

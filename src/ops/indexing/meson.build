@@ -1,5 +1,6 @@
 kiln_sources += files(
   'advanced.cpp',
+  'brackets.cpp',
   'cumsum.cpp',
   'gather.cpp',
   'nonzero.cpp',

@@ -1,7 +1,7 @@
 // Where a tensor is not zero: one pass counts each chunk, and a second writes each chunk's positions after
 // those of the chunks before.
 
-#include "backends/recording.h"
+#include "backends/capture_stream.h"
 #include "ops/indexing/advanced.h"
 #include "ops/indexing/passes.h"
 #include "ops/indexing/selection.h"

@@ -7,8 +7,8 @@
 #include "kiln/creation.h"
 #include "kiln/indexing.h"
 #include "launch/call.h"
-#include "ops/copies.h"
-#include "ops/views.h"
+#include "ops/tensor/copies.h"
+#include "ops/views/views.h"
 
 namespace kiln {
 namespace {

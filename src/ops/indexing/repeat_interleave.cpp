@@ -1,4 +1,4 @@
-#include "backends/recording.h"
+#include "backends/capture_stream.h"
 #include "kiln/creation.h"
 #include "kiln/elementwise.h"
 #include "kiln/indexing.h"

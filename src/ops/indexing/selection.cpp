@@ -7,7 +7,7 @@
 #include "kiln/creation.h"
 #include "kiln/elementwise.h"
 #include "launch/call.h"
-#include "ops/copies.h"
+#include "ops/tensor/copies.h"
 
 namespace kiln::ops {
 namespace {

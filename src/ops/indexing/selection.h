@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "launch/definition.h"
-#include "ops/history.h"
+#include "autograd/history.h"
 
 namespace kiln::ops {
 

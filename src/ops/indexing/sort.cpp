@@ -3,7 +3,7 @@
 
 #include <bit>
 
-#include "ops/copies.h"
+#include "ops/tensor/copies.h"
 #include "ops/indexing/passes.h"
 #include "ops/indexing/selection.h"
 

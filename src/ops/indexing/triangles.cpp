@@ -1,7 +1,7 @@
 // The lower and the upper triangle of each matrix in a batch.
 
 #include "launch/call.h"
-#include "ops/history.h"
+#include "autograd/history.h"
 
 namespace kiln {
 namespace {

@@ -5,8 +5,8 @@
 #include "core/element.h"
 #include "core/promotion.h"
 #include "kiln/creation.h"
-#include "ops/copies.h"
-#include "ops/history.h"
+#include "ops/tensor/copies.h"
+#include "autograd/history.h"
 #include "ops/matmul/product.h"
 
 namespace kiln {

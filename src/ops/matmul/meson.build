@@ -1,1 +1,4 @@
-kiln_sources += files('matmul.cpp', 'product.cpp')
+kiln_sources += files(
+  'matmul.cpp',
+  'product.cpp',
+)

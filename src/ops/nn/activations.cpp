@@ -1,7 +1,7 @@
 #include <numbers>
 
 #include "kiln/functional.h"
-#include "ops/elementwise.h"
+#include "ops/elementwise/elementwise.h"
 
 namespace kiln {
 namespace ops {

@@ -4,7 +4,7 @@
 
 #include "core/promotion.h"
 #include "launch/batch_norm.h"
-#include "ops/history.h"
+#include "autograd/history.h"
 #include "ops/nn/checks.h"
 #include "ops/nn/restride.h"
 

@@ -2,8 +2,8 @@
 
 #include "kiln/indexing.h"
 #include "launch/convolution.h"
-#include "ops/copies.h"
-#include "ops/history.h"
+#include "ops/tensor/copies.h"
+#include "autograd/history.h"
 #include "ops/matmul/product.h"
 
 namespace kiln {

@@ -1,8 +1,8 @@
 #include "core/promotion.h"
 #include "kiln/functional.h"
-#include "ops/history.h"
+#include "autograd/history.h"
 #include "ops/nn/checks.h"
-#include "ops/philox.h"
+#include "ops/creation/philox.h"
 
 namespace kiln {
 namespace {

@@ -6,8 +6,8 @@
 #include "core/promotion.h"
 #include "kiln/creation.h"
 #include "kiln/functional.h"
-#include "ops/history.h"
-#include "ops/reduction.h"
+#include "autograd/history.h"
+#include "ops/reductions/reduction.h"
 
 namespace kiln {
 namespace {

@@ -2,8 +2,8 @@
 #include "kiln/creation.h"
 #include "kiln/functional.h"
 #include "ops/nn/checks.h"
-#include "ops/operands.h"
-#include "ops/reduction.h"
+#include "ops/elementwise/operands.h"
+#include "ops/reductions/reduction.h"
 
 namespace kiln {
 namespace {

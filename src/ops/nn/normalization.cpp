@@ -4,7 +4,7 @@
 #include "kiln/functional.h"
 #include "launch/rows.h"
 #include "ops/nn/checks.h"
-#include "ops/reduction.h"
+#include "ops/reductions/reduction.h"
 
 namespace kiln {
 namespace {

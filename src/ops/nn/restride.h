@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/copies.h"
+#include "ops/tensor/copies.h"
 
 namespace kiln::ops {
 

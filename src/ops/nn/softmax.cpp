@@ -3,7 +3,7 @@
 #include "ops/nn/softmax.h"
 
 #include "launch/rows.h"
-#include "ops/history.h"
+#include "autograd/history.h"
 #include "ops/nn/checks.h"
 
 namespace kiln {

@@ -1,0 +1,26 @@
+#include "kiln/extension.h"
+
+#include "jit/nvidia_library.h"
+#include "autograd/history.h"
+
+namespace kiln {
+
+void with_native_stream(const Stream& stream, const std::function<void(void*)>& work) {
+  const StreamGuard guard(stream);
+  backend::current_stream(stream.device()).submit(work);
+}
+
+void* open_cuda_library(const std::string& name) {
+  try {
+    return jit::open_nvidia_library({name}).handle;
+  } catch (const std::runtime_error& error) {
+    throw Error(error.what());
+  }
+}
+
+void count_write(const Tensor& tensor, std::string_view operation) {
+  const NoGradGuard no_grad;
+  const ops::Write write(operation, tensor);
+}
+
+}  // namespace kiln

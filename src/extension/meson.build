@@ -1,0 +1,3 @@
+kiln_sources += files(
+  'extension.cpp',
+)

@@ -1,0 +1,95 @@
+#include "kiln/graph.h"
+
+#include "core/capture.h"
+#include "ops/creation/philox.h"
+
+namespace kiln {
+
+class Graph::State {
+ public:
+  State(const std::function<void()>& step, Device device) : capture_(device) {
+    try {
+      capture_.run(step);
+      capture_.check_nothing_was_replaced();
+      capture_.stream().finish();
+    } catch (...) {
+      wait_for_setup();
+      throw;
+    }
+    wait_for_setup();
+  }
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+
+  ~State() {
+    try {
+      if (last_replay_) last_replay_->wait();
+    } catch (const Error&) {
+      return;  // A context that has failed runs nothing more.
+    }
+  }
+
+  void replay() {
+    const std::lock_guard lock(mutex_);
+    backend::Stream& stream = backend::current_stream(capture_.device());
+    if (last_replay_ && last_stream_ != &stream) stream.wait_for(*last_replay_);
+    if (capture_.draws != 0) ops::start_draws(capture_.random_state, capture_.draws);
+    capture_.bump_versions();
+    capture_.stream().replay();
+    if (stream.device().is_cpu()) return;
+    last_replay_ = stream.mark(false);
+    last_stream_ = &stream;
+  }
+
+  const backend::CaptureStream& stream() const { return capture_.stream(); }
+
+ private:
+  /// The constants and the zeros were queued on this stream, and another may use them next.
+  void wait_for_setup() const { backend::current_stream(capture_.device()).mark(false)->wait(); }
+
+  Capture capture_;
+  std::mutex mutex_;
+  std::unique_ptr<backend::Event> last_replay_;
+  const backend::Stream* last_stream_ = nullptr;
+};
+
+Graph::Graph() = default;
+Graph::Graph(Graph&& other) noexcept = default;
+Graph& Graph::operator=(Graph&& other) noexcept = default;
+Graph::~Graph() = default;
+
+Graph::Graph(const std::function<void()>& step, const GraphOptions& options) {
+  if (!step) fail("Graph", "expected a step to capture, got an empty function");
+  if (Capture::of_thread() != nullptr)
+    fail("Graph", "this thread is capturing another graph; capture one after the other");
+  state_ = std::make_unique<State>(step, options.device ? *options.device : default_device());
+}
+
+Graph::State& Graph::state(const char* op) const {
+  if (!state_) fail(op, "the graph holds no step");
+  return *state_;
+}
+
+void Graph::replay() const {
+  backend::refuse_capture("Graph::replay", "graphs do not nest; call the inner step itself");
+  state("Graph::replay").replay();
+}
+
+Device Graph::device() const { return state("Graph::device").stream().device(); }
+
+std::int64_t Graph::size() const {
+  return static_cast<std::int64_t>(state("Graph::size").stream().size());
+}
+
+bool is_capturing() { return Capture::active() != nullptr; }
+
+NoCaptureGuard::NoCaptureGuard() : was_capturing_(is_capturing()) {
+  if (was_capturing_) Capture::of_thread()->set_paused(true);
+}
+
+NoCaptureGuard::~NoCaptureGuard() {
+  if (Capture* capture = Capture::of_thread(); was_capturing_ && capture != nullptr)
+    capture->set_paused(false);
+}
+
+}  // namespace kiln

@@ -1,0 +1,3 @@
+kiln_sources += files(
+  'graph.cpp',
+)

@@ -1,0 +1,6 @@
+kiln_sources += files(
+  'creation.cpp',
+  'philox.cpp',
+  'random.cpp',
+  'ranges.cpp',
+)

@@ -1,0 +1,6 @@
+kiln_sources += files(
+  'extrema.cpp',
+  'reduction.cpp',
+  'statistics.cpp',
+  'sums.cpp',
+)

@@ -1,0 +1,173 @@
+// Sums, products and the logical reductions.
+
+#include "core/capture.h"
+#include "core/promotion.h"
+#include "kiln/elementwise.h"
+#include "ops/elementwise/elementwise.h"
+#include "ops/reductions/reduction.h"
+
+namespace kiln {
+namespace ops {
+namespace {
+
+using launch::RecipeBuilder;
+
+/// As PyTorch does, the input is converted to the result's dtype first.
+Expr converted_input(const RecipeBuilder& builder) {
+  if (builder.dtype(0) == builder.promoted()) return builder.value(0);
+  return cast(builder.value(0), launch::type_of(builder.promoted()));
+}
+
+Exprs multiply(const Exprs& a, const Exprs& b) { return {a[0] * b[0]}; }
+
+void build_sum(RecipeBuilder& builder) { builder.result(builder.sum({converted_input(builder)})[0]); }
+void build_mean(RecipeBuilder& builder) {
+  builder.result(builder.sum({converted_input(builder)})[0] / builder.value(1));
+}
+void build_prod(RecipeBuilder& builder) {
+  builder.result(builder.reduce({converted_input(builder)}, {1}, multiply)[0]);
+}
+void build_any(RecipeBuilder& builder) {
+  builder.result(builder.sum({cast(builder.value(0), jit::Type::b8)})[0]);
+}
+void build_all(RecipeBuilder& builder) {
+  builder.result(builder.reduce({cast(builder.value(0), jit::Type::b8)}, {1}, multiply)[0]);
+}
+
+constexpr launch::Definition mean_definition = launch::define<build_mean>("mean");
+constexpr launch::Definition prod_definition = launch::define<build_prod>("prod");
+constexpr launch::Definition any_definition = launch::define<build_any>("any");
+constexpr launch::Definition all_definition = launch::define<build_all>("all");
+
+const launch::Registration sums_registration{&sum_definition, &mean_definition, &prod_definition,
+                                             &any_definition, &all_definition};
+
+constinit const Elementwise isclose_op{
+    .name = "allclose",
+    .promotion = Promotion::compare,
+    .coefficients = 3,
+    .rounds_operands = false,
+    .formula =
+        [](X a, X b, X rtol, X atol, X equal_nan) {
+          const Expr error = abs(a - b);
+          const Expr is_near = (error <= atol + abs(rtol * b)) & (error < highest(a.type()));
+          return (a == b) | is_near | ((equal_nan != 0) & is_nan(a) & is_nan(b));
+        },
+};
+
+const Listing sums_listings{&isclose_op};
+
+DType accumulating_dtype(const Tensor& input, const DTypeOptions& options) {
+  return options.dtype.value_or(input.is_floating_point() ? input.dtype() : int64);
+}
+
+Tensor sum_over(OpName op, const Reduction& reduction, const Tensor& input, DType dtype) {
+  Tensor result = reduction.run(sum_definition, input, dtype);
+  if (tracks(input)) {
+    record(op, {input}, {result}, {}, [reduction](const Backward& backward) -> Gradients {
+      return {reduction.unsqueezed(backward.grad()).expand(reduction.shape())};
+    });
+  }
+  return result;
+}
+
+/// The product of the other elements, which is not the result divided by this one where there are zeros.
+Tensor prod_gradient(const Reduction& reduction, const Tensor& input, const Tensor& grad) {
+  const Reduction keeping = reduction.keeping();
+  const Tensor is_zero = input == 0;
+  const Tensor nonzero = where(is_zero, 1, input);
+  const Tensor others_are_nonzero = keeping.run(sum_definition, is_zero, int64) == is_zero;
+  const Tensor others = keeping.run(prod_definition, nonzero, grad.dtype()) / nonzero;
+  return where(others_are_nonzero, reduction.unsqueezed(grad) * others, 0);
+}
+
+Tensor logical(const launch::Definition& definition, const Tensor& input, const Dims* dims, bool keepdim) {
+  const TensorImpl& self = impl(input, definition.name);
+  const DimMask mask =
+      dims == nullptr ? all_dims(self.rank()) : dim_mask(definition.name, *dims, self.rank());
+  return Reduction(self.shape, mask, keepdim).run(definition, input, self.dtype == uint8 ? uint8 : bool_);
+}
+
+}  // namespace
+
+constinit const launch::Definition sum_definition = launch::define<build_sum>("sum");
+
+}  // namespace ops
+
+using ops::Backward;
+using ops::Gradients;
+using ops::Reduction;
+
+Tensor Tensor::sum(const Dims& dim, bool keepdim, const DTypeOptions& options) const {
+  const Reduction reduction("sum", *this, dim, keepdim);
+  return ops::sum_over("sum", reduction, *this, ops::accumulating_dtype(*this, options));
+}
+
+Tensor Tensor::sum_to_size(const Dims& size) const {
+  constexpr OpName op = "sum_to_size";
+  const TensorImpl& self = impl(*this, op);
+  if (!broadcasts_to(size, self.shape))
+    fail(op, "size {} does not broadcast to the tensor's shape {}", size, self.shape);
+  if (size == self.shape) return *this;
+  const int lead = self.rank() - size.size();
+  DimMask mask = all_dims(lead);
+  for (int d = lead; d < self.rank(); ++d) mask |= size[d - lead] == 1 ? DimMask{1} << d : 0;
+  return ops::sum_over(op, {self.shape, mask, true}, *this, ops::accumulating_dtype(*this, {})).view(size);
+}
+
+Tensor Tensor::mean(const Dims& dim, bool keepdim, const DTypeOptions& options) const {
+  const Reduction reduction("mean", *this, dim, keepdim);
+  const DType result_dtype = options.dtype.value_or(dtype());
+  if (!kiln::is_floating_point(result_dtype))
+    fail("mean", "expected a floating-point dtype, got {}; convert the input or pass dtype", result_dtype);
+  launch::Call call(ops::mean_definition, device());
+  call.input(*this).number(reduction.count(), compute_dtype(result_dtype));
+  Tensor result = reduction.add_output(call, result_dtype, device());
+  reduction.run(call);
+  if (ops::tracks(*this)) {
+    ops::record("mean", {*this}, {result}, {}, [reduction](const Backward& backward) -> Gradients {
+      return {(reduction.unsqueezed(backward.grad()) / reduction.count()).expand(reduction.shape())};
+    });
+  }
+  return result;
+}
+
+Tensor Tensor::prod(const Dims& dim, bool keepdim, const DTypeOptions& options) const {
+  const Reduction reduction("prod", *this, dim, keepdim);
+  Tensor result = reduction.run(ops::prod_definition, *this, ops::accumulating_dtype(*this, options));
+  if (ops::tracks(*this)) {
+    ops::record("prod", {*this}, {result}, {*this}, [reduction](const Backward& backward) -> Gradients {
+      return {ops::prod_gradient(reduction, backward.saved(0), backward.grad())};
+    });
+  }
+  return result;
+}
+
+Tensor Tensor::all() const { return ops::logical(ops::all_definition, *this, nullptr, false); }
+Tensor Tensor::any() const { return ops::logical(ops::any_definition, *this, nullptr, false); }
+Tensor Tensor::all(const Dims& dim, bool keepdim) const {
+  return ops::logical(ops::all_definition, *this, &dim, keepdim);
+}
+Tensor Tensor::any(const Dims& dim, bool keepdim) const {
+  return ops::logical(ops::any_definition, *this, &dim, keepdim);
+}
+
+bool Tensor::equal(const Tensor& other) const {
+  const Device mine = impl(*this, "equal").device;
+  if (impl(other, "equal").device != mine)
+    fail("equal", "expected both tensors on one device, got {} and {}", mine, other.device());
+  check_host_may_read("equal", *this);
+  return shape() == other.shape() && eq(other).all().item<bool>();
+}
+
+bool Tensor::allclose(const Tensor& other, double rtol, double atol, bool equal_nan) const {
+  constexpr OpName op = "allclose";
+  if (impl(*this, op).dtype != impl(other, op).dtype)
+    fail(op, "expected one dtype, got {} and {}", dtype(), other.dtype());
+  if (!(rtol >= 0 && atol >= 0)) fail(op, "rtol and atol cannot be negative, got {} and {}", rtol, atol);
+  check_host_may_read(op, *this);
+  const DType real = is_floating_point() ? dtype() : float64;
+  return ops::apply(ops::isclose_op, {to(real), other.to(real), rtol, atol, equal_nan}).all().item<bool>();
+}
+
+}  // namespace kiln

@@ -1,0 +1,5 @@
+kiln_sources += files(
+  'copies.cpp',
+  'properties.cpp',
+  'rearrange.cpp',
+)

@@ -1,0 +1,4 @@
+kiln_sources += files(
+  'reshape.cpp',
+  'slices.cpp',
+)
