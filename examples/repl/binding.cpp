@@ -17,8 +17,8 @@ std::optional<std::int64_t> strict_integer(const Value& value) {
 
 }  // namespace
 
-Invocation::Invocation(Interpreter& interpreter, std::string_view name, const std::vector<Parameter>& parameters,
-           std::vector<Value> values)
+Invocation::Invocation(Interpreter& interpreter, std::string_view name,
+                       const std::vector<Parameter>& parameters, std::vector<Value> values)
     : interpreter_(&interpreter), name_(name), parameters_(&parameters), values_(std::move(values)) {}
 
 bool Invocation::in_place() const { return name_.ends_with('_') || (has("inplace") && flag("inplace")); }
@@ -135,7 +135,9 @@ Dims Invocation::dims(std::string_view name) const {
   return items;
 }
 
-Dims Invocation::optional_dims(std::string_view name) const { return value(name).is_none() ? Dims() : dims(name); }
+Dims Invocation::optional_dims(std::string_view name) const {
+  return value(name).is_none() ? Dims() : dims(name);
+}
 
 bool Invocation::flag(std::string_view name) const {
   return typed(name, Type::boolean, "True or False").integer() != 0;

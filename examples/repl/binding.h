@@ -55,7 +55,7 @@ struct Parameter {
 class Invocation {
  public:
   Invocation(Interpreter& interpreter, std::string_view name, const std::vector<Parameter>& parameters,
-       std::vector<Value> values);
+             std::vector<Value> values);
 
   Interpreter& interpreter() const { return *interpreter_; }
   /// As called, without its module: "add_".

@@ -162,7 +162,8 @@ Value call_function(Interpreter& interpreter, std::string_view path, const Argum
   for (const Overload& overload : entry.second) {
     match = match_arguments(overload.parameters(), arguments, path.starts_with("Tensor."));
     if (!match.problem.empty()) continue;
-    const Invocation call(interpreter, last_component(entry.first), overload.parameters(), std::move(match.values));
+    const Invocation call(interpreter, last_component(entry.first), overload.parameters(),
+                          std::move(match.values));
     return run_binding(overload.binding, call);
   }
   throw_mismatch(entry, arguments, match.problem);

@@ -77,7 +77,7 @@ std::vector<Tensor> Function::apply(TensorList inputs) const {
     output = is_shared ? output.detach().clone() : output.detach();
   }
   autograd::record(op, inputs, outputs, context.saved_tensors(),
-              [step = backward](const Backward& given) { return run_derivative(step, given); });
+                   [step = backward](const Backward& given) { return run_derivative(step, given); });
   return outputs;
 }
 

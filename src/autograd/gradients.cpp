@@ -3,8 +3,8 @@
 #include "autograd/gradients.h"
 
 #include "autograd/engine.h"
-#include "kiln/creation.h"
 #include "autograd/history.h"
+#include "kiln/creation.h"
 
 namespace kiln {
 namespace {

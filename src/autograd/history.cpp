@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "core/overlap.h"
-#include "kiln/creation.h"
 #include "autograd/gradients.h"
 #include "autograd/strided_gradient.h"
+#include "core/overlap.h"
+#include "kiln/creation.h"
 
 namespace kiln::autograd {
 namespace {

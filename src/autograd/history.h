@@ -8,9 +8,7 @@
 namespace kiln::autograd {
 
 /// False for an undefined tensor, such as an absent bias.
-inline bool needs_grad(const Tensor& tensor) {
-  return tensor.defined() && requires_grad(impl(tensor));
-}
+inline bool needs_grad(const Tensor& tensor) { return tensor.defined() && requires_grad(impl(tensor)); }
 
 /// Whether an operation on these inputs must be recorded.
 template <class... Tensors>

@@ -62,7 +62,7 @@ Derivative strided_derivative(const StorageGeometry& view, const StorageGeometry
 }
 
 Derivative derivative_within_base(Derivative of_view, const StorageGeometry& view,
-                                            const StorageGeometry& base) {
+                                  const StorageGeometry& base) {
   return [of_view = std::move(of_view), view, base](const Backward& backward) {
     const Scratch scratch(view, base, backward.grad());
     const Tensor whole = scratch.at(base).copy_(backward.grad());

@@ -22,6 +22,6 @@ Derivative strided_derivative(const StorageGeometry& view, const StorageGeometry
 /// Turns the derivative of a write to a view into that of a write to its base, of which the rest is
 /// unchanged.
 Derivative derivative_within_base(Derivative of_view, const StorageGeometry& view,
-                                            const StorageGeometry& base);
+                                  const StorageGeometry& base);
 
 }  // namespace kiln::autograd

@@ -2,9 +2,9 @@
 
 #include "backends/backend.h"
 
+#include "backends/capture_stream.h"
 #include "backends/cpu/interface.h"
 #include "backends/cuda/interface.h"
-#include "backends/capture_stream.h"
 
 namespace kiln::backend {
 

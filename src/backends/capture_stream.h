@@ -1,11 +1,12 @@
 #pragma once
 
-// Note [CaptureStream]: while a thread captures a graph, its stream on that device is a `CaptureStream`, which keeps
-// the work in a list and runs nothing. A GPU's list becomes a CUDA graph only afterwards, so the driver's
-// rules for a capture bind nothing but the submits themselves: the step may compile, plan and allocate.
+// Note [CaptureStream]: while a thread captures a graph, its stream on that device is a `CaptureStream`,
+// which keeps the work in a list and runs nothing. A GPU's list becomes a CUDA graph only afterwards, so the
+// driver's rules for a capture bind nothing but the submits themselves: the step may compile, plan and
+// allocate.
 //
-// A `Callback` may thus run later, many times, and on another thread or stream. It must own or copy all that it
-// reads, and only enqueue. Its workspace comes from `allocate` beforehand and is released after `submit`.
+// A `Callback` may thus run later, many times, and on another thread or stream. It must own or copy all that
+// it reads, and only enqueue. Its workspace comes from `allocate` beforehand and is released after `submit`.
 
 #include <atomic>
 #include <variant>

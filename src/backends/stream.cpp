@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
+#include "backends/capture_stream.h"
 #include "backends/cuda/interface.h"
 #include "backends/memory/deferred.h"
-#include "backends/capture_stream.h"
 #include "kiln/error.h"
 
 namespace kiln {

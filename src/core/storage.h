@@ -53,8 +53,8 @@ class Storage {
     if (backend::any_capture()) note_captured_write();
   }
 
-  /// Must precede any work on this memory that is submitted to a GPU's stream or to a capture stream, unless a
-  /// `launch::Call` has been given the tensor.
+  /// Must precede any work on this memory that is submitted to a GPU's stream or to a capture stream, unless
+  /// a `launch::Call` has been given the tensor.
   void mark_use(backend::Stream& stream);
 
   /// Gives the memory back early, for a storage that lives on only because a tensor lies in its heap block.

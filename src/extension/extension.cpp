@@ -1,7 +1,7 @@
 #include "kiln/extension.h"
 
-#include "jit/nvidia_library.h"
 #include "autograd/history.h"
+#include "jit/nvidia_library.h"
 
 namespace kiln {
 

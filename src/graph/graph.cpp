@@ -77,9 +77,7 @@ void Graph::replay() const {
 
 Device Graph::device() const { return state("Graph::device").stream().device(); }
 
-std::int64_t Graph::size() const {
-  return static_cast<std::int64_t>(state("Graph::size").stream().size());
-}
+std::int64_t Graph::size() const { return static_cast<std::int64_t>(state("Graph::size").stream().size()); }
 
 bool is_capturing() { return Capture::active() != nullptr; }
 

@@ -75,7 +75,7 @@ void split_for_cuda(Split& split, const NormOperands& operands, bool gathers) {
   // As many as the kernel's registers let run at once.
   const std::int64_t blocks = 2 * std::int64_t{backend::device_info(input.device).multiprocessors};
   split.splits = std::clamp<std::int64_t>(std::min(divide_up(steps, 4), blocks / split.strips()), 1,
-                                         gathers ? max_cuda_splits : blocks);
+                                          gathers ? max_cuda_splits : blocks);
 }
 
 Split make_plan(const NormOperands& operands, bool gathers) {

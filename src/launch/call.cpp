@@ -37,7 +37,7 @@ void record_transfer(Capture& capture, const Tensor& to, Tensor from) {
   capture.keep(*source.storage);
   const std::size_t bytes = source.numel * element_size(source.dtype);
   capture.stream().submit(backend::Copy{impl(to).data(), device, source.data(), source.device, bytes,
-                                           source.storage->is_pinned()});
+                                        source.storage->is_pinned()});
 }
 
 }  // namespace

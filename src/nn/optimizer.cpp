@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "autograd/history.h"
 #include "core/overlap.h"
 #include "core/promotion.h"
 #include "kiln/creation.h"
 #include "kiln/graph.h"
 #include "nn/gradients.h"
-#include "autograd/history.h"
 
 namespace kiln::optim {
 namespace {

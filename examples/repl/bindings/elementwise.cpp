@@ -85,7 +85,9 @@ const Family with_options{
        return (a.input().*form)(a.tensor("mask"), a.operand("value"));
      }},
     {"where(condition, input, other)", function | method,
-     [](const Invocation& a) { return where(a.tensor("condition"), a.operand("input"), a.operand("other")); }},
+     [](const Invocation& a) {
+       return where(a.tensor("condition"), a.operand("input"), a.operand("other"));
+     }},
     {"result_type(tensor1, tensor2)", function,
      [](const Invocation& a) { return result_type(a.operand("tensor1"), a.operand("tensor2")); }},
 };

@@ -18,8 +18,8 @@ Value load_file(const Invocation& a) {
 }
 
 /// The items of the dict argument `parameter`, whose values must all be of one type.
-std::vector<std::pair<std::string, Value>> items_of(const Invocation& a, std::string_view parameter, Type type,
-                                                    std::string_view expected) {
+std::vector<std::pair<std::string, Value>> items_of(const Invocation& a, std::string_view parameter,
+                                                    Type type, std::string_view expected) {
   const Value& dict = a.value(parameter);
   if (!dict.is(Type::dict)) a.refuse(parameter, expected);
   std::vector<std::pair<std::string, Value>> items;

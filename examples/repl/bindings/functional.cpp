@@ -44,7 +44,8 @@ const Family functions{
      [](const Invocation& a) { return leaky_relu(a.input(), a.real("negative_slope"), a.in_place()); }},
     {"gelu(input, *, approximate='none')", functional,
      [](const Invocation& a) { return gelu(a.input(), {a.text("approximate")}); }},
-    {"silu(input, inplace=False)", functional, [](const Invocation& a) { return silu(a.input(), a.in_place()); }},
+    {"silu(input, inplace=False)", functional,
+     [](const Invocation& a) { return silu(a.input(), a.in_place()); }},
     {"dropout(input, p=0.5, training=True, inplace=False)", functional,
      [](const Invocation& a) { return dropout(a.input(), a.real("p"), a.flag("training"), a.in_place()); }},
     {"layer_norm(input, normalized_shape, weight=None, bias=None, eps=1e-05)", function | functional,
@@ -53,7 +54,9 @@ const Family functions{
                          a.optional_tensor("bias"), a.real("eps"));
      }},
     {"normalize(input, p=2.0, dim=1, eps=1e-12)", functional,
-     [](const Invocation& a) { return normalize(a.input(), a.real("p"), a.optional_dims("dim"), a.real("eps")); }},
+     [](const Invocation& a) {
+       return normalize(a.input(), a.real("p"), a.optional_dims("dim"), a.real("eps"));
+     }},
     {"scaled_dot_product_attention(query, key, value, attn_mask=None, dropout_p=0.0, is_causal=False, *, "
      "scale=None, "
      "enable_gqa=False)",

@@ -8,8 +8,10 @@ namespace {
 const Family products{
     {"matmul(input, other)", function | method,
      [](const Invocation& a) { return a.input().matmul(a.tensor("other")); }},
-    {"mm(input, mat2)", function | method, [](const Invocation& a) { return a.input().mm(a.tensor("mat2")); }},
-    {"bmm(input, mat2)", function | method, [](const Invocation& a) { return a.input().bmm(a.tensor("mat2")); }},
+    {"mm(input, mat2)", function | method,
+     [](const Invocation& a) { return a.input().mm(a.tensor("mat2")); }},
+    {"bmm(input, mat2)", function | method,
+     [](const Invocation& a) { return a.input().bmm(a.tensor("mat2")); }},
     {"addmm(input, mat1, mat2, *, beta=1, alpha=1)", function | method | in_place,
      [](const Invocation& a) {
        const AddmmOptions options{.beta = a.scalar("beta"), .alpha = a.scalar("alpha")};

@@ -137,8 +137,10 @@ const Family builtins{
 const Family math{
     {"math.pi()", global | attribute, [](const Invocation&) { return std::numbers::pi; }},
     {"math.e()", global | attribute, [](const Invocation&) { return std::numbers::e; }},
-    {"math.inf()", global | attribute, [](const Invocation&) { return std::numeric_limits<double>::infinity(); }},
-    {"math.nan()", global | attribute, [](const Invocation&) { return std::numeric_limits<double>::quiet_NaN(); }},
+    {"math.inf()", global | attribute,
+     [](const Invocation&) { return std::numeric_limits<double>::infinity(); }},
+    {"math.nan()", global | attribute,
+     [](const Invocation&) { return std::numeric_limits<double>::quiet_NaN(); }},
     {"math.sqrt(x)", global, [](const Invocation& a) { return checked_math(a, std::sqrt); }},
     {"math.exp(x)", global, [](const Invocation& a) { return checked_math(a, std::exp); }},
     {"math.log(x)", global, [](const Invocation& a) { return checked_math(a, std::log); }},

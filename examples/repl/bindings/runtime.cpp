@@ -43,7 +43,8 @@ const Family constants{
 const Family types{
     {"dtype.is_floating_point(self)", global | attribute,
      [](const Invocation& a) { return is_floating_point(a.dtype("self")); }},
-    {"dtype.itemsize(self)", global | attribute, [](const Invocation& a) { return element_size(a.dtype("self")); }},
+    {"dtype.itemsize(self)", global | attribute,
+     [](const Invocation& a) { return element_size(a.dtype("self")); }},
     {"promote_types(type1, type2)", function,
      [](const Invocation& a) { return promote_types(a.dtype("type1"), a.dtype("type2")); }},
     {"can_cast(from_, to)", function,
@@ -85,7 +86,9 @@ const Family devices{
      [](const Invocation& a) { synchronize(a.optional_device().value_or(default_device())); }},
 };
 
-MemoryStats memory_of(const Invocation& a) { return memory_stats(a.optional_device().value_or(default_device())); }
+MemoryStats memory_of(const Invocation& a) {
+  return memory_stats(a.optional_device().value_or(default_device()));
+}
 
 const Family resources{
     {"set_num_threads(n)", function,

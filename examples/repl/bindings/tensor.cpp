@@ -28,9 +28,11 @@ Value to_list(const Tensor& tensor) {
 const Family properties{
     {"shape(input)", method | attribute,
      [](const Invocation& a) { return Value::sequence(Type::size, a.input().shape()); }},
-    {"size(input)", method, [](const Invocation& a) { return Value::sequence(Type::size, a.input().shape()); }},
+    {"size(input)", method,
+     [](const Invocation& a) { return Value::sequence(Type::size, a.input().shape()); }},
     {"size(input, dim)", method, [](const Invocation& a) { return a.input().size(a.integer("dim")); }},
-    {"stride(input)", method, [](const Invocation& a) { return Value::sequence(Type::tuple, a.input().stride()); }},
+    {"stride(input)", method,
+     [](const Invocation& a) { return Value::sequence(Type::tuple, a.input().stride()); }},
     {"stride(input, dim)", method, [](const Invocation& a) { return a.input().stride(a.integer("dim")); }},
     {"storage_offset(input)", method, [](const Invocation& a) { return a.input().storage_offset(); }},
     {"data_ptr(input)", method,
@@ -54,14 +56,17 @@ const Family properties{
 };
 
 const Family conversions{
-    {"to(input, dtype: dtype, " TO_OPTIONS ")", method, [](const Invocation& a) { return convert(a, a.dtype()); }},
+    {"to(input, dtype: dtype, " TO_OPTIONS ")", method,
+     [](const Invocation& a) { return convert(a, a.dtype()); }},
     {"to(input, other: Tensor, " TO_OPTIONS ")", method,
      [](const Invocation& a) { return convert(a, a.tensor("other").dtype(), a.tensor("other").device()); }},
     {"to(input, device=None, dtype=None, " TO_OPTIONS ")", method,
      [](const Invocation& a) { return convert(a, a.optional_dtype(), a.optional_device()); }},
-    {"type(input, dtype, non_blocking=False)", method, [](const Invocation& a) { return convert(a, a.dtype()); }},
+    {"type(input, dtype, non_blocking=False)", method,
+     [](const Invocation& a) { return convert(a, a.dtype()); }},
     {"type_as(input, other)", method, [](const Invocation& a) { return a.input().to(a.tensor("other")); }},
-    {"cpu(input, *, memory_format=None)", method, [](const Invocation& a) { return convert(a, {}, Device()); }},
+    {"cpu(input, *, memory_format=None)", method,
+     [](const Invocation& a) { return convert(a, {}, Device()); }},
     {"cuda(input, device=None, non_blocking=False, *, memory_format=None)", method,
      [](const Invocation& a) {
        const Device current = default_device().is_cuda() ? default_device() : Device(DeviceType::cuda);
@@ -77,7 +82,8 @@ const Family conversions{
     {"int(input, *, memory_format=None)", method, [](const Invocation& a) { return convert(a, int32); }},
     {"long(input, *, memory_format=None)", method, [](const Invocation& a) { return convert(a, int64); }},
     {"half(input, *, memory_format=None)", method, [](const Invocation& a) { return convert(a, float16); }},
-    {"bfloat16(input, *, memory_format=None)", method, [](const Invocation& a) { return convert(a, bfloat16); }},
+    {"bfloat16(input, *, memory_format=None)", method,
+     [](const Invocation& a) { return convert(a, bfloat16); }},
     {"float(input, *, memory_format=None)", method, [](const Invocation& a) { return convert(a, float32); }},
     {"double(input, *, memory_format=None)", method, [](const Invocation& a) { return convert(a, float64); }},
 };

@@ -1,7 +1,7 @@
 // The CUDA back end of a build without NVIDIA's headers.
 
-#include "backends/cuda/interface.h"
 #include "backends/capture_stream.h"
+#include "backends/cuda/interface.h"
 #include "kiln/error.h"
 
 namespace kiln::backend::cuda {

@@ -97,6 +97,8 @@ std::mutex& capture_mutex() {
   return *mutex;
 }
 
-std::unique_ptr<CaptureStream> make_capture_stream(int index) { return std::make_unique<CudaCaptureStream>(gpu(index)); }
+std::unique_ptr<CaptureStream> make_capture_stream(int index) {
+  return std::make_unique<CudaCaptureStream>(gpu(index));
+}
 
 }  // namespace kiln::backend::cuda

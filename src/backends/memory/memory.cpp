@@ -6,11 +6,11 @@
 
 #include <algorithm>
 
+#include "backends/capture_stream.h"
 #include "backends/cpu/interface.h"
 #include "backends/cuda/interface.h"
 #include "backends/memory/allocator.h"
 #include "backends/memory/deferred.h"
-#include "backends/capture_stream.h"
 #include "kiln/error.h"
 
 namespace kiln::backend {
@@ -62,7 +62,8 @@ class Pool {
 std::shared_ptr<Pool> make_pool(Device device) { return std::make_shared<Pool>(allocator_of(device)); }
 
 Allocation allocate(std::size_t bytes, Stream& stream, Pool* pool) {
-  if (const CaptureStream* capturing = capture_stream_on(stream.device()); pool == nullptr && capturing == &stream)
+  if (const CaptureStream* capturing = capture_stream_on(stream.device());
+      pool == nullptr && capturing == &stream)
     pool = capturing->pool();
   const std::uint64_t pool_id = pool != nullptr ? pool->id() : 0;
   if (stream.device().is_cpu()) {

@@ -126,9 +126,16 @@ class KILN_API Tensor {
   /// To the dtype and device of `other`.
   Tensor to(const Tensor& other) const { return to(other.device(), other.dtype()); }
   Tensor cpu() const { return to(Device()); }
+  Tensor type_as(const Tensor& other) const { return to(other); }
   Tensor cuda() const;
   Tensor cuda(int index) const { return to(Device(DeviceType::cuda, index)); }
   Tensor pin_memory() const;
+
+  // New tensors, whose dtype and device are this one's unless the options name others.
+  Tensor new_empty(const Dims& size, const TensorOptions& options = {}) const;
+  Tensor new_zeros(const Dims& size, const TensorOptions& options = {}) const;
+  Tensor new_ones(const Dims& size, const TensorOptions& options = {}) const;
+  Tensor new_full(const Dims& size, Scalar fill_value, const TensorOptions& options = {}) const;
 
   // Views, which share the storage. reshape, flatten and unflatten copy where no view exists.
   Tensor view(const Dims& shape) const;
@@ -173,6 +180,21 @@ class KILN_API Tensor {
   std::vector<Tensor> unbind(std::int64_t dim = 0) const;
   /// The same elements, outside the gradient graph.
   Tensor detach() const;
+  Tensor view_as(const Tensor& other) const { return view(other.shape()); }
+  Tensor reshape_as(const Tensor& other) const { return reshape(other.shape()); }
+  Tensor broadcast_to(const Dims& size) const { return expand(size); }
+  Tensor ravel() const;
+  /// The last two dimensions swapped.
+  Tensor mT() const;
+  /// Adds a last dimension that holds each window of `size` elements, `step` apart.
+  Tensor unfold(std::int64_t dimension, std::int64_t size, std::int64_t step) const;
+  // These change the tensor itself, as all its handles see it.
+  Tensor unsqueeze_(std::int64_t dim) const;
+  Tensor squeeze_() const;
+  Tensor squeeze_(const Dims& dim) const;
+  Tensor transpose_(std::int64_t dim0, std::int64_t dim1) const;
+  Tensor t_() const;
+  Tensor detach_() const;
 
   // Indexing: `a.index({Slice(1, None), None, Ellipsis, mask})`.
   Tensor operator[](std::int64_t index) const { return select(0, index); }
@@ -192,6 +214,13 @@ class KILN_API Tensor {
   Tensor scatter_(std::int64_t dim, const Tensor& index, const Operand& src) const;
   Tensor scatter_add(std::int64_t dim, const Tensor& index, const Tensor& src) const;
   Tensor scatter_add_(std::int64_t dim, const Tensor& index, const Tensor& src) const;
+  Tensor index_copy(std::int64_t dim, const Tensor& index, const Tensor& source) const;
+  Tensor index_copy_(std::int64_t dim, const Tensor& index, const Tensor& source) const;
+  Tensor index_fill(std::int64_t dim, const Tensor& index, const Operand& value) const;
+  Tensor index_fill_(std::int64_t dim, const Tensor& index, const Operand& value) const;
+  Tensor masked_scatter(const Tensor& mask, const Tensor& source) const;
+  Tensor masked_scatter_(const Tensor& mask, const Tensor& source) const;
+  Tensor take(const Tensor& index) const;
   // The data decides the size of these three, so they wait for the current stream.
   Tensor masked_select(const Tensor& mask) const;
   Tensor nonzero() const;
@@ -202,6 +231,11 @@ class KILN_API Tensor {
   Tensor triu_(std::int64_t diagonal = 0) const;
   Tensor cumsum(std::int64_t dim, const DTypeOptions& options = {}) const;
   Tensor cumsum_(std::int64_t dim, const DTypeOptions& options = {}) const;
+  Tensor cumprod(std::int64_t dim, const DTypeOptions& options = {}) const;
+  Tensor cumprod_(std::int64_t dim, const DTypeOptions& options = {}) const;
+  ValuesIndices cummax(std::int64_t dim) const;
+  ValuesIndices cummin(std::int64_t dim) const;
+  Tensor logcumsumexp(std::int64_t dim) const;
   // Sorts are always stable, and NaN is greatest.
   ValuesIndices sort(std::int64_t dim = -1, bool descending = false) const;
   Tensor argsort(std::int64_t dim = -1, bool descending = false) const;
@@ -299,6 +333,31 @@ class KILN_API Tensor {
   Tensor logical_not_() const;
   Tensor bitwise_not() const;
   Tensor bitwise_not_() const;
+  Tensor acosh() const;
+  Tensor acosh_() const;
+  Tensor asinh() const;
+  Tensor asinh_() const;
+  Tensor atanh() const;
+  Tensor atanh_() const;
+  Tensor erfc() const;
+  Tensor erfc_() const;
+  Tensor erfinv() const;
+  Tensor erfinv_() const;
+  Tensor lgamma() const;
+  Tensor lgamma_() const;
+  Tensor sinc() const;
+  Tensor sinc_() const;
+  Tensor frac() const;
+  Tensor frac_() const;
+  Tensor deg2rad() const;
+  Tensor deg2rad_() const;
+  Tensor rad2deg() const;
+  Tensor rad2deg_() const;
+  Tensor logit(std::optional<double> eps = {}) const;
+  Tensor logit_(std::optional<double> eps = {}) const;
+  Tensor signbit() const;
+  Tensor isposinf() const;
+  Tensor isneginf() const;
   Tensor isnan() const;
   Tensor isinf() const;
   Tensor isfinite() const;
@@ -352,6 +411,19 @@ class KILN_API Tensor {
   Tensor bitwise_or_(const Operand& other) const;
   Tensor bitwise_xor(const Operand& other) const;
   Tensor bitwise_xor_(const Operand& other) const;
+  Tensor bitwise_left_shift(const Operand& other) const;
+  Tensor bitwise_left_shift_(const Operand& other) const;
+  Tensor bitwise_right_shift(const Operand& other) const;
+  Tensor bitwise_right_shift_(const Operand& other) const;
+  Tensor hypot(const Operand& other) const;
+  Tensor hypot_(const Operand& other) const;
+  Tensor copysign(const Operand& other) const;
+  Tensor copysign_(const Operand& other) const;
+  Tensor xlogy(const Operand& other) const;
+  Tensor xlogy_(const Operand& other) const;
+  Tensor logaddexp(const Operand& other) const;
+  Tensor fmax(const Operand& other) const;
+  Tensor fmin(const Operand& other) const;
   Tensor maximum(const Operand& other) const;
   Tensor minimum(const Operand& other) const;
 
@@ -361,6 +433,10 @@ class KILN_API Tensor {
   /// One bound may be absent: `clamp({}, 6)`.
   Tensor clamp(const Operand& min = {}, const Operand& max = {}) const;
   Tensor clamp_(const Operand& min = {}, const Operand& max = {}) const;
+  Tensor clamp_min(const Operand& min) const;
+  Tensor clamp_min_(const Operand& min) const;
+  Tensor clamp_max(const Operand& max) const;
+  Tensor clamp_max_(const Operand& max) const;
   Tensor lerp(const Tensor& end, const Operand& weight) const;
   Tensor lerp_(const Tensor& end, const Operand& weight) const;
   Tensor addcmul(const Tensor& tensor1, const Tensor& tensor2, const ValueOptions& options = {}) const;

@@ -17,7 +17,7 @@ void add_use(const Definition& definition, const Signature& signature, const jit
 /// Adds the operation to the manifest, if one is being recorded, with the variant unless that is the general
 /// one.
 inline void note_use(const Definition& definition, const Signature& signature,
-                   const jit::Variant& variant = {}) {
+                     const jit::Variant& variant = {}) {
   if (may_be_noting.load(std::memory_order_relaxed)) add_use(definition, signature, variant);
 }
 

@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <cstring>
 
+#include "autograd/gradients.h"
 #include "core/capture.h"
 #include "core/element.h"
 #include "core/promotion.h"
-#include "ops/tensor/copies.h"
 #include "ops/creation/creation.h"
-#include "autograd/gradients.h"
+#include "ops/tensor/copies.h"
 
 namespace kiln {
 namespace {

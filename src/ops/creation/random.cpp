@@ -4,13 +4,13 @@
 #include <numbers>
 #include <numeric>
 
+#include "autograd/gradients.h"
+#include "autograd/history.h"
 #include "backends/capture_stream.h"
 #include "core/element.h"
 #include "core/promotion.h"
 #include "kiln/creation.h"
 #include "ops/creation/creation.h"
-#include "autograd/gradients.h"
-#include "autograd/history.h"
 #include "ops/creation/philox.h"
 
 namespace kiln {

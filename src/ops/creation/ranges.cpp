@@ -2,10 +2,10 @@
 
 #include <cmath>
 
+#include "autograd/gradients.h"
 #include "kiln/creation.h"
 #include "launch/call.h"
 #include "ops/creation/creation.h"
-#include "autograd/gradients.h"
 
 namespace kiln {
 namespace {

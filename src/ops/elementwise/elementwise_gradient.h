@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "ops/elementwise/elementwise.h"
 #include "autograd/history.h"
+#include "ops/elementwise/elementwise.h"
 
 namespace kiln::ops {
 

@@ -1,12 +1,12 @@
 // A user's elementwise kernel.
 
+#include "autograd/history.h"
 #include "kiln/kernel.h"
 #include "launch/call.h"
 #include "ops/elementwise/elementwise.h"
+#include "ops/elementwise/operands.h"
 #include "ops/fusion/interned.h"
 #include "ops/fusion/user_kernel.h"
-#include "autograd/history.h"
-#include "ops/elementwise/operands.h"
 
 namespace kiln {
 namespace {

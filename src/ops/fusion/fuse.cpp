@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "autograd/history.h"
 #include "ops/fusion/interned.h"
 #include "ops/fusion/symbol_node.h"
-#include "autograd/history.h"
 
 namespace kiln {
 namespace {

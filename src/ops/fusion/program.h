@@ -1,7 +1,7 @@
 #pragma once
 
-#include "ops/fusion/dag.h"
 #include "ops/elementwise/operands.h"
+#include "ops/fusion/dag.h"
 
 namespace kiln::ops::fusion {
 

@@ -1,7 +1,7 @@
 // Python's square brackets. Integers, slices and None make a view; tensors then choose elements of it.
 
-#include "kiln/index.h"
 #include "backends/capture_stream.h"
+#include "kiln/index.h"
 
 #include "kiln/creation.h"
 #include "ops/indexing/advanced.h"

@@ -4,9 +4,9 @@
 
 #include <bit>
 
-#include "ops/tensor/copies.h"
 #include "autograd/history.h"
 #include "ops/indexing/passes.h"
+#include "ops/tensor/copies.h"
 
 namespace kiln {
 namespace {

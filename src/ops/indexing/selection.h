@@ -5,8 +5,8 @@
 
 #include <vector>
 
-#include "launch/definition.h"
 #include "autograd/history.h"
+#include "launch/definition.h"
 
 namespace kiln::ops {
 

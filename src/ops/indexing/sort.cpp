@@ -3,9 +3,9 @@
 
 #include <bit>
 
-#include "ops/tensor/copies.h"
 #include "ops/indexing/passes.h"
 #include "ops/indexing/selection.h"
+#include "ops/tensor/copies.h"
 
 namespace kiln {
 namespace {

@@ -1,7 +1,7 @@
 // The lower and the upper triangle of each matrix in a batch.
 
-#include "launch/call.h"
 #include "autograd/history.h"
+#include "launch/call.h"
 
 namespace kiln {
 namespace {

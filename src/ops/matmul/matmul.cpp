@@ -2,12 +2,12 @@
 
 #include "kiln/matmul.h"
 
+#include "autograd/history.h"
 #include "core/element.h"
 #include "core/promotion.h"
 #include "kiln/creation.h"
-#include "ops/tensor/copies.h"
-#include "autograd/history.h"
 #include "ops/matmul/product.h"
+#include "ops/tensor/copies.h"
 
 namespace kiln {
 namespace {

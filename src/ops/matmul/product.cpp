@@ -1,8 +1,8 @@
 #include "ops/matmul/product.h"
 
+#include "autograd/history.h"
 #include "launch/product.h"
 #include "ops/tensor/copies.h"
-#include "autograd/history.h"
 
 namespace kiln::ops {
 namespace {

@@ -1,10 +1,10 @@
 #include "kiln/convolution.h"
 
+#include "autograd/history.h"
 #include "kiln/indexing.h"
 #include "launch/convolution.h"
-#include "ops/tensor/copies.h"
-#include "autograd/history.h"
 #include "ops/matmul/product.h"
+#include "ops/tensor/copies.h"
 
 namespace kiln {
 namespace {

@@ -1,8 +1,8 @@
+#include "autograd/history.h"
 #include "core/promotion.h"
 #include "kiln/functional.h"
-#include "autograd/history.h"
-#include "ops/nn/checks.h"
 #include "ops/creation/philox.h"
+#include "ops/nn/checks.h"
 
 namespace kiln {
 namespace {

@@ -3,10 +3,10 @@
 
 #include <cmath>
 
+#include "autograd/history.h"
 #include "core/promotion.h"
 #include "kiln/creation.h"
 #include "kiln/functional.h"
-#include "autograd/history.h"
 #include "ops/reductions/reduction.h"
 
 namespace kiln {

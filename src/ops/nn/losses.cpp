@@ -1,8 +1,8 @@
 #include "core/promotion.h"
 #include "kiln/creation.h"
 #include "kiln/functional.h"
-#include "ops/nn/checks.h"
 #include "ops/elementwise/operands.h"
+#include "ops/nn/checks.h"
 #include "ops/reductions/reduction.h"
 
 namespace kiln {

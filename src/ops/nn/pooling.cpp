@@ -2,9 +2,9 @@
 
 #include "kiln/pooling.h"
 
+#include "autograd/history.h"
 #include "core/promotion.h"
 #include "launch/pooling.h"
-#include "autograd/history.h"
 #include "ops/nn/checks.h"
 #include "ops/nn/restride.h"
 

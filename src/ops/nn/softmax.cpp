@@ -2,8 +2,8 @@
 
 #include "ops/nn/softmax.h"
 
-#include "launch/rows.h"
 #include "autograd/history.h"
+#include "launch/rows.h"
 #include "ops/nn/checks.h"
 
 namespace kiln {

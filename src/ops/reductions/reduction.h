@@ -2,8 +2,8 @@
 
 // What every reduction shares: which dimensions go, and the shape that is left.
 
-#include "launch/call.h"
 #include "autograd/history.h"
+#include "launch/call.h"
 
 namespace kiln::ops {
 

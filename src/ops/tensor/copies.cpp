@@ -2,12 +2,12 @@
 
 #include "ops/tensor/copies.h"
 
+#include "autograd/history.h"
 #include "core/element.h"
 #include "core/overlap.h"
 #include "core/promotion.h"
 #include "kiln/creation.h"
 #include "launch/call.h"
-#include "autograd/history.h"
 
 namespace kiln {
 namespace ops {

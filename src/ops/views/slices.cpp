@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "autograd/strided_gradient.h"
 #include "kiln/creation.h"
 #include "kiln/shapes.h"
-#include "autograd/strided_gradient.h"
 #include "ops/views/views.h"
 
 namespace kiln {
@@ -162,8 +162,9 @@ Tensor Tensor::as_strided(const Dims& size, const Dims& stride,
   }
   Tensor result = ops::make_view(op, *this, size, stride, offset);
   if (ops::tracks(*this)) {
-    ops::record(op, {*this}, {result}, {},
-                autograd::strided_derivative(autograd::geometry_of(impl(result)), autograd::geometry_of(self)));
+    ops::record(
+        op, {*this}, {result}, {},
+        autograd::strided_derivative(autograd::geometry_of(impl(result)), autograd::geometry_of(self)));
   }
   return result;
 }
