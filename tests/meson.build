@@ -17,7 +17,13 @@ test_support_dep = declare_dependency(
 test_support = [
   static_library(
     'test-support',
-    files('support/array.cpp', 'support/expect.cpp', 'support/gradient.cpp', 'support/random.cpp'),
+    files(
+      'support/array.cpp',
+      'support/expect.cpp',
+      'support/gradient.cpp',
+      'support/random.cpp',
+      'support/skip.cpp',
+    ),
     dependencies: test_support_dep,
     override_options: ['optimization=1', 'unity=on'],
     build_by_default: false,

@@ -9,11 +9,16 @@ from pathlib import Path
 from typing import Any
 
 
+def skip_reasons(output: str) -> list[str]:
+    """One for each skipped case, in the form that a verbose unittest and tests/support/skip.cpp print."""
+    return re.findall(r" \.\.\. skipped ['\"](.*)['\"]$", output, re.MULTILINE)
+
+
 def reported_cases(output: str) -> Counter[str]:
     """What a test program says of itself; empty if it never got that far."""
     # doctest also counts as skipped the cases that belong to other shards, so that number is no use.
     if found := re.findall(r"test cases: *\d+ \| *(\d+) passed \| *(\d+) failed", output):
-        return Counter(passed=int(found[-1][0]), failed=int(found[-1][1]))
+        return Counter(passed=int(found[-1][0]), failed=int(found[-1][1]), skipped=len(skip_reasons(output)))
     if found := re.findall(r"^Ran (\d+) tests? in .*\n\n(.*)", output, re.MULTILINE):
         total, verdict = found[-1]
         notes = {name: int(count) for name, count in re.findall(r"(\w+)=(\d+)", verdict)}
@@ -23,8 +28,12 @@ def reported_cases(output: str) -> Counter[str]:
     return Counter()
 
 
+def output_of(result: dict[str, Any]) -> str:
+    return f"{result.get('stdout', '')}{result.get('stderr', '')}"
+
+
 def count(result: dict[str, Any], cuda_required: bool) -> Counter[str]:
-    output = result.get("stdout", "") + result.get("stderr", "")
+    output = output_of(result)
     if result["result"] == "SKIP":
         reason = output.strip().rpartition("\n")[2].removeprefix("skipped: ")
         # Meson puts a test's suites before its name: "kiln:cpu+cuda / name".
@@ -47,13 +56,17 @@ def main() -> int:
     arguments = parser.parse_args()
 
     total: Counter[str] = Counter()
+    reasons: Counter[str] = Counter()
     for log in arguments.logs:
         lines = log.read_text().splitlines() if log.exists() else []
         if not lines:
             print(f"FAILED: no test ran in {log.parent.parent}")
             total["failed"] += 1
-        for line in lines:
-            total += count(json.loads(line), arguments.cuda == "required")
+        for result in map(json.loads, lines):
+            total += count(result, arguments.cuda == "required")
+            reasons.update(skip_reasons(output_of(result)))
+    for reason, cases in reasons.most_common():
+        print(f"skipped: {cases} {'case' if cases == 1 else 'cases'}: {reason}")
     print(f"{total['passed']} passed, {total['failed']} failed, {total['skipped']} skipped")
     return 1 if total["failed"] else 0
 

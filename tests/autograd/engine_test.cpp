@@ -241,7 +241,7 @@ constexpr int chain_length = 1'000'000;
 
 TEST_CASE("a very long chain of operations neither overflows the stack nor leaks") {
   // The engine is the same on every device.
-  if (on_cuda()) return;
+  SKIP_UNLESS(!on_cuda(), "runs on the CPU only");
   for (const bool run_backward : {true, false}) {
     std::weak_ptr<void> alive;
     {

@@ -13,7 +13,7 @@ constexpr Device second(DeviceType::cuda, 1);
 bool has_two_gpus() { return on_cuda() && cuda_device_count() >= 2; }
 
 TEST_CASE("a copy between GPUs is ordered with the work on both") {
-  if (!has_two_gpus()) return;
+  SKIP_UNLESS(has_two_gpus(), "needs two GPUs");
   const Tensor source = arange(6.0, {.device = first}) + 1;
   const Tensor copy = source.to(second);
   const Tensor turned = source.view({2, 3}).t().to(second, float64);
@@ -25,13 +25,13 @@ TEST_CASE("a copy between GPUs is ordered with the work on both") {
 }
 
 TEST_CASE("tensors on two GPUs do not mix, and a GPU that is not there is named") {
-  if (!has_two_gpus()) return;
+  SKIP_UNLESS(has_two_gpus(), "needs two GPUs");
   CHECK_ERROR(ones({2}, {.device = first}) + ones({2}, {.device = second}), "add", "cuda:0", "cuda:1");
   CHECK_ERROR(ones({2}, {.device = Device(DeviceType::cuda, 63)}), "cuda:63", "no such GPU");
 }
 
 TEST_CASE("two threads work side by side, on one GPU or on two") {
-  if (!on_cuda()) return;
+  SKIP_UNLESS(on_cuda(), "needs a GPU");
   for (const Device other : {first, has_two_gpus() ? second : first}) {
     std::array<float, 2> totals{};
     const auto work = [&](int index, Device device) {
@@ -48,7 +48,7 @@ TEST_CASE("two threads work side by side, on one GPU or on two") {
 }
 
 TEST_CASE("an application's own context stays current, and kiln works in the primary one") {
-  if (!on_cuda()) return;
+  SKIP_UNLESS(on_cuda(), "needs a GPU");
   CUcontext own = nullptr;
 #if CUDA_VERSION >= 13000
   REQUIRE(FROM_DRIVER(cuCtxCreate)(&own, nullptr, 0, 0) == CUDA_SUCCESS);

@@ -24,7 +24,7 @@ class SmallGpu {
 };
 
 TEST_CASE("a request beyond the GPU's memory is an error, and the GPU stays usable") {
-  if (!on_cuda()) return;
+  SKIP_UNLESS(on_cuda(), "needs a GPU");
   const Tensor kept = ones({3});
   CHECK_THROWS_AS(mebibytes(4 * mebibyte), OutOfMemoryError);
   CHECK_ERROR(mebibytes(4 * mebibyte), "out of memory", "cuda:");
@@ -32,7 +32,7 @@ TEST_CASE("a request beyond the GPU's memory is an error, and the GPU stays usab
 }
 
 TEST_CASE("a full GPU recovers once a tensor is freed, by giving its cache back") {
-  if (!on_simulator()) return;
+  SKIP_UNLESS(on_simulator(), "needs the simulated GPU");
   const SmallGpu gpu(100 * mebibyte);
   Tensor first = mebibytes(60);
   CHECK_THROWS_AS(mebibytes(60), OutOfMemoryError);
@@ -45,7 +45,7 @@ TEST_CASE("a full GPU recovers once a tensor is freed, by giving its cache back"
 }
 
 TEST_CASE("memory that another stream still uses is waited for before giving up") {
-  if (!on_simulator()) return;
+  SKIP_UNLESS(on_simulator(), "needs the simulated GPU");
   const SmallGpu gpu(100 * mebibyte);
   Tensor large = mebibytes(60);
   large.narrow(0, 0, 2).fill_(3);
@@ -64,7 +64,7 @@ TEST_CASE("memory that another stream still uses is waited for before giving up"
 }
 
 TEST_CASE("pageable copies of any length arrive whole, and the source may change at once") {
-  if (!on_cuda()) return;
+  SKIP_UNLESS(on_cuda(), "needs a GPU");
   for (const std::int64_t count : {std::int64_t{1}, mebibyte + 1, 9 * mebibyte + 3}) {
     std::vector<std::int32_t> values(count);
     for (std::int64_t i = 0; i < count; i += 997) values[i] = static_cast<std::int32_t>(i + 1);

@@ -18,7 +18,7 @@ std::vector<float> pattern(std::int64_t count) {
 }
 
 TEST_CASE("every template serves long, wide and unaligned matrices") {
-  if (!on_cuda()) return;
+  SKIP_UNLESS(on_cuda(), "needs a GPU");
   using Size = std::pair<std::int64_t, std::int64_t>;
   for (const Size& size :
        {Size{1, 300'001}, {3, 40'004}, {40'003, 4}, {33, 65}, {516, 520}, {2050, 3}, {1, 1}}) {
@@ -54,7 +54,7 @@ TEST_CASE("every template serves long, wide and unaligned matrices") {
 // With the case above, this is what runs on other architectures and under compute-sanitizer. A new template
 // belongs here.
 TEST_CASE("every template serves an operation with a known answer") {
-  if (!on_cuda()) return;
+  SKIP_UNLESS(on_cuda(), "needs a GPU");
   constexpr std::int64_t count = 10'000;
   const Tensor rising = arange(count, {.dtype = float32});
   expect_values(rising[3] + rising[4], 7);
@@ -72,7 +72,7 @@ TEST_CASE("every template serves an operation with a known answer") {
 }
 
 TEST_CASE("every template serves a convolution in tiles, by elements and with split sums") {
-  if (!on_cuda()) return;
+  SKIP_UNLESS(on_cuda(), "needs a GPU");
   const GeneralKernelsGuard without_cudnn;
   for (const std::int64_t channels : {2, 9}) {
     // Each pixel of the input lies under one tap of one window, but for the last row, which lies under none.
@@ -100,8 +100,9 @@ std::optional<Tensor> huge_bytes() {
 }
 
 TEST_CASE("a GPU reaches elements that lie more than 2^32 apart") {
-  const std::optional<Tensor> bytes = on_cuda() ? huge_bytes() : std::nullopt;
-  if (!bytes) return;
+  SKIP_UNLESS(on_cuda(), "needs a GPU");
+  const std::optional<Tensor> bytes = huge_bytes();
+  SKIP_UNLESS(bytes, "needs 4 GiB of GPU memory");
   const Tensor rows = bytes->as_strided({33, 32}, {std::int64_t{1} << 27, 1});
   const Tensor values = arange(33 * 32).remainder(251).to(uint8).view({33, 32});
   rows.copy_(values);
@@ -112,8 +113,9 @@ TEST_CASE("a GPU reaches elements that lie more than 2^32 apart") {
 }
 
 TEST_CASE("a real GPU fills, sums and searches more than 2^32 elements") {
-  const std::optional<Tensor> bytes = on_cuda() && !on_simulator() ? huge_bytes() : std::nullopt;
-  if (!bytes) return;
+  SKIP_UNLESS(on_cuda() && !on_simulator(), "needs a real GPU");
+  const std::optional<Tensor> bytes = huge_bytes();
+  SKIP_UNLESS(bytes, "needs 4 GiB of GPU memory");
   bytes->fill_(1)[past_32_bits - 3].fill_(2);
   expect_values(bytes->sum(), past_32_bits + 1);
   expect_values(bytes->argmax(), past_32_bits - 3);

@@ -10,7 +10,7 @@ Tensor pinned(const std::vector<float>& values) {
 }
 
 TEST_CASE("an event carries one stream's results to another") {
-  if (!on_cuda()) return;
+  SKIP_UNLESS(on_cuda(), "needs a GPU");
   const Stream producer(default_device());
   const Stream consumer(default_device());
   Event ready;
@@ -26,7 +26,7 @@ TEST_CASE("an event carries one stream's results to another") {
 }
 
 TEST_CASE("a block is not reused while another stream may still read it") {
-  if (!on_cuda()) return;
+  SKIP_UNLESS(on_cuda(), "needs a GPU");
   const Stream side(default_device());
   Tensor input = full({1000}, 1.0);
   side.wait_stream(current_stream());
@@ -43,7 +43,7 @@ TEST_CASE("a block is not reused while another stream may still read it") {
 }
 
 TEST_CASE("reading a result waits for its own stream only") {
-  if (!on_simulator()) return;
+  SKIP_UNLESS(on_simulator(), "needs the simulated GPU");
   const Stream side(default_device());
   const Tensor warm = ones({2}) + 1;
   {
@@ -57,7 +57,7 @@ TEST_CASE("reading a result waits for its own stream only") {
 }
 
 TEST_CASE("a non-blocking copy keeps its pinned memory until it has run") {
-  if (!on_cuda()) return;
+  SKIP_UNLESS(on_cuda(), "needs a GPU");
   const Tensor on_gpu = pinned({1, 2, 3}).to({.device = default_device(), .non_blocking = true});
   const Tensor result = pinned({7, 8, 9});
   result.copy_(on_gpu * 2, true);
@@ -66,7 +66,7 @@ TEST_CASE("a non-blocking copy keeps its pinned memory until it has run") {
 }
 
 TEST_CASE("an error in one stream's data is thrown by that stream, once") {
-  if (!on_cuda()) return;
+  SKIP_UNLESS(on_cuda(), "needs a GPU");
   const Stream side(default_device());
   {
     const StreamGuard guard(side);

@@ -29,7 +29,7 @@ void expect_lean(const char* name, const std::vector<Tensor>& inputs, const std:
 }
 
 TEST_CASE("common kernels move little more than the minimum, and do not spill") {
-  if (!on_simulator()) return;
+  SKIP_UNLESS(on_simulator(), "needs the simulated GPU");
   for (const DType dtype : {float32, float16, float64}) {
     CAPTURE(dtype);
     const Tensor a = ones({512, 512}, {.dtype = dtype});
@@ -54,7 +54,7 @@ TEST_CASE("common kernels move little more than the minimum, and do not spill") 
 }
 
 TEST_CASE("a warm elementwise operation is one launch and nothing else") {
-  if (!on_simulator()) return;
+  SKIP_UNLESS(on_simulator(), "needs the simulated GPU");
   const Tensor a = ones({64, 64});
   const std::vector<std::function<Tensor()>> operations{[&] { return a + a; },
                                                         [&] { return a * 2.5; },
@@ -75,7 +75,7 @@ TEST_CASE("a warm elementwise operation is one launch and nothing else") {
 }
 
 TEST_CASE("a steady loop neither waits, allocates nor loads") {
-  if (!on_simulator()) return;
+  SKIP_UNLESS(on_simulator(), "needs the simulated GPU");
   const Tensor weights = ones({200, 300});
   const Tensor batch = ones({300}, {.device = Device(), .pin_memory = true});
   const auto step = [&](double rate) {

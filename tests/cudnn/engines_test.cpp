@@ -47,7 +47,7 @@ TEST_CASE("cuDNN serves every floating dtype, both layouts and groups without a 
 }
 
 TEST_CASE("float32 keeps all its bits unless TF32 is allowed, whichever was planned first") {
-  if (!on_cuda()) return;
+  SKIP_UNLESS(on_cuda(), "needs a GPU");
   constexpr double fine = 1 + 1.0 / 4096;
   const Tensor x = full({8, 64, 16, 16}, fine).contiguous(channels_last);
   const Tensor w = eye(64).view({64, 64, 1, 1});
@@ -62,7 +62,7 @@ TEST_CASE("float32 keeps all its bits unless TF32 is allowed, whichever was plan
 }
 
 TEST_CASE("a plan is made once, and again only for less aligned data") {
-  if (!on_cuda()) return;
+  SKIP_UNLESS(on_cuda(), "needs a GPU");
   const Tensor memory = arange(600, {.dtype = float32});
   const Tensor identity = eye(32).view({32, 32, 1, 1});
   const auto convolve_at = [&](std::int64_t start) {
@@ -94,7 +94,7 @@ TEST_CASE("another engine or the template serves when cuDNN's first cannot") {
 }
 
 TEST_CASE("threads convolve side by side on their own streams and on a shared one") {
-  if (!on_cuda()) return;
+  SKIP_UNLESS(on_cuda(), "needs a GPU");
   const Tensor w = ones({2, 3, 2, 2});
   synchronize();
   std::array<Tensor, 4> totals;
@@ -115,7 +115,7 @@ TEST_CASE("threads convolve side by side on their own streams and on a shared on
 }
 
 TEST_CASE("a graph holds all three passes, and a thread that has no handle yet replays it") {
-  if (!on_cuda()) return;
+  SKIP_UNLESS(on_cuda(), "needs a GPU");
   // With 109 channels the simulated engine is replaced while the driver captures.
   const Tensor x = ones({2, 109, 3, 3}, {.requires_grad = true});
   const Tensor w = ones({2, 109, 3, 3}, {.requires_grad = true});
@@ -134,7 +134,7 @@ TEST_CASE("a graph holds all three passes, and a thread that has no handle yet r
 }
 
 TEST_CASE("each GPU has its own handle and plans") {
-  if (!on_cuda()) return;
+  SKIP_UNLESS(on_cuda(), "needs a GPU");
   for (int index = 0; index < cuda_device_count(); ++index) {
     const Tensor x = ones({1, 2, 2, 2}, {.device = Device(DeviceType::cuda, index)});
     CHECK(conv2d(x, x).item<float>() == 8);

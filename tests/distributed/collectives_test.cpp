@@ -139,7 +139,7 @@ TEST_CASE("all ranks get the same bits from sums that round") {
 }
 
 TEST_CASE("on the CPU a NaN on any rank wins a minimum and a maximum") {
-  if (default_device().is_cuda()) return;
+  SKIP_UNLESS(default_device().is_cpu(), "runs on the CPU only");
   for (const ReduceOp op : {ReduceOp::min, ReduceOp::max}) {
     std::vector<float> values(group().size(), 1);
     values[group().rank()] = NAN;
@@ -176,7 +176,7 @@ TEST_CASE("bad arguments are refused on every rank, and the group goes on") {
 }
 
 TEST_CASE("ranks in different calls all get an error that shows both calls") {
-  if (group().size() == 1) return;
+  SKIP_UNLESS(group().size() > 1, "needs two ranks");
   const bool odd = group().rank() == 1;
   CHECK_ERROR(group().all_reduce(zeros({odd ? 4 : 3})), "rank 0 in all_reduce(sum) of float32 [3]", "[4]");
   CHECK_ERROR(group().all_reduce(zeros({odd ? 0 : 3})), "[3]", "[0]");
@@ -190,7 +190,7 @@ TEST_CASE("ranks in different calls all get an error that shows both calls") {
 
 TEST_CASE("a rank takes the GPU of its local rank, and refuses tensors on another") {
   CHECK(group().local_rank() == group().rank());
-  if (default_device().is_cpu() || group().size() == 1) return;
+  SKIP_UNLESS(default_device().is_cuda() && group().size() > 1, "needs two ranks on GPUs");
   CHECK(group().device() == Device(DeviceType::cuda, group().rank()));
   const Device other(DeviceType::cuda, (group().rank() + 1) % group().size());
   CHECK_ERROR(group().all_reduce(empty({2}, {.device = other})), "all_reduce", to_string(other),

@@ -152,7 +152,7 @@ TEST_CASE("one backward through two wrapped models averages both") {
 }
 
 TEST_CASE("the first gradients are averaged while backward is still running") {
-  if (group().size() == 1) return;
+  SKIP_UNLESS(group().size() > 1, "needs two ranks");
   Terms model(8);
   const DistributedDataParallel ddp(model, group(), {.bucket_cap_mb = 0});
   const distributed::ProcessGroup side = new_group();
@@ -198,7 +198,7 @@ TEST_CASE("buffers come from rank 0 at the start, and then before the forwards t
 }
 
 TEST_CASE("different models are refused on every rank, with the first difference") {
-  if (group().size() == 1) return;
+  SKIP_UNLESS(group().size() > 1, "needs two ranks");
   const bool odd = group().rank() == 1;
   Terms shapes(2, {odd ? 3 : 2});
   CHECK_ERROR(DistributedDataParallel(shapes, group()), "rank 1 has parameter 'term0' (float32 [3]", "[2]");
@@ -213,7 +213,7 @@ TEST_CASE("different models are refused on every rank, with the first difference
 }
 
 TEST_CASE("a rank that runs out of batches early is an error on every rank") {
-  if (group().size() == 1) return;
+  SKIP_UNLESS(group().size() > 1, "needs two ranks");
   Terms model(1);
   const DistributedDataParallel ddp(model, group());
   CHECK_ERROR(group().rank() == 1 ? group().barrier() : ddp(1.0).backward(), "rank 0 in the backward",

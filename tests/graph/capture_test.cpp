@@ -140,7 +140,7 @@ TEST_CASE("the work of other streams is captured in the program's order") {
 }
 
 TEST_CASE("a graph on a GPU reads pinned memory at each replay, and refuses other tensors of the host") {
-  if (!on_cuda()) return;
+  SKIP_UNLESS(on_cuda(), "needs a GPU");
   const Tensor x = zeros({2});
   const Tensor pinned = ones({2}, {.pin_memory = true});
   const Graph graph([&] { x.copy_(pinned); });
@@ -160,7 +160,7 @@ TEST_CASE("a graph on a GPU reads pinned memory at each replay, and refuses othe
 
 #if __has_include(<cuda.h>)
 TEST_CASE("a replay on a GPU is one launch of a graph, and waits for nothing") {
-  if (!on_simulator()) return;
+  SKIP_UNLESS(on_simulator(), "needs the simulated GPU");
   const Tensor x = ones({2});
   const Graph graph([&] { x.copy_(x * 2 + 1); });
   const DriverCounts counts;

@@ -122,7 +122,7 @@ TEST_CASE("topk is the start of the stable order") {
 }
 
 TEST_CASE("the scan, sort and nonzero templates compile for old and new GPUs") {
-  if (!on_cuda()) return;
+  SKIP_UNLESS(on_cuda(), "needs a GPU");
   const Tensor a = make({{2}, float64, {1, 0}});
   for (const auto& work :
        std::vector<std::function<void()>>{[&] { a.cumsum(0); }, [&] { a.argsort(); }, [&] { a.nonzero(); }}) {

@@ -22,7 +22,7 @@ bool has_simulated_cublaslt() {
 }
 
 TEST_CASE("oneDNN multiplies large transposed matrices without a copy, unless it is turned off") {
-  if (on_cuda()) return;
+  SKIP_UNLESS(!on_cuda(), "runs on the CPU only");
   const bool is_installed =
       dlopen("libdnnl.so.3", RTLD_LAZY) != nullptr || dlopen("libdnnl.so.2", RTLD_LAZY) != nullptr;
   const Tensor a = ones({650, 650});

@@ -186,7 +186,7 @@ TEST_CASE("a product saves only the operand that the other's gradient needs") {
 TEST_CASE("a product large enough for a library and for threads is right in each layout") {
   // Each row of `a` picks two rows of `b`, so that the answer needs no loop over the sum.
   constexpr std::int64_t side = 650;
-  if (on_cuda()) return;
+  SKIP_UNLESS(!on_cuda(), "runs on the CPU only");
   Random random(7);
   const Array b = whole_numbers(random, {side, side + 1});
   const Array bias = whole_numbers(random, {side + 1});

@@ -100,7 +100,7 @@ GroupedConvolution depthwise(MemoryFormat format) {
 }
 
 TEST_CASE("grouped and depthwise convolutions on the CPU match a loop in all three passes") {
-  if (on_cuda()) return;
+  SKIP_UNLESS(!on_cuda(), "runs on the CPU only");
   Random random(1);
   for (int round = 0; round < 60; ++round) {
     const auto pair = [&](int low, int high) {
@@ -124,7 +124,7 @@ TEST_CASE("grouped and depthwise convolutions on the CPU match a loop in all thr
 }
 
 TEST_CASE("oneDNN runs a depthwise convolution where it is installed, with memory from the cache") {
-  if (on_cuda()) return;
+  SKIP_UNLESS(!on_cuda(), "runs on the CPU only");
   const char* const named = std::getenv("KILN_ONEDNN_LIBRARY");
   const bool is_used = named != nullptr ? std::string_view(named) != "none"
                                         : dlopen("libdnnl.so.3", RTLD_LAZY) != nullptr ||
@@ -141,7 +141,7 @@ TEST_CASE("oneDNN runs a depthwise convolution where it is installed, with memor
 }
 
 TEST_CASE("a depthwise convolution is replayed, also with another number of threads") {
-  if (on_cuda()) return;
+  SKIP_UNLESS(!on_cuda(), "runs on the CPU only");
   const int threads = get_num_threads();
   const GroupedConvolution convolution = depthwise(contiguous_format);
   const auto run = convolution.by_kiln();

@@ -8,4 +8,4 @@ import harness
 
 if __name__ == "__main__":
     harness.build = Path(sys.argv.pop(1)).resolve()
-    unittest.main(module=None)
+    unittest.main(module=None, verbosity=2)

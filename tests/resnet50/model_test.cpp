@@ -36,7 +36,7 @@ double distance(const Tensor& actual, const Tensor& expected) {
 }
 
 TEST_CASE("a whole training step on a GPU matches the CPU's") {
-  if (!on_cuda()) return;
+  SKIP_UNLESS(on_cuda(), "needs a GPU");
   const OnCpu on_cpu;
   const Tensor images = Random(1).dense({2, 3, image_size, image_size});
   const Tensor labels = tensor({3, 977});
@@ -94,7 +94,7 @@ TEST_CASE("folding batch norm into the convolutions keeps the logits") {
 }
 
 TEST_CASE("the crop is the middle 224 pixels of a photo whose shorter side has become 235") {
-  if (on_cuda()) return;
+  SKIP_UNLESS(!on_cuda(), "runs on the CPU only");
   // A cubic keeps a ramp. Halved, the photo is 235x300, so the crop starts at row 6 and column 38.
   const Tensor rows = (arange(470) / 2).to(uint8).view({470, 1}).expand({470, 600});
   const Tensor columns = ((arange(600) / 2) - 30).clamp(0, 255).to(uint8).expand({470, 600});

@@ -21,7 +21,7 @@ Tensor untouched_bytes(std::int64_t count) {
 }
 
 TEST_CASE("elements that lie more than 2^32 apart are read and written") {
-  if (on_cuda()) return;
+  SKIP_UNLESS(!on_cuda(), "runs on the CPU only");
   const Tensor bytes = untouched_bytes(huge_size);
   const std::int64_t gap = (std::int64_t{1} << 31) + 100;
   const Tensor corners = bytes.as_strided({3, 2}, {gap, 1});
@@ -33,7 +33,7 @@ TEST_CASE("elements that lie more than 2^32 apart are read and written") {
 }
 
 TEST_CASE("a reduction counts and indexes past 2^32") {
-  if (on_cuda()) return;
+  SKIP_UNLESS(!on_cuda(), "runs on the CPU only");
   const Tensor bytes = untouched_bytes(huge_size);
   bytes.data_ptr<std::uint8_t>()[huge_size - 3] = 1;
   expect_values(bytes.argmax(), huge_size - 3);

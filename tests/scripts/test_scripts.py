@@ -143,6 +143,17 @@ class Summary(ScriptTest):
         results = [("OK", doctest), ("OK", "Ran 5 tests in 1s\n\nOK (skipped=2)"), ("OK", ""), ("SKIP", "")]
         self.assertEqual(self.summarise(results), (0, "16 passed, 0 failed, 3 skipped"))
 
+    def test_cases_that_cannot_run_are_listed_by_reason(self) -> None:
+        doctest = (
+            "a ... skipped 'needs a GPU'\nb ... skipped 'needs a GPU'\ntest cases: 3 | 3 passed | 0 failed |"
+        )
+        python = 'test_c (C) ... skipped "needs root\'s rights"\nRan 2 tests in 1s\n\nOK (skipped=1)'
+        self.assertEqual(
+            self.summarise([("OK", doctest), ("OK", python)]), (0, "4 passed, 0 failed, 3 skipped")
+        )
+        reasons = self.tool("summary", "log.json").stdout.splitlines()[:-1]
+        self.assertEqual(reasons, ["skipped: 2 cases: needs a GPU", "skipped: 1 case: needs root's rights"])
+
     def test_a_crash_after_the_last_case_is_a_failure(self) -> None:
         results = [("FAIL", "test cases: 3 | 3 passed | 0 failed |"), ("TIMEOUT", "")]
         self.assertEqual(self.summarise(results), (1, "3 passed, 2 failed, 0 skipped"))

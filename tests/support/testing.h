@@ -9,6 +9,7 @@
 #include "support/expect.h"
 #include "support/gradient.h"
 #include "support/random.h"
+#include "support/skip.h"
 
 namespace kiln::test {
 
