@@ -5,51 +5,57 @@
 #include <algorithm>
 #include <map>
 
-#include "bindings/registry.h"
 #include "interpreter.h"
 
 namespace kiln::repl {
 namespace {
 
 struct Overload {
-  Binding binding;
+  std::string_view signature;
+  unsigned forms;
+  /// One of these two is null.
+  Value (*run_binding)(const Invocation&);
+  const table::Entry* entry;
   /// Parsed on first use, which keeps start-up short.
   mutable std::optional<std::vector<Parameter>> parsed{};
 
   const std::vector<Parameter>& parameters() const {
-    if (!parsed) parsed = parse_signature(binding.signature);
+    if (!parsed) parsed = table::parse_signature(signature);
     return *parsed;
   }
 };
 
 using Table = std::map<std::string, std::vector<Overload>, std::less<>>;
 
-void add_binding(Table& table, const Binding& binding) {
-  static constexpr std::pair<Form, std::string_view> owners[] = {
-      {function, "torch."}, {method, "Tensor."}, {functional, "torch.nn.functional."}, {global, ""}};
-  const std::string_view name = binding.signature.substr(0, binding.signature.find('('));
+void add_overload(Table& paths, const Overload& overload) {
+  static constexpr std::pair<unsigned, std::string_view> owners[] = {{function, "torch."},
+                                                                     {method, "Tensor."},
+                                                                     {functional, "torch.nn.functional."},
+                                                                     {table::aten, "torch.ops.aten."},
+                                                                     {global, ""}};
+  const std::string_view name = overload.signature.substr(0, overload.signature.find('('));
   for (const auto& [form, owner] : owners) {
-    if ((binding.forms & form) == 0) continue;
+    if ((overload.forms & form) == 0) continue;
     const std::string path = std::string(owner).append(name);
-    table[path].push_back({binding});
-    if ((binding.forms & in_place) != 0) table[path + "_"].push_back({binding});
+    paths[path].push_back(overload);
+    if ((overload.forms & table::in_place) != 0) paths[path + "_"].push_back(overload);
   }
 }
 
 Table& families_table() {
-  static Table table;
-  return table;
+  static Table paths;
+  return paths;
 }
 
 const Table& full_table() {
-  static const Table& table = []() -> Table& {
-    Table generated;
-    for (const Binding& binding : registry_bindings()) add_binding(generated, binding);
-    // Merging keeps what is there, so a family's binding replaces the registry's of the same name.
-    families_table().merge(generated);
+  static const Table& paths = []() -> Table& {
+    for (const table::Family& family : table::families()) {
+      for (const table::Entry& entry : family.entries)
+        add_overload(families_table(), {entry.signature, entry.forms, nullptr, &entry});
+    }
     return families_table();
   }();
-  return table;
+  return paths;
 }
 
 std::string_view last_component(std::string_view path) { return path.substr(path.rfind('.') + 1); }
@@ -80,17 +86,18 @@ std::vector<std::string> names_under(const std::string& prefix) {
 
 /// A function, bound to the receiver if there is one, or an attribute's value.
 Value resolve(Interpreter& interpreter, const Table::value_type& entry, std::vector<Value> receiver) {
-  if ((entry.second[0].binding.forms & attribute) != 0) {
+  if ((entry.second[0].forms & attribute) != 0) {
     return call_function(interpreter, entry.first, {std::move(receiver)});
   }
   return {Type::function, {.text = entry.first, .items = std::move(receiver)}};
 }
 
-Value run_binding(const Binding& binding, const Invocation& call) {
+Value run_overload(const Overload& overload, const Invocation& call) {
   for (const Value& value : call.values()) {
     if (value.is(Type::object) && value.acts_as_tensor()) return value.contents().object->intercept(call);
   }
-  Value result = binding.run(call);
+  Value result =
+      overload.entry != nullptr ? from_table(overload.entry->run(call)) : overload.run_binding(call);
   if (result.is_tensor()) call.interpreter().note_device(result.tensor().device());
   if (result.is(Type::tuple) && !result.contents().names.empty() && result.text().empty()) {
     result.contents().text = "torch.return_types." + std::string(call.name());
@@ -129,7 +136,8 @@ const Table::value_type& find_entry(std::string_view path) {
 }  // namespace
 
 Family::Family(std::initializer_list<Binding> bindings) {
-  for (const Binding& binding : bindings) add_binding(families_table(), binding);
+  for (const Binding& binding : bindings)
+    add_overload(families_table(), {binding.signature, binding.forms, binding.run, nullptr});
 }
 
 Value find_global(Interpreter& interpreter, std::string_view path) {
@@ -164,7 +172,7 @@ Value call_function(Interpreter& interpreter, std::string_view path, const Argum
     if (!match.problem.empty()) continue;
     const Invocation call(interpreter, last_component(entry.first), overload.parameters(),
                           std::move(match.values));
-    return run_binding(overload.binding, call);
+    return run_overload(overload, call);
   }
   throw_mismatch(entry, arguments, match.problem);
 }
@@ -180,9 +188,11 @@ std::vector<std::string> builtin_names() { return names_under(""); }
 std::string describe_function(std::string_view path) {
   std::string text;
   for (const Overload& overload : find_entry(path).second) {
-    const std::string_view signature = overload.binding.signature;
+    const std::string_view signature = overload.signature;
     if (!text.empty()) text += '\n';
-    text.append(last_component(path)).append(signature.substr(signature.find('(')));
+    text.append(last_component(path));
+    // A default's line break is shown as Python writes it.
+    for (const char c : signature.substr(signature.find('('))) text += c == '\n' ? "\\n" : std::string(1, c);
   }
   return text;
 }

@@ -1,17 +1,10 @@
 repl_bindings = files(
   'bindings/autograd.cpp',
   'bindings/creation.cpp',
-  'bindings/elementwise.cpp',
   'bindings/files.cpp',
-  'bindings/indexing.cpp',
   'bindings/fusion.cpp',
-  'bindings/functional.cpp',
-  'bindings/images.cpp',
-  'bindings/matmul.cpp',
   'bindings/python.cpp',
-  'bindings/reductions.cpp',
   'bindings/runtime.cpp',
-  'bindings/shapes.cpp',
   'bindings/tensor.cpp',
 )
 

@@ -23,9 +23,6 @@ struct Match {
   std::string problem{};
 };
 
-/// The parameters of a signature in the form that binding.h describes.
-std::vector<Parameter> parse_signature(std::string_view signature);
-
 /// The parameter that a keyword names, or null. As in PyTorch, `axis` and `keepdims` are accepted too.
 const Parameter* find_parameter(const std::vector<Parameter>& parameters, std::string_view keyword);
 

@@ -12,8 +12,8 @@
 
 namespace kiln::repl {
 
-class Invocation;
 class Interpreter;
+class Invocation;
 class Object;
 struct Arguments;
 struct Contents;

@@ -103,7 +103,7 @@ double checked_math(const Invocation& a, double (*compute)(double)) {
 }
 
 const Family builtins{
-    {"print(*values=(), sep=' ', end='\\n')", global, [](const Invocation& a) { print(a); }},
+    {"print(*values=(), sep=' ', end='\n')", global, [](const Invocation& a) { print(a); }},
     {"len(obj)", global, [](const Invocation& a) { return length(a.value("obj")); }},
     {"float(x=0.0)", global, [](const Invocation& a) { return to_float(a); }},
     {"int(x=0)", global, [](const Invocation& a) { return to_int(a); }},

@@ -31,4 +31,5 @@
 #include "kiln/settings.h"
 #include "kiln/shapes.h"
 #include "kiln/stream.h"
+#include "kiln/table.h"
 #include "kiln/tensor.h"
