@@ -114,20 +114,25 @@ std::string functions(const Recipe& recipe, Usage& usage) {
              results);
 }
 
-void expand_into(std::string& out, std::string_view source, std::vector<const TemplateFile*>& included) {
+/// `folder` is that of the template whose text this is, with its slash; an include may name a neighbour.
+void expand_into(std::string& out, std::string_view source, std::string_view folder,
+                 std::vector<const TemplateFile*>& included) {
   constexpr std::string_view directive = "#include \"";
   while (!source.empty()) {
     const std::string_view line = source.substr(0, source.find('\n'));
     source.remove_prefix(std::min(source.size(), line.size() + 1));
     const TemplateFile* file = nullptr;
     if (line.starts_with(directive) && line.ends_with('"')) {
-      file = find_template(line.substr(directive.size(), line.size() - directive.size() - 1));
+      const std::string_view name = line.substr(directive.size(), line.size() - directive.size() - 1);
+      file = find_template(name);
+      if (file == nullptr) file = find_template(std::string(folder).append(name));
     }
     if (file == nullptr) {
-      out.append(line).push_back('\n');
+      // The pragma is for the host, and the compiler of a kernel would warn of it.
+      out.append(line == "#pragma once" ? "" : line).push_back('\n');
     } else if (std::find(included.begin(), included.end(), file) == included.end()) {
       included.push_back(file);
-      expand_into(out, file->text, included);
+      expand_into(out, file->text, file->path.substr(0, file->path.rfind('/') + 1), included);
     }
   }
 }
@@ -160,7 +165,7 @@ std::string generate_source(const Recipe& recipe, const Variant& requested, Plat
 std::string expand_includes(std::string_view source) {
   std::string out;
   std::vector<const TemplateFile*> included;
-  expand_into(out, source, included);
+  expand_into(out, source, "", included);
   return out;
 }
 

@@ -6,6 +6,7 @@
 // and one split of their positions. With one split, one launch does both phases. With more, the second
 // launch's tasks each merge all the splits, which needs neither a third launch nor atomics.
 
+#include "arguments/batch_norm.h"
 #include "sums.h"
 
 // The tables. One that a call does not have stands for another tensor, and is not touched.
@@ -29,24 +30,7 @@
 
 using Real = Value<Element>;
 
-struct Arguments {
-  Context context;
-  i64 outer;
-  i64 channels;
-  i64 inner;
-  i64 strip;
-  i64 splits;
-  // GPU only: whether `cuda_pack` neighbours can be moved at once.
-  i64 packs;
-  i64 gathers;
-  i64 finishes;
-  i64 training;
-  i64 writes_output;
-  i64 raises_batches;
-  i64 has_momentum;
-  // Of the weight, the bias, the running mean and the running variance; -1 for one that is absent.
-  i64 strides[4];
-};
+using Arguments = WithContext<BatchNormArguments>;
 
 // What a kernel reads at one position.
 struct Sample {
@@ -144,10 +128,11 @@ template <class T>
 KILN_INLINE void update_running(const Arguments& args, i64 c, const Partial<T>& total) {
   const Context& context = args.context;
   if (c == 0 && args.raises_batches) store(context.KILN_BATCHES, 0, load(context.KILN_BATCHES, 0) + 1);
-  if (total.count == 0 || args.strides[2] < 0) return;
+  if (total.count == 0 || args.running_mean_stride < 0) return;
   const T momentum = args.has_momentum ? T(context.n1) : 1 / T(load(context.KILN_BATCHES, 0));
-  move_towards(context.KILN_RUNNING_MEAN, c * args.strides[2], total.first, momentum);
-  move_towards(context.KILN_RUNNING_VAR, c * args.strides[3], total.second / (total.count - 1), momentum);
+  move_towards(context.KILN_RUNNING_MEAN, c * args.running_mean_stride, total.first, momentum);
+  move_towards(context.KILN_RUNNING_VAR, c * args.running_var_stride, total.second / (total.count - 1),
+               momentum);
 }
 
 // Of the tasks that share a channel, only the owner writes what there is one of.
@@ -159,20 +144,21 @@ KILN_INLINE Channel conclude(const Arguments& args, i64 c, const Partial<T>& tot
   if (is_backward) {
     const T inverse_deviation = saved[3 * args.channels];
     const T weight_grad = total.count == 0 ? 0 : total.second * inverse_deviation;
-    if (is_owner && args.strides[0] >= 0) store(context.KILN_WEIGHT, c, weight_grad);
-    if (is_owner && args.strides[1] >= 0) store(context.KILN_BIAS, c, total.first);
+    if (is_owner && args.weight_stride >= 0) store(context.KILN_WEIGHT, c, weight_grad);
+    if (is_owner && args.bias_stride >= 0) store(context.KILN_BIAS, c, total.first);
     if (!args.training) return channel;
     channel.grad_mean = total.first / total.count;
     channel.slope = weight_grad * inverse_deviation / total.count;
     return channel;
   }
-  const T variance =
-      args.training ? total.second / total.count : T(load(context.KILN_RUNNING_VAR, c * args.strides[3]));
+  const T variance = args.training ? total.second / total.count
+                                   : T(load(context.KILN_RUNNING_VAR, c * args.running_var_stride));
   const T inverse_deviation = 1 / sqrt(variance + T(context.n0));
-  channel.mean = args.training ? total.first : T(load(context.KILN_RUNNING_MEAN, c * args.strides[2]));
+  channel.mean =
+      args.training ? total.first : T(load(context.KILN_RUNNING_MEAN, c * args.running_mean_stride));
   channel.scale =
-      inverse_deviation * (args.strides[0] < 0 ? 1 : T(load(context.KILN_WEIGHT, c * args.strides[0])));
-  channel.bias = args.strides[1] < 0 ? 0 : Real(load(context.KILN_BIAS, c * args.strides[1]));
+      inverse_deviation * (args.weight_stride < 0 ? 1 : T(load(context.KILN_WEIGHT, c * args.weight_stride)));
+  channel.bias = args.bias_stride < 0 ? 0 : Real(load(context.KILN_BIAS, c * args.bias_stride));
   if (!is_owner) return channel;
   saved[0] = channel.mean;
   saved[args.channels] = channel.scale;

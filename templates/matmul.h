@@ -1,31 +1,9 @@
 // What both matrix product templates share: out = alpha * a @ b + beta * addend, for a batch of matrices.
 // The tables are a, b, addend and out. `out` is contiguous, and the others have any strides.
+#include "arguments/matmul.h"
 #include "sums.h"
 
-struct Steps {
-  i64 row;
-  i64 column;
-};
-
-struct BatchAxis {
-  i64 size;
-  i64 a_stride;
-  i64 b_stride;
-};
-
-struct Arguments {
-  Context context;
-  // a is m by k, and b is k by n.
-  i64 m;
-  i64 n;
-  i64 k;
-  Steps a;
-  Steps b;
-  Steps addend;
-  // Fastest first.
-  i64 batch_rank;
-  BatchAxis batch[max_batch_rank];
-};
+using Arguments = WithContext<ProductArguments>;
 
 // A rectangle of one result matrix. Each pointer is to the first element that it needs.
 struct Tile {

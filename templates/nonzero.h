@@ -2,12 +2,9 @@
 // and the positions. The first pass writes each chunk's count; the second reads the running sums of those
 // counts.
 
-struct Arguments {
-  Context context;
-  i64 counts;
-  i64 length;
-  i64 chunks;
-};
+#include "arguments/nonzero.h"
+
+using Arguments = WithContext<NonzeroArguments>;
 
 KILN_INLINE bool is_set(const Context& context, i64 position) { return load(context.t0, position) != 0; }
 

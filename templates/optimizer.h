@@ -4,6 +4,8 @@
 // There are two passes. The first counts the step and works out its factors, in each parameter's tally. The
 // second updates the elements, a chunk at a time. So nothing that changes between steps is a launch argument.
 
+#include "arguments/optimizer.h"
+
 template <class T>
 KILN_INLINE T pointee(const T* data) {
   return *data;
@@ -28,22 +30,8 @@ struct Tally {
 };
 static_assert(sizeof(Tally) <= tally_words * 8);
 
-struct Entry {
-  Element* parameter;
-  const Element* gradient;
-  Real* moments[2];
-  Tally* tally;
-  i64 length;
-  // The chunks of this entry and of those before it.
-  i64 chunks_end;
-};
-
-struct Arguments {
-  Context context;
-  i64 prepares;
-  i64 entry_count;
-  Entry entries[max_entries];
-};
+using Entry = OptimizerEntry<Element, Real, Tally>;
+using Arguments = WithContext<OptimizerArguments<Entry>>;
 
 // One element of a parameter, with what belongs to it.
 struct Point {

@@ -4,6 +4,7 @@
 // A tensor is dense. In channels-last it is read as [images, rows, columns, channels], and otherwise as one
 // image of [channels, rows, columns]. Several channels, the lanes, share the arithmetic that finds a window.
 
+#include "arguments/pooling.h"
 #include "sums.h"
 
 // The tables. One that a call does not have stands for another tensor, and is not touched.
@@ -28,14 +29,7 @@ struct Span {
 KILN_INLINE i64 divide_down(i64 a, i64 b) { return u64(a) / u64(b); }
 KILN_INLINE i64 divide_up(i64 a, i64 b) { return divide_down(a + b - 1, b); }
 
-struct PoolAxis {
-  i64 pixels;
-  i64 windows;
-  i64 kernel;
-  i64 stride;
-  i64 padding;
-  i64 dilation;
-
+struct WindowAxis : PoolAxis {
   KILN_INLINE i64 step() const { return kind == maximum_kind ? dilation : 1; }
   KILN_INLINE i64 reach() const { return (kernel - 1) * step() + 1; }
 
@@ -69,19 +63,9 @@ struct PoolAxis {
   }
 };
 
-struct Arguments {
-  Context context;
-  i64 images;
-  i64 channels;
-  i64 is_channels_last;
-  PoolAxis down;
-  PoolAxis across;
-  i64 counts_padding;
-  // 0 unless it is overridden.
-  i64 divisor;
-  i64 writes_winners;
-  i64 writes_indices;
-};
+static_assert(sizeof(WindowAxis) == sizeof(PoolAxis));
+
+using Arguments = WithContext<PoolingArguments<WindowAxis>>;
 
 // A pixel of the target.
 struct Site {

@@ -5,6 +5,8 @@
 // what is needed of those totals in the row's `State`. Then `result` gives each output. A platform's template
 // holds the row in registers or in the cache meanwhile.
 
+#include "arguments/rows.h"
+
 // The tables. One that an operation does not have is the input again.
 #define KILN_INPUT t0
 #define KILN_OUTPUT t1
@@ -15,15 +17,7 @@
 
 using Real = decltype(Context::n0);
 
-struct Arguments {
-  Context context;
-  i64 outer;
-  i64 length;
-  i64 inner;
-  // GPU only: the threads that share a row, and how far apart they are in the block. Both are powers of two.
-  i64 group;
-  i64 spacing;
-};
+using Arguments = WithContext<RowArguments>;
 
 struct Element {
   Real x;

@@ -1,19 +1,9 @@
 // Running sums along the middle dimension of a contiguous [outer, length, inner], in chunks of that
 // dimension. The tables are the input, the result, and the chunks' totals as [outer, chunks, inner].
 
-enum Pass : i64 { total_chunks, scan_totals, scan_chunks };
+#include "arguments/scan.h"
 
-struct Arguments {
-  Context context;
-  Pass pass;
-  i64 outer;
-  i64 length;
-  i64 inner;
-  i64 chunk_length;
-  i64 chunks;
-  // GPU threads for each chunk of a row.
-  i64 group;
-};
+using Arguments = WithContext<ScanArguments>;
 
 // f64 or i64.
 using Total = decltype(+*Context::t2);

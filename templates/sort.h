@@ -2,16 +2,9 @@
 // runs that a pass reads, and of those that it writes. A run stands for `span` elements and keeps the first k
 // of them.
 
-struct Arguments {
-  Context context;
-  i64 rows;
-  i64 length;
-  i64 k;
-  i64 descending;
-  i64 span;
-  // The power of two that holds a run of the first pass.
-  i64 width;
-};
+#include "arguments/sort.h"
+
+using Arguments = WithContext<SortArguments>;
 
 // i32 or i64.
 using Key = decltype(+*Context::t1);

@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "templates/arguments/batch_norm.h"
+
 namespace kiln::launch {
 namespace {
 
@@ -129,23 +131,24 @@ void run_batch_norm(const Definition& definition, const NormOperands& operands) 
       .grid = {static_cast<std::uint32_t>(std::min<std::int64_t>(split.strips(), INT32_MAX)),
                static_cast<std::uint32_t>(split.splits), 1}};
   const auto launch = [&](bool gathering, bool finishing) {
-    const std::int64_t extra[] = {split.outer,
-                                  split.channels,
-                                  split.inner,
-                                  split.strip,
-                                  split.splits,
-                                  split.packs,
-                                  gathering,
-                                  finishing,
-                                  operands.training,
-                                  operands.output.defined(),
-                                  operands.batches.defined() && operands.momentum,
-                                  operands.momentum.has_value(),
-                                  stride_of(operands.weight),
-                                  stride_of(operands.bias),
-                                  stride_of(operands.running_mean),
-                                  stride_of(operands.running_var)};
-    call.run_template(geometry, extra);
+    const templates::BatchNormArguments arguments{
+        .outer = split.outer,
+        .channels = split.channels,
+        .inner = split.inner,
+        .strip = split.strip,
+        .splits = split.splits,
+        .packs = split.packs,
+        .gathers = gathering,
+        .finishes = finishing,
+        .training = operands.training,
+        .writes_output = operands.output.defined(),
+        .raises_batches = operands.batches.defined() && operands.momentum,
+        .has_momentum = operands.momentum.has_value(),
+        .weight_stride = stride_of(operands.weight),
+        .bias_stride = stride_of(operands.bias),
+        .running_mean_stride = stride_of(operands.running_mean),
+        .running_var_stride = stride_of(operands.running_var)};
+    call.run_template(geometry, arguments);
   };
   if (has_two_launches) launch(true, false);
   launch(gathers && !has_two_launches, true);

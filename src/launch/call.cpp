@@ -167,7 +167,7 @@ void Call::submit(const Kernel& kernel, Space& space) {
   run_on_cpu(job);
 }
 
-void Call::run_template(const Geometry& geometry, std::span<const std::int64_t> extra) {
+void Call::launch_template(const Geometry& geometry, std::span<const std::byte> own) {
   note();
   const Device device = stream_.device();
   const bool is_empty = device.is_cuda() ? std::count(geometry.grid.begin(), geometry.grid.end(), 0U) != 0
@@ -178,9 +178,9 @@ void Call::run_template(const Geometry& geometry, std::span<const std::int64_t> 
 
   Arguments arguments;
   push_context(*found.kernel, arguments);
-  if (arguments.words().size() + extra.size() > Arguments::capacity)
+  if (arguments.words().size() + own.size() / 8 > Arguments::capacity)
     fail(definition_.name, "too many launch arguments");
-  for (const std::int64_t word : extra) arguments.push(word);
+  arguments.push_words(own);
   const std::int64_t threads =
       is_serial_ ? 1 : std::min<std::int64_t>(geometry.tasks, cpu_threads_for(geometry.cycles));
   count_launch();

@@ -60,11 +60,17 @@ class Call {
   void map(const Dims& shape) { run(shape, std::nullopt); }
   /// Reduces over those dimensions of `shape`. The outputs' layouts have size 1 there, or lack leading ones.
   void reduce(const Dims& shape, DimMask reduced) { run(shape, reduced); }
-  /// Runs a recipe with a template of its own, whose parameter is `struct { Context context; ... }`: the
-  /// tables and numbers, followed by `extra`.
-  void run_template(const Geometry& geometry, std::span<const std::int64_t> extra = {});
-  /// Only tells the manifest that a run may need this kernel: for work that a shortcut or a vendor library
-  /// does.
+  /// Runs a recipe with a template of its own. `own` is that template's struct from templates/arguments/.
+  template <class Own>
+  void run_template(const Geometry& geometry, const Own& own) {
+    static_assert(std::is_class_v<Own> && std::is_trivially_copyable_v<Own> && alignof(Own) == 8);
+    static_assert(sizeof(Own) < Arguments::capacity * 8);
+    launch_template(geometry, std::as_bytes(std::span(&own, 1)));
+  }
+  /// The same for a template that takes only tables and numbers.
+  void run_template(const Geometry& geometry) { launch_template(geometry, {}); }
+  /// Tells the manifest of a kernel whose work may be done without it, as by a vendor library. A kernel that
+  /// stands in for another at some shapes is a companion instead; see `Definition`.
   void note();
 
  private:
@@ -74,6 +80,7 @@ class Call {
   void use(Storage& storage);
   void push_context(const Kernel& kernel, Arguments& arguments) const;
   void run(const Dims& shape, std::optional<DimMask> reduced);
+  void launch_template(const Geometry& geometry, std::span<const std::byte> own);
   void submit(const Kernel& kernel, Space& space);
   std::span<const View> views() const { return {views_, static_cast<std::size_t>(view_count_)}; }
 

@@ -101,33 +101,24 @@ class Pass {
                   by_pass[static_cast<int>(convolution_.pass)]);
   }
 
-  /// The arguments are those of templates/convolution.h.
   void launch(const Tensor& result, const Tensor& scratch, const Geometry& geometry,
-              const ConvolutionSharing& sharing, bool is_joining = false) const {
+              const templates::Sharing& sharing, bool is_joining = false) const {
     const Convolution& c = convolution_;
-    const std::int64_t extra[] = {c.batch,
-                                  c.groups,
-                                  c.in_channels / c.groups,
-                                  c.out_channels / c.groups,
-                                  c.input[0],
-                                  c.input[1],
-                                  c.kernel[0],
-                                  c.kernel[1],
-                                  c.output[0],
-                                  c.output[1],
-                                  c.stride[0],
-                                  c.stride[1],
-                                  c.padding[0],
-                                  c.padding[1],
-                                  c.dilation[0],
-                                  c.dilation[1],
-                                  sharing.row_parts,
-                                  sharing.column_parts,
-                                  sharing.depth_parts,
-                                  sharing.scratch_size,
-                                  is_joining ? 1 : 0};
+    const auto extent = [](const backend::Extent& sizes) { return templates::Extent{sizes[0], sizes[1]}; };
+    const templates::ConvolutionArguments arguments{.batch = c.batch,
+                                                    .groups = c.groups,
+                                                    .in_channels = c.in_channels / c.groups,
+                                                    .out_channels = c.out_channels / c.groups,
+                                                    .input = extent(c.input),
+                                                    .kernel = extent(c.kernel),
+                                                    .output = extent(c.output),
+                                                    .stride = extent(c.stride),
+                                                    .padding = extent(c.padding),
+                                                    .dilation = extent(c.dilation),
+                                                    .sharing = sharing,
+                                                    .is_joining = is_joining};
     Call call(kernels_.pass, device_);
-    with_tables(call, result, scratch).run_template(geometry, extra);
+    with_tables(call, result, scratch).run_template(geometry, arguments);
   }
 
   void launch_on_cpu(const Tensor& result) const {
@@ -142,7 +133,7 @@ class Pass {
   }
 
   void launch_on_cuda(const Tensor& result) const {
-    const ConvolutionSharing sharing{.depth_parts = cuda_depth_parts(convolution_)};
+    const templates::Sharing sharing{.depth_parts = cuda_depth_parts(convolution_)};
     const Geometry geometry = cuda_convolution_geometry(convolution_);
     if (sharing.depth_parts == 1) return launch(result, result, geometry, sharing);
     // Half types have their sums in float32.

@@ -37,7 +37,7 @@ Sizes sizes_of(const backend::Convolution& c) {
 }
 
 /// Roughly, the cycles of the longest task: its products, and the elements that it copies or joins.
-double task_cycles(const Sizes& sizes, const ConvolutionSharing& parts) {
+double task_cycles(const Sizes& sizes, const templates::Sharing& parts) {
   const auto share = [](std::int64_t size, std::int64_t count) {
     return static_cast<double>(divide_up(size, count));
   };
@@ -68,8 +68,8 @@ ConvolutionSharing share_convolution(const backend::Convolution& convolution) {
   ConvolutionSharing best;
   for (std::int64_t depth_parts = 1; depth_parts <= most_depth_parts; ++depth_parts) {
     for (std::int64_t column_parts = 1; column_parts * depth_parts <= threads; ++column_parts) {
-      const ConvolutionSharing parts{threads / (column_parts * depth_parts), column_parts, depth_parts};
-      if (task_cycles(sizes, parts) < task_cycles(sizes, best)) best = parts;
+      const templates::Sharing parts{threads / (column_parts * depth_parts), column_parts, depth_parts};
+      if (task_cycles(sizes, parts) < task_cycles(sizes, best)) best = {parts};
     }
   }
 

@@ -4,15 +4,12 @@
 
 #include "backends/convolution.h"
 #include "jit/recipe.h"
+#include "templates/arguments/convolution.h"
 
 namespace kiln::launch {
 
-/// The fields of `Sharing` in templates/convolution.h, and what the launch needs besides.
-struct ConvolutionSharing {
-  std::int64_t row_parts = 1;
-  std::int64_t column_parts = 1;
-  std::int64_t depth_parts = 1;
-  std::int64_t scratch_size = 0;
+/// The kernel's share of the plan, and what the launch needs besides.
+struct ConvolutionSharing : templates::Sharing {
   /// Of all tasks together.
   std::int64_t scratch_bytes = 0;
   double cycles = 0;

@@ -81,6 +81,17 @@ struct Definition {
   std::string_view text{};
   /// Set when its kernel exists for one platform only.
   std::optional<jit::Platform> only_on{};
+  /// The kernels that the operation runs instead of this one, or beside it, at other shapes or layouts. A
+  /// bundle that holds this one holds them too, and theirs. They are lines of a manifest, separated by '\n',
+  /// in which `{0}`, `{1}` and so on are the dtypes in this kernel's signature, and `{compute}` is the dtype
+  /// in which its promoted one computes.
+  std::string_view companions{};
+
+  constexpr Definition with_companions(std::string_view lines) const {
+    Definition copy = *this;
+    copy.companions = lines;
+    return copy;
+  }
 };
 
 /// A definition whose recipe a plain function builds.

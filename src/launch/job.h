@@ -23,6 +23,10 @@ class Arguments {
   /// Returns the word's place, for changing it between passes.
   std::uint64_t& push(std::uint64_t word) { return words_[size_++] = word; }
   std::uint64_t& push_pointer(const void* pointer) { return push(reinterpret_cast<std::uintptr_t>(pointer)); }
+  void push_words(std::span<const std::byte> bytes) {
+    std::copy(bytes.begin(), bytes.end(), reinterpret_cast<std::byte*>(words_ + size_));
+    size_ += bytes.size() / 8;
+  }
   std::span<const std::uint64_t> words() const { return {words_, size_}; }
 
  private:

@@ -24,14 +24,12 @@ void build_pooling(RecipeBuilder& builder, PoolKind kind, bool is_backward) {
       {"kind", static_cast<int>(kind)}, {"is_backward", is_backward}, {"shared_planes", shared_planes}};
 }
 
-void run_pooling(const Definition& definition, const Pooling& pooling, const PoolOperands& operands,
-                 bool only_note) {
+void run_pooling(const Definition& definition, const Pooling& pooling, const PoolOperands& operands) {
   const TensorImpl& target = impl(operands.target);
   Call call(definition, target.device);
   for (const Tensor* table : {&operands.source, &operands.target, &operands.winners, &operands.indices})
     call.table(table->defined() ? *table : operands.source);
   call.number(lowest_of(target.dtype), compute_dtype(target.dtype)).promoted(target.dtype);
-  if (only_note) return call.note();
 
   const std::int64_t batch = target.rank() == 4 ? target.shape[0] : 1;
   const std::int64_t images = pooling.is_channels_last ? batch : 1;
@@ -40,30 +38,19 @@ void run_pooling(const Definition& definition, const Pooling& pooling, const Poo
   const std::int64_t groups = divide_up(channels, shared_planes);
   const std::int64_t blocks =
       divide_up(rows * groups * target.shape[target.rank() - 1], jit::cuda_block_threads);
-  const auto& [down, across] = pooling.axes;
-  const std::int64_t extra[] = {images,
-                                channels,
-                                pooling.is_channels_last,
-                                down.pixels,
-                                down.windows,
-                                down.kernel,
-                                down.stride,
-                                down.padding,
-                                down.dilation,
-                                across.pixels,
-                                across.windows,
-                                across.kernel,
-                                across.stride,
-                                across.padding,
-                                across.dilation,
-                                pooling.counts_padding,
-                                pooling.divisor,
-                                operands.winners.defined(),
-                                operands.indices.defined()};
+  const templates::PoolingArguments<> arguments{.images = images,
+                                                .channels = channels,
+                                                .is_channels_last = pooling.is_channels_last,
+                                                .down = pooling.axes[0],
+                                                .across = pooling.axes[1],
+                                                .counts_padding = pooling.counts_padding,
+                                                .divisor = pooling.divisor,
+                                                .writes_winners = operands.winners.defined(),
+                                                .writes_indices = operands.indices.defined()};
   call.run_template({.tasks = rows * (pooling.is_channels_last ? 1 : groups),
                      .cycles = 2 * static_cast<double>(target.numel + operands.source.numel()),
                      .grid = {static_cast<std::uint32_t>(std::min<std::int64_t>(blocks, INT32_MAX)), 1, 1}},
-                    extra);
+                    arguments);
 }
 
 }  // namespace kiln::launch

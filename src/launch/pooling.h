@@ -3,21 +3,14 @@
 // Launching templates/pooling.h.
 
 #include "launch/call.h"
+#include "templates/arguments/pooling.h"
 
 namespace kiln::launch {
 
 /// In the template's order.
 enum class PoolKind : std::uint8_t { maximum, average, adaptive };
 
-/// The height or the width. Adaptive pooling uses only the first two.
-struct PoolAxis {
-  std::int64_t pixels = 0;
-  std::int64_t windows = 0;
-  std::int64_t kernel = 1;
-  std::int64_t stride = 1;
-  std::int64_t padding = 0;
-  std::int64_t dilation = 1;
-};
+using templates::PoolAxis;
 
 struct Pooling {
   PoolAxis axes[2];
@@ -38,8 +31,6 @@ struct PoolOperands {
 
 void build_pooling(RecipeBuilder& builder, PoolKind kind, bool is_backward);
 
-/// With `only_note`, nothing is launched; see `Call::note`.
-void run_pooling(const Definition& definition, const Pooling& pooling, const PoolOperands& operands,
-                 bool only_note = false);
+void run_pooling(const Definition& definition, const Pooling& pooling, const PoolOperands& operands);
 
 }  // namespace kiln::launch

@@ -5,6 +5,7 @@
 #include "launch/trace.h"
 #include "launch/warm/notes.h"
 #include "launch/warm/shapes.h"
+#include "templates/arguments/matmul.h"
 
 namespace kiln::launch {
 namespace {
@@ -203,23 +204,20 @@ bool run_library(const ProductKernels& kernels, const Product& given, const Tens
   return submit_batches(stream, *gemm, product);
 }
 
-/// The arguments are those of templates/matmul.h.
 void run_tiles(Call& call, const Merged& product, Device device) {
-  std::int64_t extra[10 + 3 * max_rank] = {product.m(),
-                                           product.n(),
-                                           product.k(),
-                                           product.a.row_stride,
-                                           product.a.column_stride,
-                                           product.b.row_stride,
-                                           product.b.column_stride,
-                                           product.addend.row_stride,
-                                           product.addend.column_stride,
-                                           product.rank};
-  std::int64_t* next = extra + 10;
-  for (const BatchAxis& axis : std::span(product.axes, product.rank)) {
-    *next++ = axis.size;
-    *next++ = axis.a_stride;
-    *next++ = axis.b_stride;
+  static_assert(templates::max_batch_rank >= max_rank);
+  const auto steps = [](const Matrices& of) { return templates::Steps{of.row_stride, of.column_stride}; };
+  templates::ProductArguments arguments{.m = product.m(),
+                                        .n = product.n(),
+                                        .k = product.k(),
+                                        .a = steps(product.a),
+                                        .b = steps(product.b),
+                                        .addend = steps(product.addend),
+                                        .batch_rank = product.rank,
+                                        .batch = {}};
+  for (int d = 0; d < product.rank; ++d) {
+    const BatchAxis& axis = product.axes[d];
+    arguments.batch[d] = {.size = axis.size, .a_stride = axis.a_stride, .b_stride = axis.b_stride};
   }
   const std::int64_t tiles = product.batch *
                              divide_up(product.m(), device.is_cuda() ? cuda_tile_size : cpu_tile_rows) *
@@ -231,7 +229,7 @@ void run_tiles(Call& call, const Merged& product, Device device) {
       .tasks = tiles,
       .cycles = size(product.batch) * (product.work_of_one() / 16 + moved / 2),
       .grid = {static_cast<std::uint32_t>(std::min<std::int64_t>(tiles, INT32_MAX)), 1, 1}};
-  call.run_template(geometry, extra);
+  call.run_template(geometry, arguments);
 }
 
 }  // namespace
@@ -240,16 +238,25 @@ void build_product(RecipeBuilder& builder) {
   builder.recipe().family = "matmul";
   builder.recipe().constants = {{"cpu_tile_rows", cpu_tile_rows},
                                 {"cpu_tile_columns", cpu_tile_columns},
-                                {"cuda_tile_size", cuda_tile_size},
-                                {"max_batch_rank", max_rank}};
+                                {"cuda_tile_size", cuda_tile_size}};
 }
 
 void multiply(const ProductKernels& kernels, const Product& given, const Tensor& out, int batch_rank) {
   const TensorImpl& self = impl(out);
   const Merged product(given, out, batch_rank);
-  const DType number_dtype = compute_dtype(self.dtype);
 
-  // Both kernels are named, whichever way is taken. Naming the tensors also ties them to the stream.
+  // A reduction shares one long sum among threads, and adds it pairwise.
+  if (self.numel == 1 && !product.adds() && product.alpha.to<double>() == 1) {
+    const Dims depth(product.k());
+    const Dims steps[] = {product.a.column_stride, product.b.row_stride};
+    const Dims none;
+    Call dot(kernels.dot, self.device);
+    dot.input(*product.a.tensor, {&depth, &steps[0]}).input(*product.b.tensor, {&depth, &steps[1]});
+    return dot.output(out, {&none, &none}).reduce(depth, all_dims(1));
+  }
+
+  // Naming the tensors also ties them to the stream, should a library do the work.
+  const DType number_dtype = compute_dtype(self.dtype);
   Call tiles(kernels.tiles, self.device);
   tiles.table(*product.a.tensor)
       .table(*product.b.tensor)
@@ -258,19 +265,6 @@ void multiply(const ProductKernels& kernels, const Product& given, const Tensor&
       .number(product.alpha, number_dtype)
       .number(product.beta, number_dtype)
       .promoted(self.dtype);
-  const Dims depth(product.k());
-  const Dims steps[] = {product.a.column_stride, product.b.row_stride};
-  const Dims none;
-  Call dot(kernels.dot, self.device);
-  dot.input(*product.a.tensor, {&depth, &steps[0]}).input(*product.b.tensor, {&depth, &steps[1]});
-  dot.output(out, {&none, &none});
-
-  // A reduction shares one long sum among threads, and adds it pairwise.
-  if (self.numel == 1 && !product.adds() && product.alpha.to<double>() == 1) {
-    tiles.note();
-    return dot.reduce(depth, all_dims(1));
-  }
-  dot.note();
   tiles.note();
   if (is_noting()) record_product(kernels, given, out, batch_rank);
   if (suits_library(product, self) && run_library(kernels, given, out, batch_rank)) return;

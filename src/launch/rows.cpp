@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "core/promotion.h"
+#include "templates/arguments/rows.h"
 
 namespace kiln::launch {
 namespace {
@@ -56,11 +57,15 @@ Tensor run_rows(const Definition& definition, const RowOperands& operands, int f
 
   const std::int64_t group = group_for(length, inner);
   const std::int64_t blocks = std::min<std::int64_t>(divide_up(rows, row_block_threads / group), INT32_MAX);
-  const std::int64_t extra[] = {outer, length, inner, group, inner == 1 ? 1 : row_block_threads / group};
+  const templates::RowArguments arguments{.outer = outer,
+                                          .length = length,
+                                          .inner = inner,
+                                          .group = group,
+                                          .spacing = inner == 1 ? 1 : row_block_threads / group};
   call.run_template({.tasks = rows == 0 ? 0 : outer * divide_up(inner, cpu_strip_rows),
                      .cycles = 3 * static_cast<double>(input.numel),
                      .grid = {static_cast<std::uint32_t>(blocks), 1, 1}},
-                    extra);
+                    arguments);
   return result;
 }
 

@@ -1,14 +1,13 @@
 #include "nn/optimizer_kernel.h"
 
 #include "ops/indexing/passes.h"
+#include "templates/arguments/optimizer.h"
 
 namespace kiln::optim {
 namespace {
 
 constexpr std::int64_t chunk_length = 4096;
-constexpr std::size_t entry_words = 7;
-/// The context, the pass and the count of entries come first.
-constexpr std::size_t max_entries = (launch::Arguments::capacity - 6) / entry_words;
+constexpr std::size_t max_entries = templates::max_entries;
 static_assert(max_entries <= jit::cuda_block_threads, "the first pass has one block");
 
 template <Kernel kernel>
@@ -17,8 +16,7 @@ void build_step(launch::RecipeBuilder& builder) {
   builder.recipe().constants = {{"is_adamw", kernel == Kernel::adamw ? 1 : 0},
                                 {"moment_count", moment_count(kernel)},
                                 {"tally_words", tally_words},
-                                {"chunk_length", chunk_length},
-                                {"max_entries", max_entries}};
+                                {"chunk_length", chunk_length}};
 }
 
 /// In the order of `Kernel`.
@@ -29,13 +27,13 @@ constexpr launch::Definition definitions[] = {
 
 const launch::Registration optimizer_registration{&definitions[0], &definitions[1], &definitions[2]};
 
-std::int64_t address_for(backend::Stream& stream, const Tensor& tensor) {
+void* address_for(backend::Stream& stream, const Tensor& tensor) {
   const TensorImpl& self = impl(tensor);
   self.storage->mark_use(stream);
-  return reinterpret_cast<std::intptr_t>(self.data());
+  return self.data();
 }
 
-std::int64_t address_to_write(backend::Stream& stream, const Tensor& tensor) {
+void* address_to_write(backend::Stream& stream, const Tensor& tensor) {
   impl(tensor).storage->bump_version();
   return address_for(stream, tensor);
 }
@@ -44,28 +42,28 @@ void launch_batch(Kernel kernel, const Tensor& options, std::span<const Update> 
   const Tensor& first = updates.front().parameter;
   backend::Stream& stream = backend::current_stream(first.device());
   const auto count = static_cast<std::int64_t>(updates.size());
-  // A GPU's driver reads the whole parameter, however few entries are in use.
-  std::array<std::int64_t, 2 + max_entries * entry_words> words{0, count};
-  std::int64_t* next = &words[2];
+  templates::OptimizerArguments<> arguments{};
   std::int64_t chunks = 0;
   std::int64_t elements = 0;
   for (const Update& update : updates) {
     const std::int64_t length = update.parameter.numel();
     chunks += launch::divide_up(length, chunk_length);
     elements += length;
-    *next++ = address_for(stream, update.parameter);
-    *next++ = address_for(stream, update.gradient);
-    for (int i = 0; i < 2; ++i)
-      *next++ = i < moment_count(kernel) ? address_to_write(stream, (*update.moments)[i]) : 0;
-    *next++ = address_to_write(stream, *update.tally);
-    *next++ = length;
-    *next++ = chunks;
+    auto& entry = arguments.entries[arguments.entry_count++];
+    entry = {.parameter = address_for(stream, update.parameter),
+             .gradient = address_for(stream, update.gradient),
+             .moments = {},
+             .tally = address_to_write(stream, *update.tally),
+             .length = length,
+             .chunks_end = chunks};
+    for (int i = 0; i < moment_count(kernel); ++i)
+      entry.moments[i] = address_to_write(stream, (*update.moments)[i]);
   }
 
   const auto run = [&](bool prepares, const launch::Geometry& geometry) {
-    words[0] = prepares ? 1 : 0;
+    arguments.prepares = prepares;
     launch::Call call(definitions[static_cast<int>(kernel)], first.device());
-    call.table(options).table(first).promoted(first.dtype()).run_template(geometry, words);
+    call.table(options).table(first).promoted(first.dtype()).run_template(geometry, arguments);
   };
   run(true, ops::geometry_for(count, 0, count));
   run(false,

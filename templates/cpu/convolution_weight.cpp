@@ -97,7 +97,7 @@ KILN_ENTRY(const Arguments& args, i64 begin, i64 end) {
   for (i64 task = begin; task < end; ++task) {
     if (sharing.depth_parts == 1) {
       run(args, task, args.context.t2);
-    } else if (!sharing.is_joining) {
+    } else if (!args.is_joining) {
       run(args, task, partials + task % sharing.depth_parts * size);
     } else {
       const Range own = Range{0, size}.part(task, tasks, 16);

@@ -1,5 +1,6 @@
 #include "launch/warm/catalogue.h"
 
+#include <fmt/args.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -16,9 +17,48 @@ std::string identity_of(const Definition& definition, const Signature& signature
   return fmt::format("{} [{}]", to_string(manifest_entry(definition, signature)), definition.shortcut);
 }
 
+std::vector<const Definition*> definitions_of(const ManifestEntry& entry) {
+  if (!entry.text.empty()) return {&read_definition(entry.name, entry.text)};
+  std::vector<const Definition*> definitions = find_definitions(entry.name);
+  if (definitions.empty()) throw Error(fmt::format("this kiln has no operation named '{}'", entry.name));
+  return definitions;
+}
+
+/// Calls `visit` with the line's entry, and names the line in any error.
+template <class Visit>
+void visit_line(const std::string& line, const Visit& visit) {
+  try {
+    visit(parse_manifest_entry(line));
+  } catch (const std::exception& error) {
+    throw Error(
+        fmt::format("cannot make a kernel for the manifest's line `{}`: {}; remove the line, or record again",
+                    line.substr(0, 200), error.what()));
+  }
+}
+
+/// Those that the entry's definitions list.
+Manifest own_companions(const ManifestEntry& entry) {
+  const Signature& signature = entry.signature;
+  fmt::dynamic_format_arg_store<fmt::format_context> dtypes;
+  for (int slot = 0; slot < signature.size(); ++slot) dtypes.push_back(to_string(signature.dtype(slot)));
+  const std::string compute(to_string(compute_dtype(signature.promoted())));
+  dtypes.push_back(fmt::arg("compute", compute));
+  Manifest companions;
+  for (const Definition* definition : definitions_of(entry))
+    companions.add_text(fmt::vformat(definition->companions, dtypes), "its companions");
+  return companions;
+}
+
+void add_with_own_companions(Manifest& manifest, const ManifestEntry& entry) {
+  if (!manifest.add(entry)) return;
+  const Manifest companions = own_companions(entry);
+  for (const std::string& line : companions.lines())
+    add_with_own_companions(manifest, parse_manifest_entry(line));
+}
+
 /// Whether a reshape must copy, or a gradient be summed, added or zeroed, depends on the shapes, so a run
 /// that was recorded at one may not have needed these.
-void add_companions(Manifest& manifest, DType dtype) {
+void add_common_companions(Manifest& manifest, DType dtype) {
   const auto add = [&](std::string_view pattern) {
     const std::string line =
         fmt::format(fmt::runtime(pattern), to_string(dtype), to_string(compute_dtype(dtype)));
@@ -31,22 +71,18 @@ void add_companions(Manifest& manifest, DType dtype) {
 }
 
 Manifest with_companions(const Manifest& manifest) {
-  Manifest whole = manifest;
-  for (const std::string& line : manifest.lines()) {
+  Manifest listed;
+  for (const std::string& line : manifest.lines())
+    visit_line(line, [&](const ManifestEntry& entry) { add_with_own_companions(listed, entry); });
+  Manifest whole = listed;
+  for (const std::string& line : listed.lines()) {
     const Signature signature = parse_manifest_entry(line).signature;
     for (int slot = 0; slot < signature.size(); ++slot) {
       const Role role = signature.role(slot);
-      if (role != Role::number && role != Role::counter) add_companions(whole, signature.dtype(slot));
+      if (role != Role::number && role != Role::counter) add_common_companions(whole, signature.dtype(slot));
     }
   }
   return whole;
-}
-
-std::vector<const Definition*> definitions_of(const ManifestEntry& entry) {
-  if (!entry.text.empty()) return {&read_definition(entry.name, entry.text)};
-  std::vector<const Definition*> definitions = find_definitions(entry.name);
-  if (definitions.empty()) throw Error(fmt::format("this kiln has no operation named '{}'", entry.name));
-  return definitions;
 }
 
 /// By identity and variant.
@@ -100,15 +136,8 @@ jit::KernelRequest request_for(const KernelChoice& choice, const jit::Recipe& re
 std::vector<KernelChoice> kernels_for(const Manifest& manifest, jit::Platform platform) {
   const Manifest whole = with_companions(manifest);
   Choices choices;
-  for (const std::string& line : whole.lines()) {
-    try {
-      add_entry(choices, parse_manifest_entry(line), platform);
-    } catch (const std::exception& error) {
-      throw Error(fmt::format(
-          "cannot make a kernel for the manifest's line `{}`: {}; remove the line, or record again",
-          line.substr(0, 200), error.what()));
-    }
-  }
+  for (const std::string& line : whole.lines())
+    visit_line(line, [&](const ManifestEntry& entry) { add_entry(choices, entry, platform); });
   std::vector<KernelChoice> list;
   for (const auto& choice : choices) list.push_back(choice.second);
   return list;

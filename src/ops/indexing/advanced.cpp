@@ -8,9 +8,16 @@
 namespace kiln::ops {
 namespace {
 
-constexpr launch::Definition read_definition = launch::define<build_read>("index");
-constexpr launch::Definition store_definition = launch::define<build_store>("index_put_");
-constexpr launch::Definition add_definition = launch::define<build_add>("index_put_", "accumulate");
+/// A mask of another rank stands for another number of index tensors, which are merged two at a time.
+constexpr std::string_view merging =
+    "index.offsets(int64, number int64, number int64, number int64, "
+    "int64, number int64, number int64, number int64) -> int64";
+
+constexpr launch::Definition read_definition = launch::define<build_read>("index").with_companions(merging);
+constexpr launch::Definition store_definition =
+    launch::define<build_store>("index_put_").with_companions(merging);
+constexpr launch::Definition add_definition =
+    launch::define<build_add>("index_put_", "accumulate").with_companions(merging);
 
 const launch::Registration advanced_registration{&read_definition, &store_definition, &add_definition};
 

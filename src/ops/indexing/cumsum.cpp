@@ -7,6 +7,7 @@
 #include "autograd/history.h"
 #include "ops/indexing/passes.h"
 #include "ops/tensor/copies.h"
+#include "templates/arguments/scan.h"
 
 namespace kiln {
 namespace {
@@ -18,9 +19,6 @@ using ops::Lines;
 constexpr std::int64_t strip_width = 512;
 /// Neighbouring elements of a row that a GPU thread scans.
 constexpr std::int64_t thread_items = 4;
-
-/// As in templates/scan.h.
-enum Pass : std::uint8_t { total_chunks, scan_totals, scan_chunks };
 
 void build_cumsum(launch::RecipeBuilder& builder) {
   builder.recipe().family = "scan";
@@ -49,7 +47,7 @@ void scan(const Tensor& result, const Tensor& input, int dim) {
   const Tensor totals = allocate("cumsum", chunks > 1 ? lines.outer * chunks * lines.inner : 0,
                                  result.is_floating_point() ? float64 : int64, result.device());
 
-  const auto run = [&](Pass pass, std::int64_t length, std::int64_t each) {
+  const auto run = [&](templates::ScanPass pass, std::int64_t length, std::int64_t each) {
     const std::int64_t count = divide_up(length, each);
     const std::int64_t pieces = lines.outer * count;
     const auto wanted = static_cast<std::uint64_t>(divide_up(std::min(length, each), thread_items));
@@ -57,18 +55,24 @@ void scan(const Tensor& result, const Tensor& input, int dim) {
                                    ? std::min<std::int64_t>(static_cast<std::int64_t>(std::bit_ceil(wanted)),
                                                             jit::cuda_block_threads)
                                    : 1;
-    const std::int64_t extra[] = {pass, lines.outer, length, lines.inner, each, count, group};
+    const templates::ScanArguments arguments{.pass = pass,
+                                             .outer = lines.outer,
+                                             .length = length,
+                                             .inner = lines.inner,
+                                             .chunk_length = each,
+                                             .chunks = count,
+                                             .group = group};
     launch::Call call(cumsum_definition, result.device());
     call.table(input).table(result).table(totals).promoted(result.dtype());
     call.run_template(ops::geometry_for(pieces * divide_up(lines.inner, strip_width),
                                         2 * lines.outer * length * lines.inner, pieces * lines.inner * group),
-                      extra);
+                      arguments);
   };
   if (chunks > 1) {
-    run(total_chunks, lines.length, chunk);
-    run(scan_totals, chunks, chunks);
+    run(templates::total_chunks, lines.length, chunk);
+    run(templates::scan_totals, chunks, chunks);
   }
-  run(scan_chunks, lines.length, chunk);
+  run(templates::scan_chunks, lines.length, chunk);
 }
 
 /// Nothing is recorded. With `converts`, the input first takes the result's dtype.

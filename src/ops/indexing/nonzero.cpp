@@ -1,6 +1,7 @@
 // Where a tensor is not zero: one pass counts each chunk, and a second writes each chunk's positions after
 // those of the chunks before.
 
+#include "templates/arguments/nonzero.h"
 #include "backends/capture_stream.h"
 #include "ops/indexing/advanced.h"
 #include "ops/indexing/passes.h"
@@ -20,7 +21,10 @@ void build_coordinate(launch::RecipeBuilder& builder) {
   builder.result(builder.value(0) / builder.value(1) % builder.value(2));
 }
 
-constexpr launch::Definition positions_definition = launch::define<build_positions>("nonzero");
+/// Another layout of the same mask would be taken apart into coordinates.
+constexpr launch::Definition positions_definition =
+    launch::define<build_positions>("nonzero").with_companions(
+        "nonzero.coordinate(int64, number int64, number int64) -> int64");
 constexpr launch::Definition coordinate_definition =
     launch::define<build_coordinate>("nonzero", "coordinate");
 constexpr launch::Definition masked_select_definition = launch::define<ops::build_read>("masked_select");
@@ -38,21 +42,14 @@ Tensor ops::nonzero_positions(OpName op, const Tensor& tensor) {
   const std::int64_t chunks = flat.numel() / chunk_length + 1;
   const Tensor ends = allocate(op, chunks, int64, device);
   const auto run = [&](const Tensor& positions, bool counts) {
-    const std::int64_t extra[] = {counts ? 1 : 0, flat.numel(), chunks};
+    const templates::NonzeroArguments arguments{.counts = counts, .length = flat.numel(), .chunks = chunks};
     launch::Call call(positions_definition, device);
     call.table(flat).table(ends).table(positions).promoted(int64);
-    call.run_template(geometry_for(chunks, flat.numel(), chunks * jit::cuda_block_threads), extra);
+    call.run_template(geometry_for(chunks, flat.numel(), chunks * jit::cuda_block_threads), arguments);
   };
   run(ends, true);
   Tensor positions = allocate(op, ends.cumsum_(0)[-1].item<std::int64_t>(), int64, device);
   run(positions, false);
-  // Another layout of the same mask would be taken apart into coordinates.
-  launch::Call(coordinate_definition, device)
-      .input(ends)
-      .number(1, int64)
-      .number(1, int64)
-      .output(ends)
-      .note();
   return positions;
 }
 

@@ -90,12 +90,6 @@ class Addresses {
       Lookup next{indices[i], size, stride_of(dim), selection.wraps ? size : 0};
       lookup_ = i == 0 ? std::move(next) : merged(lookup_, next);
     }
-    if (!selection.wraps) return;
-    // A mask of another rank stands for another number of index tensors.
-    Call call(offsets_definition, self.device);
-    lookup_.give_to(call);
-    lookup_.give_to(call);
-    call.output(lookup_.index).note();
   }
 
   Call& give_to(Call& call) const {

@@ -6,6 +6,7 @@
 #include "ops/indexing/passes.h"
 #include "ops/indexing/selection.h"
 #include "ops/tensor/copies.h"
+#include "templates/arguments/sort.h"
 
 namespace kiln {
 namespace {
@@ -80,10 +81,11 @@ class Sorter {
                                                divide_up(runs * width, run_length) * jit::cuda_block_threads)
                            : ops::geometry_for(runs * divide_up(kept, cpu_segment), 8 * runs * kept,
                                                runs * divide_up(kept, gpu_segment));
-    const std::int64_t extra[] = {rows_, length_, k_, descending_ ? 1 : 0, span, width};
+    const templates::SortArguments arguments{
+        .rows = rows_, .length = length_, .k = k_, .descending = descending_, .span = span, .width = width};
     launch::Call call(sort_definition, input_.device());
     call.table(input_).table(from.keys).table(from.positions).table(to.keys).table(to.positions);
-    call.promoted(input_.dtype()).run_template(geometry, extra);
+    call.promoted(input_.dtype()).run_template(geometry, arguments);
   }
 
   OpName op_;

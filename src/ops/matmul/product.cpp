@@ -13,8 +13,12 @@ void build_dot(launch::RecipeBuilder& builder) {
   builder.result(builder.sum({builder.value(0) * builder.value(1)})[0]);
 }
 
-constexpr launch::Definition tiles_definition = launch::define<launch::build_product>("matmul");
-constexpr launch::Definition dot_definition = launch::define<build_dot>("matmul", "dot");
+constexpr launch::Definition tiles_definition =
+    launch::define<launch::build_product>("matmul").with_companions("matmul.dot({0}, {0}) -> {0}");
+constexpr launch::Definition dot_definition =
+    launch::define<build_dot>("matmul", "dot")
+        .with_companions(
+            "matmul(table {0}, table {0}, table {0}, table {0}, number {compute}, number {compute}) as {0}");
 constexpr launch::ProductKernels kernels{tiles_definition, dot_definition, copy_definition};
 
 const launch::Registration product_registration{&tiles_definition, &dot_definition};

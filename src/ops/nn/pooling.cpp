@@ -22,12 +22,13 @@ struct Kernels {
 };
 
 template <PoolKind kind>
-constexpr Kernels kernels_of(OpName op) {
-  return {
-      {.name = op, .build = [](RecipeBuilder& builder, const void*) { build_pooling(builder, kind, false); }},
-      {.name = op,
-       .build = [](RecipeBuilder& builder, const void*) { build_pooling(builder, kind, true); },
-       .is_backward = true}};
+constexpr Kernels kernels_of(OpName op, std::string_view companions = {}) {
+  return {{.name = op,
+           .build = [](RecipeBuilder& builder, const void*) { build_pooling(builder, kind, false); },
+           .companions = companions},
+          {.name = op,
+           .build = [](RecipeBuilder& builder, const void*) { build_pooling(builder, kind, true); },
+           .is_backward = true}};
 }
 
 /// Takes the input and the number of pixels.
@@ -37,8 +38,12 @@ void build_whole_mean(RecipeBuilder& builder) {
 
 constexpr Kernels maximum_kernels = kernels_of<PoolKind::maximum>("max_pool2d");
 constexpr Kernels average_kernels = kernels_of<PoolKind::average>("avg_pool2d");
-constexpr Kernels adaptive_kernels = kernels_of<PoolKind::adaptive>("adaptive_avg_pool2d");
-constexpr Definition whole_definition = launch::define<build_whole_mean>("adaptive_avg_pool2d", "whole");
+constexpr Kernels adaptive_kernels = kernels_of<PoolKind::adaptive>(
+    "adaptive_avg_pool2d", "adaptive_avg_pool2d.whole({0}, number {compute}) -> {0}");
+constexpr Definition whole_definition =
+    launch::define<build_whole_mean>("adaptive_avg_pool2d", "whole")
+        .with_companions(
+            "adaptive_avg_pool2d(table {0}, table {0}, table {0}, table {0}, number {compute}) as {0}");
 
 const launch::Registration pooling_registration{&maximum_kernels.forward,  &maximum_kernels.backward,
                                                 &average_kernels.forward,  &average_kernels.backward,
@@ -182,14 +187,16 @@ Tensor nn::functional::adaptive_avg_pool2d(const Tensor& input, const Dims& outp
   across.windows = along(op, "output_size", output_size, 1, 0);
   const launch::PoolOperands operands = forward_operands(op, pooling, input);
 
-  // A reduction shares a whole image among threads, where the template would give it to one.
-  const bool is_whole = down.windows == 1 && across.windows == 1;
-  launch::Call whole(whole_definition, self.device);
-  whole.input(operands.source)
-      .number(down.pixels * across.pixels, compute_dtype(self.dtype))
-      .output(operands.target);
-  is_whole ? whole.reduce(self.shape, all_dims(self.rank()) & ~all_dims(self.rank() - 2)) : whole.note();
-  run_pooling(adaptive_kernels.forward, pooling, operands, is_whole);
+  if (down.windows == 1 && across.windows == 1) {
+    // A reduction shares a whole image among threads, where the template would give it to one.
+    launch::Call(whole_definition, self.device)
+        .input(operands.source)
+        .number(down.pixels * across.pixels, compute_dtype(self.dtype))
+        .output(operands.target)
+        .reduce(self.shape, all_dims(self.rank()) & ~all_dims(self.rank() - 2));
+  } else {
+    run_pooling(adaptive_kernels.forward, pooling, operands);
+  }
   return with_history(adaptive_kernels, pooling, input, operands);
 }
 
