@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -67,6 +68,13 @@ std::uint64_t Input::read_little_endian(std::uint64_t offset, int bytes) const {
   std::uint64_t value = 0;
   read(offset, bytes, &value);
   return value;
+}
+
+std::shared_ptr<char> Input::map() const {
+  if (!file_) return nullptr;
+  void* start = ::mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, file_.get(), 0);
+  if (start == MAP_FAILED) return nullptr;
+  return {static_cast<char*>(start), [size = size_](char* bytes) { ::munmap(bytes, size); }};
 }
 
 void Input::refuse(std::string_view problem) const {

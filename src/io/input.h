@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -24,6 +25,9 @@ class Input {
   std::string read_text(std::uint64_t offset, std::uint64_t count) const;
   std::uint64_t read_little_endian(std::uint64_t offset, int bytes) const;
   void read(std::uint64_t offset, std::uint64_t count, void* to) const;
+  /// The whole file, mapped so that writes stay private to the process. Null for bytes in memory, and on a
+  /// file system that cannot map.
+  std::shared_ptr<char> map() const;
 
   /// Throws "load: PATH: problem".
   [[noreturn]] void refuse(std::string_view problem) const;

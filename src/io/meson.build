@@ -1,8 +1,9 @@
-# Both are headers only.
+# JSON and DLPack are headers only.
 private_deps += dependency('nlohmann_json', include_type: 'system').partial_dependency(compile_args: true, includes: true)
 if not cpp.has_header('dlpack/dlpack.h')
   error('dlpack/dlpack.h was not found; Debian and Ubuntu have it in libdlpack-dev')
 endif
+private_deps += [dependency('libzip', include_type: 'system'), dependency('libdeflate', include_type: 'system')]
 
 kiln_sources += files(
   'dlpack.cpp',
@@ -14,4 +15,5 @@ kiln_sources += files(
   'print.cpp',
   'safetensors.cpp',
   'safetensors_header.cpp',
+  'zip.cpp',
 )
