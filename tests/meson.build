@@ -45,6 +45,9 @@ if cuda_headers.found()
   cuda_test_env.prepend('LD_LIBRARY_PATH', simulator_dir)
   # The simulated driver runs the PTX that a cubin carries only with line information.
   cuda_test_env.set('KILN_LINEINFO', '1')
+  # A race, or a read of memory that nothing wrote since kiln handed it out, fails the test.
+  cuda_test_env.set('KILN_POISON', '1')
+  cuda_test_env.set('KILN_SIM_EXIT_CODE', '86')
   cuda_test_depends += [simulator, simulated_libraries]
 endif
 

@@ -63,7 +63,7 @@ KILN_INLINE void sort_runs(const Arguments& args) {
       if (rank < run.size)
         put(args.context, run.offset + (i >> width_bits) * args.k + rank, keys[i], start + places[i]);
     }
-    __syncthreads();
+    // A thread refills only the items that it has just read, so the next tile needs no barrier first.
   }
 }
 

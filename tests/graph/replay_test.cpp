@@ -134,7 +134,7 @@ TEST_CASE("a graph keeps its memory from other tensors, and its results outlive 
 
 TEST_CASE("a step reuses its memory, a replay allocates none, and the pool goes with the graph") {
   constexpr std::int64_t bytes = 4 << 20;
-  const Tensor x = empty({bytes / 4});
+  const Tensor x = zeros({bytes / 4});
   empty_cache();
   const std::int64_t before = memory_stats().reserved_bytes;
   {

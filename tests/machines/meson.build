@@ -16,7 +16,20 @@ gpu_worker = executable(
   build_by_default: false,
 )
 
+barriers_test = executable(
+  'barriers-test',
+  'barriers_test.cpp',
+  '../simulator/selftest/harness.cpp',
+  nvidia_library_finder,
+  include_directories: private_includes,
+  cpp_args: [private_args, test_args, '-DKILN_TEMPLATES="@0@"'.format(meson.project_source_root() / 'templates')],
+  dependencies: [kiln_dep, simulator_dep, doctest_dep, fmt_dep, dl_dep],
+  override_options: test_options,
+  build_by_default: false,
+)
+
 if get_option('b_sanitize') == 'none'
+  test('barriers', barriers_test, suite: 'cuda', env: cuda_test_env, depends: cuda_test_depends, timeout: 600)
   arguments = {
     'machines': [files('machines_test.py'), gpu_probe, kiln_tests],
     'gpu-check': [files('gpu_check_test.py'), meson.project_build_root()],

@@ -38,6 +38,14 @@ const char* kiln_sim_last_violation();
 /// Violations go to stderr unless this is on.
 void kiln_sim_set_quiet(bool on);
 
+/// How many launches had a race on shared memory or read memory that nothing wrote, since the last call.
+/// Those that a test has taken in this way do not bring about KILN_SIM_EXIT_CODE.
+uint64_t kiln_sim_take_hazards();
+
+/// Until the next call, a launch of a kernel whose name starts with `prefix` runs `replacement` instead, if
+/// that is not null. A test plants a fault in this way.
+CUresult kiln_sim_replace_kernels(const char* prefix, CUfunction replacement);
+
 /// Queues a library's work on a stream of the current context, or adds it to the graph being captured.
 /// `run` is called each time the work runs; it returns null, or a message that becomes the context's fault.
 /// `release`, which may be null, is called once when `data` is no longer needed, also if this call fails.
@@ -46,6 +54,7 @@ CUresult kiln_sim_enqueue(CUstream stream, const char* (*run)(void* data), void 
 
 /// The host memory behind a range of device addresses. Returns null and reports a violation unless the whole
 /// range is in one live allocation that the context may use. Within `run`, that also faults the context.
+/// The range counts as written from then on.
 void* kiln_sim_host_view(CUdeviceptr address, size_t bytes);
 
 /// Reports a rule that a test-only library found broken.

@@ -28,6 +28,7 @@ simulator = shared_library(
   'driver/cubin.cpp',
   'driver/devices.cpp',
   'driver/errors.cpp',
+  'driver/hazards.cpp',
   'driver/launch.cpp',
   'driver/memory.cpp',
   'driver/modules.cpp',
@@ -43,6 +44,7 @@ simulator = shared_library(
   'ptx/floating.cpp',
   'ptx/integer.cpp',
   'ptx/memory.cpp',
+  'ptx/races.cpp',
   'ptx/source.cpp',
   'ptx/statement.cpp',
   'ptx/tokens.cpp',
@@ -53,7 +55,7 @@ simulator = shared_library(
   link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
   link_depends: 'exports.map',
   dependencies: [cuda_headers, fmt_dep, threads_dep],
-  override_options: ['b_sanitize=none', 'b_coverage=false', 'debug=false', 'optimization=2', 'unity=on', 'unity_size=14'],
+  override_options: ['b_sanitize=none', 'b_coverage=false', 'debug=false', 'optimization=2', 'unity=on', 'unity_size=15'],
 )
 
 # For test-only libraries, which include "simulator/control.h".
@@ -69,6 +71,7 @@ nvidia_library_finder = files('../../jit/nvidia_library.cpp', '../../jit/setting
 simulator_tests = executable(
   'simulator-tests',
   'selftest/harness.cpp',
+  'selftest/hazards_test.cpp',
   'selftest/instructions_test.cpp',
   'selftest/maths_test.cpp',
   'selftest/rules_test.cpp',

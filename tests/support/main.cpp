@@ -4,6 +4,7 @@
 #include <doctest/doctest.h>
 
 #include <cstdio>
+#include <cstdlib>
 #include <iostream>
 #include <string_view>
 
@@ -26,6 +27,9 @@ void select_shard(int index, int shards) {
 }  // namespace
 
 int main(int argc, char** argv) {
+  // Also in a run by hand, and on a real GPU, where a read of unwritten memory then gives NaN.
+  setenv("KILN_POISON", "1", 0);
+  setenv("KILN_SIM_EXIT_CODE", "86", 0);
   doctest::Context context(argc, argv);
   context.setOption("no-intro", true);
   for (int i = 1; i < argc; ++i) {

@@ -51,6 +51,7 @@ struct Driver {
   KILN_DRIVER_FUNCTION(cuMemcpyDtoHAsync);
   KILN_DRIVER_FUNCTION(cuMemcpyHtoDAsync);
   KILN_DRIVER_FUNCTION(cuMemcpyPeerAsync);
+  KILN_DRIVER_FUNCTION(cuMemsetD32Async);
   KILN_DRIVER_FUNCTION(cuMemsetD8Async);
   KILN_DRIVER_FUNCTION(cuModuleGetFunction);
   KILN_DRIVER_FUNCTION(cuModuleLoadData);

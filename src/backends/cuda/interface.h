@@ -32,6 +32,8 @@ void set_current_stream(Stream& stream) noexcept;
 std::unique_ptr<CaptureStream> make_capture_stream(int index);
 
 Allocator& allocator(int index);
+/// With KILN_POISON=1, fills a block that was just handed out with NaNs, so that a read before a write shows.
+void poison_if_asked(Stream& stream, const Block& block);
 Allocator& pinned_allocator();
 /// Those that exist already; it does not start the driver.
 std::vector<Allocator*> allocators_in_use();

@@ -5,6 +5,7 @@
 #include "backends/cuda/gpu.h"
 #include "backends/cuda/interface.h"
 #include "backends/memory/allocator.h"
+#include "jit/settings.h"
 #include "kiln/error.h"
 
 namespace kiln::backend::cuda {
@@ -61,7 +62,25 @@ Allocator* make_pinned_allocator() {
   return pinned_once_made;
 }
 
+bool read_poison_setting() {
+  const std::string text = jit::variable("KILN_POISON");
+  if (text.empty() || text == "0" || text == "1") return text == "1";
+  throw Error(fmt::format("KILN_POISON must be '0' or '1', got '{}'", text));
+}
+
 }  // namespace
+
+void poison_if_asked(Stream& stream, const Block& block) {
+  static const bool is_asked = read_poison_setting();
+  if (!is_asked) return;
+  stream.submit([&block](void* native_stream) {
+    // A NaN in every floating-point dtype, and far out of range as an index.
+    constexpr std::uint32_t pattern = 0x7FFB7FFB;
+    check(driver().cuMemsetD32Async(device_pointer(block.data), pattern, block.size / sizeof pattern,
+                                    static_cast<CUstream>(native_stream)),
+          "poison memory");
+  });
+}
 
 Allocator* make_allocator(int index, CUcontext context) {
   return new Allocator({.name = fmt::format("cuda:{}", index), .alignment = 512, .tracks_streams = true},

@@ -71,8 +71,13 @@ Allocation allocate(std::size_t bytes, Stream& stream, Pool* pool) {
     return cpu::allocator().allocate(bytes, nullptr, pool_id,
                                      limited ? inline_total(&InlineCounts::bytes) : 0);
   }
-  if (pool == nullptr) run_finished_callbacks();
-  return cuda::allocator(stream.device().index()).allocate(bytes, &stream, pool_id);
+  Allocator& allocator = cuda::allocator(stream.device().index());
+  if (pool != nullptr) return allocator.allocate(bytes, &stream, pool_id);
+  run_finished_callbacks();
+  const Allocation allocation = allocator.allocate(bytes, &stream, pool_id);
+  std::unique_ptr<Block, void (*)(Block*)> owner(allocation.block, release);
+  cuda::poison_if_asked(stream, *owner);
+  return {allocation.data, owner.release()};
 }
 
 Allocation allocate_pinned(std::size_t bytes) { return cuda::pinned_allocator().allocate(bytes, nullptr, 0); }

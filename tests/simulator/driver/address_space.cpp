@@ -3,7 +3,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <utility>
 
 #include "poison.h"
@@ -63,9 +65,18 @@ std::byte* poisoned_memory(size_t bytes) {
   return memory;
 }
 
+/// Pages that are never touched take up no memory.
+uint8_t* zeroed_pages(size_t bytes) {
+  void* pages =
+      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (pages == MAP_FAILED) answer(CUDA_ERROR_OUT_OF_MEMORY);
+  return static_cast<uint8_t*>(pages);
+}
+
 void give_back(const Allocation& allocation) {
   if (allocation.kind == Allocation::Kind::device) {
     device_at(allocation.context->device).memory_used -= allocation.region.size;
+    munmap(allocation.region.written, allocation.region.size);
   }
   if (allocation.kind == Allocation::Kind::registered) return;
   if (allocation.region.size < sparse_from) return std::free(allocation.region.host);
@@ -90,7 +101,9 @@ Allocation& allocate(const Context& context, size_t bytes, Allocation::Kind kind
   if (counted) device.memory_used += bytes;
   const uint64_t base =
       kind == Allocation::Kind::pinned ? reinterpret_cast<uint64_t>(host) : next_device_address(bytes);
-  return allocations()[base] = {{base, bytes, host}, kind, &context};
+  // The host writes pinned memory unseen, and a module's variables start with values.
+  return allocations()[base] = {
+             {base, bytes, host, true, counted ? zeroed_pages(bytes) : nullptr}, kind, &context};
 }
 
 void register_host_memory(const Context& context, void* memory, size_t bytes) {
@@ -118,6 +131,35 @@ void release_allocations(const Context& context) {
     if (entry.second.context == &context) give_back(entry.second);
     return entry.second.context == &context;
   });
+}
+
+std::byte* memory_to_write(const Region& region, uint64_t address, size_t bytes) {
+  if (region.written != nullptr) std::memset(region.written + (address - region.base), 1, bytes);
+  return host_pointer(region, address);
+}
+
+void copy_range(const Region& to_region, uint64_t to, const Region& from_region, uint64_t from,
+                size_t bytes) {
+  std::memcpy(memory_to_write(to_region, to, bytes), host_pointer(from_region, from), bytes);
+  if (to_region.written == nullptr || from_region.written == nullptr) return;
+  std::memcpy(to_region.written + (to - to_region.base), from_region.written + (from - from_region.base),
+              bytes);
+}
+
+void poison_range(const Region& region, uint64_t address, size_t bytes) {
+  // Even a look at each page of so much would take seconds.
+  if (bytes >= sparse_from) return;
+  // Only what was written is touched, which keeps a sparse allocation sparse.
+  constexpr size_t piece = 4096;
+  for (size_t offset = address - region.base, end = offset + bytes; offset < end; offset += piece) {
+    const size_t size = std::min(piece, end - offset);
+    if (region.written != nullptr) {
+      if (std::memchr(region.written + offset, 1, size) == nullptr) continue;
+      std::memset(region.written + offset, 0, size);
+    }
+    std::fill_n(reinterpret_cast<uint32_t*>(region.host + offset), size / 4,
+                static_cast<uint32_t>(poison_bits));
+  }
 }
 
 bool is_device_address(uint64_t address) { return address >> 52 == device_window >> 52; }

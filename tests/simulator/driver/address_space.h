@@ -34,6 +34,13 @@ const Allocation& allocation_holding(uint64_t address, size_t bytes);
 /// The same for a kernel, which reaches its own context's memory, its peers' and pinned memory.
 Region reachable_region(const Context& context, uint64_t address, size_t bytes);
 
+/// The host memory behind a range that is about to be filled.
+std::byte* memory_to_write(const Region& region, uint64_t address, size_t bytes);
+/// Copies a range, and with it the record of which of its bytes were ever written.
+void copy_range(const Region& to_region, uint64_t to, const Region& from_region, uint64_t from, size_t bytes);
+/// Makes a range as it was when it was allocated. Its start and length are multiples of 4.
+void poison_range(const Region& region, uint64_t address, size_t bytes);
+
 inline std::byte* host_pointer(const Region& region, uint64_t address) {
   return region.host + (address - region.base);
 }

@@ -36,6 +36,10 @@ void kiln_sim_set_quiet(bool on) {
   driver().quiet = on;
 }
 
+CUresult kiln_sim_replace_kernels(const char* prefix, CUfunction replacement) {
+  return call(__func__, [&] { driver().replacement = {prefix, replacement}; });
+}
+
 CUresult kiln_sim_enqueue(CUstream handle, const char* (*run)(void*), void (*release)(void*), void* data) {
   const std::shared_ptr<void> owned(
       data, release != nullptr ? release : +[](void*) {});
@@ -53,8 +57,8 @@ void* kiln_sim_host_view(CUdeviceptr address, size_t bytes) {
   const std::lock_guard lock(driver().mutex);
   Context* running = driver().running;
   try {
-    return host_pointer(reachable_region(running != nullptr ? *running : current_context(), address, bytes),
-                        address);
+    return memory_to_write(
+        reachable_region(running != nullptr ? *running : current_context(), address, bytes), address, bytes);
   } catch (const Violation& violation) {
     report(fmt::format("illegal access by a library: {}", violation.what()));
     if (running != nullptr) running->fault = CUDA_ERROR_ILLEGAL_ADDRESS;

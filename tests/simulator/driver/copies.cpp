@@ -1,10 +1,10 @@
 // Copies and fills. Each returns as early as the driver's documentation allows.
 #include <algorithm>
-#include <cstring>
 
 #include "driver/address_space.h"
 #include "driver/capture.h"
 #include "driver/queue.h"
+#include "poison.h"
 
 using namespace sim;
 
@@ -22,8 +22,10 @@ End device(CUdeviceptr address) { return {address, Side::device}; }
 End either(CUdeviceptr address) { return {address, Side::either}; }
 
 /// Looked up again when the work runs, by when the memory may have been freed.
-std::byte* live_memory(uint64_t address, size_t bytes) {
-  return host_pointer(allocation_holding(address, bytes).region, address);
+Region live_region(uint64_t address, size_t bytes) { return allocation_holding(address, bytes).region; }
+
+Region pageable_region(uint64_t address, const void* memory, size_t bytes) {
+  return {address, bytes, static_cast<std::byte*>(const_cast<void*>(memory))};
 }
 
 /// Checks one end of a copy, and tells whether it is pageable host memory.
@@ -60,8 +62,11 @@ CUresult copy(const char* name, End to, End from, size_t bytes,
     const bool touches_host = !is_device_address(to.address) || !is_device_address(from.address);
     if (!handle && from_pageable) wait_for(submit(stream, {}));
     const Ticket ticket = submit(stream, [=, staged = std::move(staged)] {
-      std::memcpy(to_pageable ? std::bit_cast<std::byte*>(to.address) : live_memory(to.address, bytes),
-                  from_pageable ? staged.data() : live_memory(from.address, bytes), bytes);
+      const Region target = to_pageable ? pageable_region(to.address, std::bit_cast<void*>(to.address), bytes)
+                                        : live_region(to.address, bytes);
+      const Region source = from_pageable ? pageable_region(from.address, staged.data(), bytes)
+                                          : live_region(from.address, bytes);
+      copy_range(target, to.address, source, from.address, bytes);
     });
     const bool staged_upload = from_pageable && is_device_address(to.address);
     if (to_pageable || (!handle && touches_host && !staged_upload)) wait_for(ticket);
@@ -74,10 +79,18 @@ CUresult fill(const char* name, CUdeviceptr address, T value, size_t count, CUst
     const auto stream = stream_of(context, handle);
     if (count == 0) return;
     if (address % sizeof(T) != 0) refuse(CUDA_ERROR_INVALID_VALUE, "{:#x} is misaligned", address);
-    reachable_region(context, address, count * sizeof(T));
+    const size_t bytes = count * sizeof(T);
+    reachable_region(context, address, bytes);
+    // This is how a caching allocator says that a block starts a new life, so it does not count as work.
+    if (uint32_t{value} == static_cast<uint32_t>(poison_bits)) {
+      submit(stream, [=] { poison_range(live_region(address, bytes), address, bytes); });
+      return;
+    }
     ++driver().counters.copies;
-    submit(stream,
-           [=] { std::fill_n(reinterpret_cast<T*>(live_memory(address, count * sizeof(T))), count, value); });
+    submit(stream, [=] {
+      std::fill_n(reinterpret_cast<T*>(memory_to_write(live_region(address, bytes), address, bytes)), count,
+                  value);
+    });
   });
 }
 

@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "driver/address_space.h"
+#include "driver/hazards.h"
 #include "driver/modules.h"
 #include "driver/queue.h"
 
@@ -80,8 +81,15 @@ void run(const Kernel& kernel, const Launch& launch) {
   };
   memory.count_sectors = driver().count_sectors;
   execute(kernel.program, launch, memory);
+  if (!memory.hazard.empty()) report_hazard(kernel.program.name, memory.hazard);
   driver().counters.sectors_read += memory.sectors_read;
   driver().counters.sectors_written += memory.sectors_written;
+}
+
+std::shared_ptr<const Kernel> kernel_to_run(CUfunction function) {
+  const auto& [prefix, replacement] = driver().replacement;
+  const bool is_replaced = replacement != nullptr && Kernels::get(function)->program.name.starts_with(prefix);
+  return Kernels::get(is_replaced ? replacement : function);
 }
 
 }  // namespace
@@ -90,7 +98,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned int grid_x, unsigned int g
                         unsigned int block_x, unsigned int block_y, unsigned int block_z,
                         unsigned int shared_bytes, CUstream handle, void** parameters, void** extra) {
   return call_in_context(__func__, [&](Context& context) {
-    const std::shared_ptr<const Kernel> kernel = Kernels::get(function);
+    const std::shared_ptr<const Kernel> kernel = kernel_to_run(function);
     const auto stream = stream_of(context, handle);
     if (kernel->context != &context || &stream->context != &context) {
       refuse(CUDA_ERROR_INVALID_HANDLE, "the {} does not belong to the current context",

@@ -33,6 +33,7 @@ Machine configured_machine() {
 
 void initialize(Driver& state) {
   state.machine = configured_machine();
+  state.hazard_exit_code = static_cast<int>(setting("KILN_SIM_EXIT_CODE", 0));
   const Device device{.memory_size = setting("KILN_SIM_MEMORY", size_t{16} << 30)};
   state.devices.assign(setting("KILN_SIM_DEVICES", 2), device);
   if (state.devices.empty()) answer(CUDA_ERROR_NO_DEVICE);

@@ -60,8 +60,10 @@ struct Driver {
   KilnSimCounters counters{};
   bool count_sectors = false;
   bool quiet = false;
+  int hazard_exit_code = 0;
   std::string last_violation;
-  Context* running = nullptr;  ///< whose queued work is being run
+  std::pair<std::string, CUfunction> replacement{};  ///< see kiln_sim_replace_kernels
+  Context* running = nullptr;                        ///< whose queued work is being run
   uintptr_t last_handle = 0x1000;
 };
 

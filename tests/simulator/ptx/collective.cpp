@@ -149,6 +149,7 @@ void read_count(Warp& warp, const Instruction& instruction) {
 void decode_barrier(Builder& builder, Statement& statement) {
   if (statement.take("warp")) {
     gather_members(builder, statement);
+    builder.emit([](Warp& warp, const Instruction&) { warp.block->races.pass_warp_barrier(); }, 0);
     return;
   }
   statement.take("cta");

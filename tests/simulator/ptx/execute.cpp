@@ -182,7 +182,9 @@ class Grid {
         if (!constant.wide) std::fill_n(warp.lanes<uint32_t>(constant.slot), warp_size, constant.bits);
       }
     }
-    block_.shared = {0, shared_bytes, next};
+    shared_written_.resize(shared_bytes);
+    block_.shared = {.size = shared_bytes, .host = next, .written = shared_written_.data()};
+    block_.races = RaceDetector(shared_bytes);
     block_.parameters = {0, launch_.parameters.size(), const_cast<std::byte*>(launch_.parameters.data()),
                          false};
   }
@@ -212,7 +214,8 @@ class Grid {
   }
 
   void start_warp(uint32_t index) {
-    const Warp& warp = runner(index).warp;
+    Warp& warp = runner(index).warp;
+    warp.index = index;
     for (const auto& special : program_.specials)
       load_special(special, index, warp.lanes<uint32_t>(special.slot));
     poison(warp.local.host, warp.local.size * warp_size);
@@ -222,6 +225,7 @@ class Grid {
 
   void run_block() {
     poison(block_.shared.host, block_.shared.size);
+    std::fill(shared_written_.begin(), shared_written_.end(), 0);
     for (bool first = true; run_to_barrier(first); first = false) {
       block_.votes_counted = std::exchange(block_.votes_cast, 0);
     }
@@ -230,6 +234,7 @@ class Grid {
 
   /// Returns false when the block has ended instead.
   bool run_to_barrier(bool first) {
+    block_.races.pass_barrier();
     int barrier = no_barrier;
     uint32_t arrived = 0;
     for (uint32_t turn = 0; turn < warp_count_; ++turn) {
@@ -250,6 +255,7 @@ class Grid {
   const Program& program_;
   const Launch& launch_;
   ThreadBlock block_;
+  std::vector<uint8_t> shared_written_;
   std::vector<WarpRunner> runners_;
   std::array<std::vector<uint32_t>, 3> thread_index_;
   std::array<uint32_t, 3> index_{};

@@ -12,6 +12,8 @@ struct Region {
   size_t size = 0;
   std::byte* host = nullptr;
   bool writable = true;
+  /// For each byte, whether anything has written it. Null where that is not followed.
+  uint8_t* written = nullptr;
 
   bool holds(uint64_t address, size_t bytes) const { return bytes <= size && address - base <= size - bytes; }
 };
@@ -30,6 +32,8 @@ struct GlobalMemory {
   bool count_sectors = false;
   uint64_t sectors_read = 0;
   uint64_t sectors_written = 0;
+  /// The launch's first race, or read of unwritten memory. Neither stops the kernel.
+  std::string hazard;
 };
 
 /// Runs every thread of a launch. Throws a Violation that names the kernel, the block and the line.

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "poison.h"
 #include "ptx/builder.h"
 #include "ptx/warp.h"
 #include "violation.h"
@@ -25,6 +26,16 @@ struct Target {
   Region region;
   uint64_t lane_stride = 0;
   bool is_global = false;
+  bool is_shared = false;
+};
+
+/// Where the lanes of one instruction go.
+struct Resolved {
+  Addresses hosts;
+  /// The first active lane's.
+  Target target;
+  /// Whether that is every lane's.
+  bool in_one_region = true;
 };
 
 Region global_region(ThreadBlock& block, uint64_t address, Access access) {
@@ -56,6 +67,7 @@ Target locate(const Warp& warp, Space space, uint64_t address, Access access) {
     const bool local = space == Space::local;
     target.region = shared ? warp.block->shared : (local ? warp.local : warp.block->parameters);
     target.region.base = window;
+    target.is_shared = shared;
     target.lane_stride = local ? warp.local.size : 0;
     if (!target.region.holds(address, access.bytes)) {
       refuse(CUDA_ERROR_ILLEGAL_ADDRESS, "illegal {}: {} bytes at offset {} of {} bytes of {} memory",
@@ -83,14 +95,15 @@ void count_sectors(GlobalMemory& memory, Addresses addresses, Access access) {
 }
 
 /// Checks each active lane's access and returns its host address. Other lanes get one that is safe to read.
-Addresses resolve(const Warp& warp, const Instruction& instruction, Access access) {
+Resolved resolve(const Warp& warp, const Instruction& instruction, Access access) {
   const uint64_t* bases = warp.lanes<uint64_t>(instruction.address);
   const auto offset = static_cast<uint64_t>(instruction.immediate);
   const uint64_t first = bases[std::countr_zero(warp.active)] + offset;
-  const Target target = locate(warp, instruction.space, first, access);
+  Resolved resolved;
+  const Target& target = resolved.target = locate(warp, instruction.space, first, access);
 
   // Nearly always all lanes are in the first one's region, which these loops show without a branch.
-  Addresses addresses;
+  Addresses& addresses = resolved.hosts;
   const uint64_t active = warp.active;
   for (uint64_t lane = 0; lane < warp_size; ++lane) {
     const uint64_t keep = 0 - (active >> lane & 1);
@@ -109,8 +122,9 @@ Addresses resolve(const Warp& warp, const Instruction& instruction, Access acces
     address = host + distance;
     host += target.lane_stride;
   }
-  if (outside >> 63 == 0 && (low_bits & (access.bytes - 1)) == 0) return addresses;
+  if (outside >> 63 == 0 && (low_bits & (access.bytes - 1)) == 0) return resolved;
 
+  resolved.in_one_region = false;
   for_each_lane(warp.active, [&](int lane) {
     const uint64_t address = bases[lane] + offset;
     const Target own = locate(warp, instruction.space, address, access);
@@ -118,7 +132,90 @@ Addresses resolve(const Warp& warp, const Instruction& instruction, Access acces
     addresses[index] =
         reinterpret_cast<uint64_t>(own.region.host) + address - own.region.base + index * own.lane_stride;
   });
-  return addresses;
+  return resolved;
+}
+
+/// Calls visit(target, lanes) for the active lanes, all at once where they are in one region.
+template <class Visit>
+void for_each_target(const Warp& warp, const Instruction& instruction, const Resolved& resolved,
+                     Access access, Visit visit) {
+  if (resolved.in_one_region) return visit(resolved.target, warp.active);
+  for_each_lane(warp.active, [&](int lane) {
+    const uint64_t address =
+        warp.lanes<uint64_t>(instruction.address)[lane] + static_cast<uint64_t>(instruction.immediate);
+    visit(locate(warp, instruction.space, address, access), LaneMask{1} << lane);
+  });
+}
+
+uint64_t offset_in(const Target& target, const Resolved& resolved, int lane) {
+  return resolved.hosts[static_cast<size_t>(lane)] - reinterpret_cast<uint64_t>(target.region.host);
+}
+
+void note_hazard(const Warp& warp, const Instruction& instruction, int lane, const std::string& text) {
+  std::string& first = warp.block->global->hazard;
+  if (!first.empty()) return;
+  first = fmt::format("{}, by thread {} in PTX line {}", text,
+                      warp.index * warp_size + static_cast<uint32_t>(lane), instruction.line);
+}
+
+void check_races(const Warp& warp, const Instruction& instruction, const Resolved& resolved, size_t bytes,
+                 Use use) {
+  for_each_target(warp, instruction, resolved, {bytes, false}, [&](const Target& target, LaneMask lanes) {
+    if (!target.is_shared) return;
+    SharedAccess access{{}, lanes, warp.index, static_cast<uint32_t>(bytes), use};
+    for (int lane = 0; lane < warp_size; ++lane) {
+      access.offsets[static_cast<size_t>(lane)] = static_cast<uint32_t>(offset_in(target, resolved, lane));
+    }
+    const std::optional<Race> race = warp.block->races.add(access);
+    if (!race) return;
+    constexpr std::array names{"read", "write", "atomic update"};
+    note_hazard(
+        warp, instruction, race->lane,
+        fmt::format("race on shared memory: no barrier parts another thread's {} from this {} at offset {}",
+                    names[static_cast<size_t>(race->earlier)], names[static_cast<size_t>(use)],
+                    offset_in(target, resolved, race->lane)));
+  });
+}
+
+/// An element counts as written if any byte of it is, since a struct's padding is moved with its neighbours,
+/// and a narrow number is updated atomically as a part of a word.
+void check_written(const Warp& warp, const Instruction& instruction, const Resolved& resolved, size_t size,
+                   size_t count) {
+  for_each_target(warp, instruction, resolved, {size * count, false},
+                  [&](const Target& target, LaneMask lanes) {
+                    if (target.region.written == nullptr) return;
+                    for_each_lane(lanes, [&](int lane) {
+                      for (size_t i = 0; i < count; ++i) {
+                        const uint64_t offset = offset_in(target, resolved, lane) + i * size;
+                        if (std::memchr(target.region.written + offset, 1, size) != nullptr) continue;
+                        note_hazard(warp, instruction, lane,
+                                    fmt::format("read of {} memory that nothing wrote: {} bytes at offset {}",
+                                                target.is_shared ? "shared" : "global", size, offset));
+                      }
+                    });
+                  });
+}
+
+template <size_t bytes>
+void mark_written(const Warp& warp, const Instruction& instruction, const Resolved& resolved) {
+  for_each_target(warp, instruction, resolved, {bytes, true}, [&](const Target& target, LaneMask lanes) {
+    if (target.region.written == nullptr) return;
+    for_each_lane(lanes, [&](int lane) {
+      std::memset(target.region.written + offset_in(target, resolved, lane), 1, bytes);
+    });
+  });
+}
+
+/// Unwritten memory holds poison, so nearly every load is cleared by a look at the values that it got.
+template <class T>
+bool any_poison(const Lane<T>* values) {
+  uint32_t found = 0;
+  for (int lane = 0; lane < warp_size; ++lane) {
+    const auto value = static_cast<T>(values[lane]);
+    found |= value == static_cast<T>(poison_bits) ? 1 : 0;
+    if (sizeof(T) == 1) found |= value == static_cast<T>(poison_bits >> 8) ? 1 : 0;
+  }
+  return found != 0;
 }
 
 template <class T>
@@ -128,9 +225,21 @@ T* element(const Addresses& addresses, int lane) {
 
 template <class T, size_t count>
 void load(Warp& warp, const Instruction& instruction) {
-  const Addresses addresses = resolve(warp, instruction, {count * sizeof(T), false});
+  const Resolved resolved = resolve(warp, instruction, {count * sizeof(T), false});
+  std::array<std::array<Lane<T>, warp_size>, count> values;
+  bool suspect = false;
   for (size_t i = 0; i < count; ++i) {
-    warp.assign<T>(instruction.out[i], [&](int lane) { return element<T>(addresses, lane)[i]; });
+    for (size_t lane = 0; lane < warp_size; ++lane) {
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse): sign extension is meant
+      values[i][lane] = element<T>(resolved.hosts, static_cast<int>(lane))[i];
+    }
+    suspect |= any_poison<T>(values[i].data());
+  }
+  // Checked first, since a result may replace its own address.
+  check_races(warp, instruction, resolved, count * sizeof(T), Use::read);
+  if (suspect) check_written(warp, instruction, resolved, sizeof(T), count);
+  for (size_t i = 0; i < count; ++i) {
+    warp.assign<T>(instruction.out[i], [&](int lane) { return values[i][static_cast<size_t>(lane)]; });
   }
 }
 
@@ -148,20 +257,25 @@ void load_parameter(Warp& warp, const Instruction& instruction) {
 
 template <class T, size_t count>
 void store(Warp& warp, const Instruction& instruction) {
-  const Addresses addresses = resolve(warp, instruction, {count * sizeof(T), true});
+  const Resolved resolved = resolve(warp, instruction, {count * sizeof(T), true});
+  check_races(warp, instruction, resolved, count * sizeof(T), Use::write);
+  mark_written<count * sizeof(T)>(warp, instruction, resolved);
   std::array<const Lane<T>*, count> values;
   for (size_t i = 0; i < count; ++i) values[i] = warp.lanes<T>(instruction.in[i]);
   for_each_lane(warp.active, [&](int lane) {
-    T* out = element<T>(addresses, lane);
+    T* out = element<T>(resolved.hosts, lane);
     for (size_t i = 0; i < count; ++i) out[i] = static_cast<T>(values[i][lane]);
   });
 }
 
 template <class T, class Update>
 void atomic(Warp& warp, const Instruction& instruction) {
-  const Addresses addresses = resolve(warp, instruction, {sizeof(T), true});
+  const Resolved resolved = resolve(warp, instruction, {sizeof(T), true});
+  check_races(warp, instruction, resolved, sizeof(T), Use::atomic);
+  check_written(warp, instruction, resolved, sizeof(T), 1);
+  mark_written<sizeof(T)>(warp, instruction, resolved);
   for_each_lane(warp.active, [&](int lane) {
-    T& cell = *element<T>(addresses, lane);
+    T& cell = *element<T>(resolved.hosts, lane);
     const T old = cell;
     cell = Update{}(old, static_cast<T>(warp.lanes<T>(instruction.in[0])[lane]),
                     static_cast<T>(warp.lanes<T>(instruction.in[1])[lane]));

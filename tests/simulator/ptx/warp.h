@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "ptx/execute.h"
+#include "ptx/races.h"
 
 namespace sim {
 
@@ -16,6 +17,7 @@ using LaneMask = uint32_t;
 struct ThreadBlock {
   GlobalMemory* global = nullptr;
   Region shared;
+  RaceDetector races;
   Region parameters;
   std::array<Region, 8> recent_regions;
   size_t next_recent = 0;
@@ -36,6 +38,7 @@ struct Warp {
   std::byte* frame = nullptr;
   Region local;  ///< lane 0's; each further lane's follows
   ThreadBlock* block = nullptr;
+  uint32_t index = 0;  ///< within the block
   LaneMask live = 0;
   LaneMask active = 0;
 

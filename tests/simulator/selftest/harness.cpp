@@ -55,7 +55,11 @@ Gpu::Gpu(int device) {
 #endif
 }
 
-Gpu::~Gpu() { cuCtxDestroy(context); }
+Gpu::~Gpu() {
+  cuCtxDestroy(context);
+  // These tests break rules on purpose, and some copy memory whose values do not matter.
+  kiln_sim_take_hazards();
+}
 
 CUfunction Gpu::load(const std::string& image) {
   CUmodule module = nullptr;

@@ -119,6 +119,7 @@ TEST_CASE_FIXTURE(Gpu, "a missing barrier gives a wrong answer") {
   const CUdeviceptr out = allocate(512);
   OK(run(racy, {.blocks = 2, .threads = 64}, out));
   CHECK(download<int>(out, 128) != std::vector(128, 7));
+  CHECK(kiln_sim_take_hazards() == 1);
 }
 
 TEST_CASE_FIXTURE(Gpu, "a launch beyond the hardware's limits is refused") {
