@@ -153,11 +153,17 @@ void write_advanced(const Tensor& target, std::vector<TensorIndex> indices, cons
   prepare(op, target, indices);
   const TensorIndex& first = indices[0];
   const bool fills_mask = !accumulate && indices.size() == 1 && is_mask(first.tensor);
-  if (fills_mask && value.is_number()) {
+  if (fills_mask && (value.is_number() || (value.is_tensor() && impl(value.tensor(), op).numel == 1))) {
     // This needs no count of the mask, and so no wait for the stream.
-    check_fits(op, value.number(), target.dtype());
+    Tensor element;
+    if (value.is_number()) {
+      check_fits(op, value.number(), target.dtype());
+    } else {
+      // PyTorch reads a lone value as a number here, so it may have any dtype, or be an element of the target.
+      element = value.tensor().view({}).to({.dtype = target.dtype(), .device = target.device(), .copy = true});
+    }
     const int later = impl(target).rank() - first.dim - impl(first.tensor).rank();
-    target.masked_fill_(with_trailing_ones(op, first.tensor.to(bool_), later), value);
+    target.masked_fill_(with_trailing_ones(op, first.tensor.to(bool_), later), value.is_number() ? value : Operand(element));
     return;
   }
 
@@ -165,8 +171,6 @@ void write_advanced(const Tensor& target, std::vector<TensorIndex> indices, cons
   Tensor source;
   if (value.is_tensor()) {
     source = fitted_value(value.tensor(), choice.selection.shape);
-    // PyTorch reads a lone value as a number here, so it may have any dtype, or be an element of the target.
-    if (fills_mask && source.numel() == 1) source = source.to({.dtype = target.dtype(), .copy = true});
     if (source.numel() == 1 && source.device().is_cpu()) source = source.to(target.device());
     check_values(op, target, source);
   }

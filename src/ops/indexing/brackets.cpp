@@ -4,6 +4,7 @@
 #include "kiln/index.h"
 
 #include "kiln/creation.h"
+#include "kiln/indexing.h"
 #include "ops/indexing/advanced.h"
 
 namespace kiln {
@@ -89,6 +90,28 @@ class Subscript {
   int dim_ = 0;
 };
 
+/// ATen's list, in which an undefined tensor is a whole dimension.
+std::vector<Index> as_brackets(TensorList indices) {
+  std::vector<Index> items;
+  for (const Tensor& index : indices) items.push_back(index.defined() ? Index(index) : Index(Slice()));
+  return items;
+}
+
+/// Each tensor of such a list with its dimension. Nothing if there is a 0-dim mask, which adds a dimension as
+/// only the brackets can.
+std::vector<ops::TensorIndex> placed_indices(OpName op, const Tensor& source, List<Index> indices) {
+  dims_left(op, source, indices);
+  std::vector<ops::TensorIndex> placed;
+  int dim = 0;
+  for (const Index& index : indices) {
+    const int taken = dims_taken(op, index);
+    if (taken == 0) return {};
+    if (index.kind() == Index::Kind::tensor) placed.push_back({dim, index.tensor()});
+    dim += taken;
+  }
+  return placed;
+}
+
 }  // namespace
 
 Tensor Tensor::index(List<Index> indices) const {
@@ -110,6 +133,25 @@ Tensor Tensor::index_put_(List<Index> indices, const Operand& value, bool accumu
     target.fill_(value);
   }
   return *this;
+}
+
+Tensor index(const Tensor& input, TensorList indices) {
+  const std::vector<Index> items = as_brackets(indices);
+  std::vector<ops::TensorIndex> placed = placed_indices("index", input, items);
+  return placed.empty() ? input.index(items).clone() : ops::read_advanced(input, std::move(placed));
+}
+
+Tensor index_put(const Tensor& input, TensorList indices, const Tensor& values, bool accumulate) {
+  impl(input, "index_put");
+  return index_put_(input.clone(), indices, values, accumulate);
+}
+
+Tensor index_put_(const Tensor& input, TensorList indices, const Tensor& values, bool accumulate) {
+  const std::vector<Index> items = as_brackets(indices);
+  std::vector<ops::TensorIndex> placed = placed_indices("index_put_", input, items);
+  if (placed.empty()) return input.index_put_(items, values, accumulate);
+  ops::write_advanced(input, std::move(placed), values, accumulate);
+  return input;
 }
 
 }  // namespace kiln

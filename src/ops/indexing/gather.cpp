@@ -1,11 +1,13 @@
 // Reading and writing by one index tensor along one dimension.
 
+#include "ops/indexing/gather.h"
+
 #include <algorithm>
 
 #include "backends/capture_stream.h"
+#include "kiln/creation.h"
 #include "kiln/indexing.h"
 #include "launch/call.h"
-#include "ops/indexing/selection.h"
 
 namespace kiln {
 namespace {
@@ -21,11 +23,14 @@ void build_one_hot(launch::RecipeBuilder& builder) {
 
 constexpr launch::Definition index_select_definition = launch::define<ops::build_read>("index_select");
 constexpr launch::Definition index_add_definition = launch::define<ops::build_add>("index_add");
-constexpr launch::Definition embedding_definition = launch::define<ops::build_read>("embedding");
+constexpr launch::Definition index_copy_definition = launch::define<ops::build_store>("index_copy");
+constexpr launch::Definition index_fill_definition = launch::define<ops::build_store>("index_fill");
+constexpr launch::Definition take_definition = launch::define<ops::build_read>("take");
+constexpr launch::Definition take_along_dim_definition = launch::define<ops::build_read>("take_along_dim");
 constexpr launch::Definition one_hot_definition = launch::define<build_one_hot>("one_hot");
 
 const launch::Registration gather_registration{&index_select_definition, &index_add_definition,
-                                               &embedding_definition, &one_hot_definition};
+                                               &index_copy_definition, &index_fill_definition, &take_definition, &take_along_dim_definition, &one_hot_definition};
 
 Tensor contiguous_copy(OpName op, const Tensor& tensor) {
   impl(tensor, op);
@@ -66,11 +71,8 @@ Tensor covered_values(OpName op, const Tensor& target, const Tensor& index, Tens
 
 Tensor scatter_into(OpName op, const Tensor& target, std::int64_t given_dim, const Tensor& given_index,
                     const Operand& src, bool adds) {
-  const int dim = wrap_dim(op, given_dim, impl(target, op).rank());
-  const Tensor index = checked_elementwise_index(op, target, dim, given_index);
-  const Tensor covered = src.is_tensor() ? covered_values(op, target, index, src.tensor()) : Tensor();
+  const auto [selection, index, covered] = ops::checked_scatter(op, target, given_dim, given_index, src);
   const Operand values = src.is_tensor() ? Operand(covered) : src;
-  const Selection selection = Selection::along(dim, index.shape());
   if (adds) {
     ops::add_to_selected(op, ops::scatter_add_definition, target, selection, {index}, values);
   } else {
@@ -79,7 +81,7 @@ Tensor scatter_into(OpName op, const Tensor& target, std::int64_t given_dim, con
   return target;
 }
 
-/// Whole slices along a dimension, for index_select and index_add.
+/// Whole slices along a dimension, for index_select and its kin.
 struct Slices {
   Selection selection;
   Tensor index;
@@ -102,20 +104,67 @@ Slices slices_of(OpName op, const Tensor& tensor, std::int64_t given_dim, const 
   return {Selection::along(dim, shape), ops::with_trailing_ones(op, index, self.rank() - dim - 1)};
 }
 
-Tensor index_add_into(OpName op, const Tensor& target, std::int64_t dim, const Tensor& index,
-                      const Tensor& source, const AlphaOptions& options) {
-  const Slices slices = slices_of(op, target, dim, index);
+Slices slices_to_write(OpName op, const Tensor& target, std::int64_t dim, const Tensor& index,
+                      const Tensor& source) {
+  Slices slices = slices_of(op, target, dim, index);
   ops::check_values(op, target, source);
   if (source.shape() != slices.selection.shape) {
     fail(op, "{} indices along dimension {} of shape {} need a source of shape {}, got {}", index.numel(),
          dim, target.shape(), slices.selection.shape, source.shape());
   }
+  return slices;
+}
+
+Tensor index_copy_into(OpName op, const Tensor& target, std::int64_t dim, const Tensor& index, Tensor source) {
+  // Here a 0-dim tensor and a vector of one element stand for each other.
+  if (impl(source, op).numel == 1 && source.dim() + impl(target, op).rank() == 1)
+    source = source.view(Dims::filled(impl(target).rank(), 1));
+  const Slices slices = slices_to_write(op, target, dim, index, source);
+  ops::store_selected(op, index_copy_definition, target, slices.selection, {slices.index}, source);
+  return target;
+}
+
+Tensor index_fill_into(OpName op, const Tensor& target, std::int64_t dim, const Tensor& index,
+                       const Operand& value) {
+  const int rank = impl(target, op).rank();
+  const int along = wrap_dim(op, dim, rank);
+  Tensor element;
+  if (value.is_tensor()) {
+    if (impl(value.tensor(), op).rank() != 0)
+      fail(op, "the value must be a number or a 0-dim tensor, got shape {}", value.tensor().shape());
+    element = value.tensor().to({.dtype = target.dtype(), .device = target.device(), .copy = true});
+  }
+  if (ops::tracks(element)) {
+    // Through a mask, a slice that is named twice counts once in the value's gradient.
+    const Tensor mask = zeros(size_at(target.shape(), along), {.dtype = bool_, .device = target.device()});
+    index_fill_into(op, mask, 0, index, true);
+    return target.masked_fill_(rank == 0 ? mask[0] : ops::with_trailing_ones(op, mask, rank - along - 1), element);
+  }
+  const Tensor whole = rank == 0 ? target.unsqueeze(0) : target;
+  Slices slices = slices_of(op, whole, along, index);
+  slices.selection.wraps = true;
+  ops::store_selected(op, index_fill_definition, whole, slices.selection, {slices.index},
+                      value.is_tensor() ? Operand(element) : value);
+  return target;
+}
+
+Tensor index_add_into(OpName op, const Tensor& target, std::int64_t dim, const Tensor& index,
+                      const Tensor& source, const AlphaOptions& options) {
+  const Slices slices = slices_to_write(op, target, dim, index, source);
   ops::add_to_selected(op, index_add_definition, target, slices.selection, {slices.index}, source,
                        options.alpha);
   return target;
 }
 
 }  // namespace
+
+ops::Scatter ops::checked_scatter(OpName op, const Tensor& target, std::int64_t dim, const Tensor& index,
+                                  const Operand& src) {
+  const int along = wrap_dim(op, dim, impl(target, op).rank());
+  const Tensor checked = checked_elementwise_index(op, target, along, index);
+  return {Selection::along(along, checked.shape()), checked,
+          src.is_tensor() ? covered_values(op, target, checked, src.tensor()) : Tensor()};
+}
 
 Tensor Tensor::gather(std::int64_t dim, const Tensor& index) const {
   constexpr OpName op = "gather";
@@ -153,32 +202,53 @@ Tensor Tensor::index_add_(std::int64_t dim, const Tensor& index, const Tensor& s
   return index_add_into("index_add_", *this, dim, index, source, options);
 }
 
-Tensor nn::functional::embedding(const Tensor& input, const Tensor& weight,
-                                 std::optional<std::int64_t> padding_idx) {
-  constexpr OpName op = "embedding";
-  if (impl(weight, op).rank() != 2) fail(op, "the weight must be 2-dim, got shape {}", weight.shape());
-  ops::check_index(op, weight, input);
-  const std::int64_t rows = weight.size(0);
-  if (padding_idx && (*padding_idx < -rows || *padding_idx >= rows))
-    fail(op, "padding_idx {} is out of range for {} rows", *padding_idx, rows);
+Tensor Tensor::index_copy(std::int64_t dim, const Tensor& index, const Tensor& source) const {
+  return index_copy_into("index_copy", contiguous_copy("index_copy", *this), dim, index, source);
+}
+Tensor Tensor::index_copy_(std::int64_t dim, const Tensor& index, const Tensor& source) const {
+  return index_copy_into("index_copy_", *this, dim, index, source);
+}
 
-  Selection selection{
-      .shape = input.shape(), .walks = Dims::filled(impl(input).rank(), Selection::by_index), .indexed = 0};
-  selection.shape.push_back(weight.size(1));
-  selection.walks.push_back(1);
-  checked_numel(op, selection.shape);
-  const Tensor index = ops::with_trailing_ones(op, input, 1);
-  Tensor result = ops::read_untracked(embedding_definition, weight, selection, {index},
-                                      contiguous_strides(selection.shape));
-  if (!ops::tracks(weight)) return result;
-  ops::record(
-      op, {weight}, {result}, {index},
-      [selection, padding_idx, shape = weight.shape()](const ops::Backward& backward) -> ops::Gradients {
-        const Tensor grad = ops::spread_gradient(backward.grad(), shape, selection, {backward.saved(0)});
-        if (padding_idx) grad[*padding_idx].zero_();
-        return {grad};
-      });
-  return result;
+Tensor Tensor::index_fill(std::int64_t dim, const Tensor& index, const Operand& value) const {
+  impl(*this, "index_fill");
+  return index_fill_into("index_fill", clone(), dim, index, value);
+}
+Tensor Tensor::index_fill_(std::int64_t dim, const Tensor& index, const Operand& value) const {
+  return index_fill_into("index_fill_", *this, dim, index, value);
+}
+
+Tensor Tensor::take(const Tensor& index) const {
+  constexpr OpName op = "take";
+  ops::check_index(op, *this, index);
+  if (numel() == 0 && index.numel() != 0) fail(op, "every index is out of range for shape {}", shape());
+  const Selection selection{.shape = index.shape(),
+                            .walks = Dims::filled(impl(index).rank(), Selection::by_index),
+                            .indexed = 0,
+                            .wraps = true};
+  return ops::read_selected(take_definition, reshape(numel()), selection, {index},
+                            contiguous_strides(index.shape()));
+}
+
+Tensor take_along_dim(const Tensor& input, const Tensor& indices, std::optional<std::int64_t> dim) {
+  constexpr OpName op = "take_along_dim";
+  ops::check_index(op, input, indices);
+  if (!dim) return take_along_dim(input.flatten(), indices.flatten(), 0);
+  if (indices.dim() != input.dim()) {
+    fail(op, "the indices must have as many dimensions as the input, got shapes {} and {}", indices.shape(),
+         input.shape());
+  }
+  const int along = wrap_dim(op, *dim, impl(input).rank());
+  Dims shape = input.shape();
+  if (!shape.empty()) shape[along] = indices.size(along);
+  broadcast_into(op, shape, indices.shape());
+  checked_numel(op, shape);
+  Selection selection = Selection::along(along, shape);
+  selection.wraps = true;
+  // The input stays in place along a dimension in which it is broadcast.
+  for (int d = 0; d < shape.size(); ++d) {
+    if (input.size(d) == 1) selection.walks[d] = Selection::by_index;
+  }
+  return ops::read_selected(take_along_dim_definition, input, selection, {indices}, contiguous_strides(shape));
 }
 
 Tensor nn::functional::one_hot(const Tensor& tensor, std::int64_t num_classes) {

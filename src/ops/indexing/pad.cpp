@@ -27,16 +27,19 @@ constexpr int table_argument = 1 + 3 * max_padded_dims;
 /// From here on, copying the middle as it is saves more than the borders' own launches cost.
 constexpr std::int64_t min_split_elements = 1 << 14;
 
-enum class Mode : std::uint8_t { reflect, replicate };
+enum class Mode : std::uint8_t { reflect, replicate, circular };
+
+Expr position_inside(Mode mode, const Expr& position, const Expr& last) {
+  if (mode == Mode::reflect) return last - abs(last - abs(position));
+  if (mode == Mode::replicate) return minimum(maximum(position, 0), last);
+  return where(position < 0, position + last + 1, where(position > last, position - last - 1, position));
+}
 
 template <Mode mode>
 Expr source_offset(const RecipeBuilder& builder) {
   Expr offset = builder.value(0);
   for (int first = 1; first < table_argument; first += 3) {
-    const Expr position = builder.value(first);
-    const Expr last = builder.value(first + 1);
-    const Expr inside =
-        mode == Mode::reflect ? last - abs(last - abs(position)) : minimum(maximum(position, 0), last);
+    const Expr inside = position_inside(mode, builder.value(first), builder.value(first + 1));
     offset = offset + inside * builder.value(first + 2);
   }
   return offset;
@@ -62,9 +65,11 @@ constexpr PadKernels reflect{launch::define<build_forward<Mode::reflect>>(pad_op
                              launch::define<build_backward<Mode::reflect>>(pad_op, "reflect.backward")};
 constexpr PadKernels replicate{launch::define<build_forward<Mode::replicate>>(pad_op, "replicate"),
                                launch::define<build_backward<Mode::replicate>>(pad_op, "replicate.backward")};
+constexpr PadKernels circular{launch::define<build_forward<Mode::circular>>(pad_op, "circular"),
+                               launch::define<build_backward<Mode::circular>>(pad_op, "circular.backward")};
 
 const launch::Registration pad_registration{&reflect.forward, &reflect.backward, &replicate.forward,
-                                            &replicate.backward};
+                                            &replicate.backward, &circular.forward, &circular.backward};
 
 /// The amounts for one dimension.
 struct Border {
@@ -109,7 +114,9 @@ bool can_crop(const Border& border, std::int64_t size) {
 
 /// The view that the negative amounts leave.
 Tensor cropped(Tensor input, const std::vector<Border>& borders) {
+  const Dims shape = input.shape();
   for (const Border& border : borders) {
+    if (!can_crop(border, shape[border.dim])) refuse_crop(border, shape);
     const std::int64_t front = -std::min<std::int64_t>(border.before, 0);
     const std::int64_t back = -std::min<std::int64_t>(border.after, 0);
     if (front + back != 0) input = input.narrow(border.dim, front, input.size(border.dim) - front - back);
@@ -139,11 +146,8 @@ Dims surround(const Tensor& result, const Tensor& kept, const std::vector<Border
 
 Tensor pad_with_constant(const Tensor& input, const std::vector<Border>& borders, Scalar value) {
   check_fits(pad_op, value, input.dtype());
-  for (const Border& border : borders) {
-    if (!can_crop(border, input.size(border.dim))) refuse_crop(border, input.shape());
-  }
-  Tensor result = allocate_padded(input, borders);
   const Tensor kept = cropped(input, borders);
+  Tensor result = allocate_padded(input, borders);
   const Dims corner =
       surround(result, kept, borders, [&](const Tensor& part, const Dims&) { ops::fill_into(part, value); });
   if (!ops::tracks(kept)) return result;
@@ -198,11 +202,15 @@ void check_repeatable(const PadKernels& kernels, const Dims& shape, const std::v
         "mode '{}' pads the last 1 to 3 dimensions and needs 1 or 2 before them, got {} amounts for shape {}",
         mode, 2 * padded, shape);
   }
-  if (std::find(shape.begin() + others - 1, shape.end(), 0) != shape.end())
+  if (&kernels != &circular && std::find(shape.begin() + others - 1, shape.end(), 0) != shape.end())
     fail(pad_op, "with mode '{}' only the batch can be empty, got shape {}", mode, shape);
   for (const Border& border : borders) {
     if (&kernels == &reflect && std::max(border.before, border.after) >= shape[border.dim]) {
       fail(pad_op, "a reflection must be shorter than dimension {} of shape {}, got amounts {} and {}",
+           border.dim, shape, border.before, border.after);
+    }
+    if (&kernels == &circular && std::max(border.before, border.after) > shape[border.dim]) {
+      fail(pad_op, "circular padding can wrap only once around dimension {} of shape {}, got amounts {} and {}",
            border.dim, shape, border.before, border.after);
     }
   }
@@ -237,15 +245,26 @@ Tensor pad_with_elements(const PadKernels& kernels, const Tensor& input, const s
   return result;
 }
 
+/// Unlike the other modes, this repeats what is left after cropping.
+Tensor pad_circularly(const Tensor& input, std::vector<Border> borders) {
+  const Tensor kept = cropped(input, borders);
+  for (Border& border : borders) {
+    border.before = std::max<std::int64_t>(border.before, 0);
+    border.after = std::max<std::int64_t>(border.after, 0);
+  }
+  return pad_with_elements(circular, kept, borders);
+}
+
 }  // namespace
 
 Tensor nn::functional::pad(const Tensor& input, const Dims& pad, std::string_view mode,
                            std::optional<Scalar> value) {
   const std::vector<Border> borders = borders_of(pad, impl(input, pad_op).shape);
   if (mode == "constant") return pad_with_constant(input, borders, value.value_or(0));
-  if (mode != "reflect" && mode != "replicate")
-    fail(pad_op, "the mode must be 'constant', 'reflect' or 'replicate', got '{}'", mode);
+  if (mode != "reflect" && mode != "replicate" && mode != "circular")
+    fail(pad_op, "the mode must be 'constant', 'reflect', 'replicate' or 'circular', got '{}'", mode);
   if (value && value->to<double>() != 0) fail(pad_op, "mode '{}' takes no value, got {}", mode, *value);
+  if (mode == "circular") return pad_circularly(input, borders);
   return pad_with_elements(mode == "reflect" ? reflect : replicate, input, borders);
 }
 

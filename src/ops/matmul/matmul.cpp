@@ -5,9 +5,8 @@
 #include "autograd/history.h"
 #include "core/element.h"
 #include "core/promotion.h"
-#include "kiln/creation.h"
 #include "ops/matmul/product.h"
-#include "ops/tensor/copies.h"
+#include "ops/tensor/overwrite.h"
 
 namespace kiln {
 namespace {
@@ -25,14 +24,73 @@ Scalar coefficient(OpName op, Scalar value, DType dtype) {
   return is_floating_point(dtype) ? value : Scalar(value.to<std::int64_t>());
 }
 
+void check_batches(OpName op, const Tensor& a, const Tensor& b) {
+  check_ranks(op, a, b, 3);
+  if (a.size(0) != b.size(0))
+    fail(op, "the batch sizes of shapes {} and {} differ; matmul broadcasts", a.shape(), b.shape());
+}
+
+void check_matrix_and_vector(OpName op, const Tensor& mat, const Tensor& vec) {
+  if (impl(mat, op).rank() != 2 || impl(vec, op).rank() != 1 || mat.size(1) != vec.size(0))
+    fail(op, "expected a matrix and a vector as long as its rows, got shapes {} and {}", mat.shape(), vec.shape());
+}
+
+ops::ProductOptions adding(OpName op, const Tensor& input, const AddmmOptions& options) {
+  const DType dtype = impl(input, op).dtype;
+  return {.addend = &input,
+          .alpha = coefficient(op, options.alpha, dtype),
+          .beta = coefficient(op, options.beta, dtype)};
+}
+
 Tensor add_product(OpName op, const Tensor& input, const Tensor& mat1, const Tensor& mat2,
                    const AddmmOptions& options) {
   check_ranks(op, mat1, mat2, 2);
-  const DType dtype = impl(input, op).dtype;
-  return ops::matrix_product(op, mat1, mat2,
-                             {.addend = &input,
-                              .alpha = coefficient(op, options.alpha, dtype),
-                              .beta = coefficient(op, options.beta, dtype)});
+  return ops::matrix_product(op, mat1, mat2, adding(op, input, options));
+}
+
+Tensor add_vector_product(OpName op, const Tensor& input, const Tensor& mat, const Tensor& vec,
+                          const AddmmOptions& options) {
+  check_matrix_and_vector(op, mat, vec);
+  // A vector that is added counts as a row, so the product must be one.
+  ops::ProductOptions product = adding(op, input, options);
+  product.transposes_second = true;
+  return ops::matrix_product(op, vec, mat, product);
+}
+
+/// For an addend that the product's kernel cannot read. Half types are still rounded only once.
+Tensor add_afterwards(OpName op, const Tensor& a, const Tensor& b, ops::ProductOptions options) {
+  const Tensor& addend = *std::exchange(options.addend, nullptr);
+  ops::check_alike(op, impl(a, op), impl(b, op));
+  ops::check_alike(op, impl(a), impl(addend));
+  const DType wide = compute_dtype(a.dtype());
+  const Tensor product = ops::matrix_product(op, a.to(wide), b.to(wide), options);
+  if (!broadcasts_to(addend.shape(), product.shape()))
+    fail(op, "cannot broadcast shape {} to the product's shape {}", addend.shape(), product.shape());
+  return product.add_(addend, {.alpha = options.beta}).to(a.dtype());
+}
+
+Tensor add_batch_product(OpName op, const Tensor& input, const Tensor& batch1, const Tensor& batch2,
+                         const AddmmOptions& options) {
+  check_batches(op, batch1, batch2);
+  ops::ProductOptions product = adding(op, input, options);
+  if (input.dim() < 3) return ops::matrix_product(op, batch1, batch2, product);
+  if (product.beta.to<double>() != 0) return add_afterwards(op, batch1, batch2, product);
+  const Dims shape{batch1.size(0), batch1.size(1), batch2.size(2)};
+  if (!broadcasts_to(input.shape(), shape))
+    fail(op, "cannot broadcast shape {} to the product's shape {}", input.shape(), shape);
+  // The input is not read, so a sum of none of it can stand in, and passes it a gradient of zeros.
+  const Tensor stand_in = input.narrow(0, 0, 0).sum({}, false, {.dtype = input.dtype()});
+  product.addend = &stand_in;
+  return ops::matrix_product(op, batch1, batch2, product);
+}
+
+/// Ends an in-place form, whose `result` was computed from the target.
+Tensor write_back(OpName op, const Tensor& target, const Tensor& result) {
+  if (result.shape() != target.shape()) {
+    fail(op, "the product has shape {} but the target has shape {}; use {} to get a new tensor",
+         result.shape(), target.shape(), op.substr(0, op.size() - 1));
+  }
+  return ops::overwrite(op, target, result);
 }
 
 }  // namespace
@@ -45,9 +103,7 @@ Tensor Tensor::mm(const Tensor& mat2) const {
 }
 
 Tensor Tensor::bmm(const Tensor& mat2) const {
-  check_ranks("bmm", *this, mat2, 3);
-  if (size(0) != mat2.size(0))
-    fail("bmm", "the batch sizes of shapes {} and {} differ; matmul broadcasts", shape(), mat2.shape());
+  check_batches("bmm", *this, mat2);
   return ops::matrix_product("bmm", *this, mat2);
 }
 
@@ -56,21 +112,28 @@ Tensor Tensor::addmm(const Tensor& mat1, const Tensor& mat2, const AddmmOptions&
 }
 
 Tensor Tensor::addmm_(const Tensor& mat1, const Tensor& mat2, const AddmmOptions& options) const {
-  constexpr OpName op = "addmm_";
-  const Tensor result = add_product(op, *this, mat1, mat2, options);
-  if (result.shape() != shape()) {
-    fail(op, "the product has shape {} but the target has shape {}; use addmm to get a new tensor",
-         result.shape(), shape());
-  }
-  ops::Write write(op, *this, {&result});
-  ops::copy_into(*this, result);
-  if (write.tracks()) {
-    // The target's old value gets its gradient through `result`.
-    write.record({}, [](const ops::Backward& backward) -> ops::Gradients {
-      return {zeros_like(backward.grad()), backward.grad()};
-    });
-  }
-  return *this;
+  return write_back("addmm_", *this, add_product("addmm_", *this, mat1, mat2, options));
+}
+
+Tensor mv(const Tensor& input, const Tensor& vec) {
+  check_matrix_and_vector("mv", input, vec);
+  return ops::matrix_product("mv", input, vec);
+}
+
+Tensor addmv(const Tensor& input, const Tensor& mat, const Tensor& vec, const AddmmOptions& options) {
+  return add_vector_product("addmv", input, mat, vec, options);
+}
+
+Tensor addmv_(const Tensor& input, const Tensor& mat, const Tensor& vec, const AddmmOptions& options) {
+  return write_back("addmv_", input, add_vector_product("addmv_", input, mat, vec, options));
+}
+
+Tensor baddbmm(const Tensor& input, const Tensor& batch1, const Tensor& batch2, const AddmmOptions& options) {
+  return add_batch_product("baddbmm", input, batch1, batch2, options);
+}
+
+Tensor baddbmm_(const Tensor& input, const Tensor& batch1, const Tensor& batch2, const AddmmOptions& options) {
+  return write_back("baddbmm_", input, add_batch_product("baddbmm_", input, batch1, batch2, options));
 }
 
 Tensor Tensor::dot(const Tensor& other) const {
@@ -87,17 +150,12 @@ Tensor nn::functional::linear(const Tensor& input, const Tensor& weight, const T
   constexpr OpName op = "linear";
   const int rank = impl(weight, op).rank();
   if (rank > 2) fail(op, "the weight must have one or two dimensions, got shape {}", weight.shape());
-  const bool is_fused = bias.defined() && bias.dim() < rank;
-  Tensor result = ops::matrix_product(op, input, weight,
-                                      {.transposes_second = true, .addend = is_fused ? &bias : nullptr});
-  if (is_fused || !bias.defined()) return result;
+  ops::ProductOptions product{.transposes_second = true, .addend = bias.defined() ? &bias : nullptr};
+  if (!bias.defined() || bias.dim() < rank) return ops::matrix_product(op, input, weight, product);
   // A vector counts as one row, so its bias may be a row too.
-  const Tensor addend = result.dim() == 1 && bias.dim() == 2 ? bias.squeeze(0) : bias;
-  if (bias.dtype() != result.dtype() || !broadcasts_to(addend.shape(), result.shape())) {
-    fail(op, "the bias must be {} and broadcast to shape {}, got {} {}", result.dtype(), result.shape(),
-         bias.dtype(), bias.shape());
-  }
-  return result.add(addend);
+  const Tensor addend = impl(input, op).rank() + rank == 3 && bias.dim() == 2 ? bias.squeeze(0) : bias;
+  product.addend = &addend;
+  return add_afterwards(op, input, weight, product);
 }
 
 }  // namespace kiln

@@ -1,4 +1,8 @@
 kiln_sources += files(
+  'contraction.cpp',
+  'cross.cpp',
+  'distances.cpp',
+  'einsum.cpp',
   'matmul.cpp',
   'product.cpp',
 )

@@ -9,7 +9,7 @@ namespace kiln::ops {
 struct ProductOptions {
   /// The second operand's last two dimensions are swapped first.
   bool transposes_second = false;
-  /// Has at most two dimensions and broadcasts to the result; with two, the operands are matrices. May be
+  /// Has at most two dimensions and broadcasts to the result; with two, neither operand is a vector. May be
   /// null.
   const Tensor* addend = nullptr;
   Scalar alpha = 1;

@@ -8,6 +8,7 @@
 #include "core/promotion.h"
 #include "kiln/creation.h"
 #include "launch/call.h"
+#include "ops/tensor/overwrite.h"
 
 namespace kiln {
 namespace ops {
@@ -111,6 +112,13 @@ void fill_into(const Tensor& target, Scalar value) {
       .number(value, compute_dtype(to.dtype))
       .output(target)
       .map(to.shape);
+}
+
+Tensor overwrite(OpName op, const Tensor& target, const Tensor& result) {
+  Write write(op, target, {&result});
+  copy_into(target, result);
+  if (write.tracks()) write.record({}, overwritten);
+  return target;
 }
 
 }  // namespace ops

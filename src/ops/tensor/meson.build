@@ -1,5 +1,7 @@
 kiln_sources += files(
   'copies.cpp',
+  'parts.cpp',
   'properties.cpp',
   'rearrange.cpp',
+  'shuffles.cpp',
 )

@@ -134,6 +134,15 @@ Tensor joined(OpName op, TensorList tensors, std::int64_t given_dim) {
   return result;
 }
 
+/// Joins the views that `raise` makes.
+Tensor joined_as(OpName op, TensorList tensors, Tensor (*raise)(const Tensor&), std::int64_t dim) {
+  std::vector<Tensor> raised;
+  for (const Tensor& tensor : tensors) raised.push_back(ops::on_behalf_of(op, [&] { return raise(tensor); }));
+  return joined(op, raised, dim);
+}
+
+Tensor as_columns(const Tensor& tensor) { return tensor.dim() < 2 ? atleast_1d(tensor).unsqueeze(1) : tensor; }
+
 Tensor rolled(const Tensor& source, std::int64_t shift, int dim) {
   const std::int64_t size = source.size(dim);
   const std::int64_t moved = size == 0 ? 0 : (shift % size + size) % size;
@@ -184,6 +193,18 @@ Tensor Tensor::roll(const Dims& shifts, const Dims& dims) const {
   return result;
 }
 
+Tensor rot90(const Tensor& input, std::int64_t k, const Dims& dims) {
+  constexpr OpName op = "rot90";
+  const int rank = impl(input, op).rank();
+  if (rank < 2 || dims.size() != 2)
+    fail(op, "expected two of the tensor's dimensions, got dims {} for shape {}", dims, input.shape());
+  dim_mask(op, dims, rank);
+  const std::int64_t turns = (k % 4 + 4) % 4;
+  if (turns == 0) return input.clone({.memory_format = contiguous_format});
+  if (turns == 2) return input.flip(dims);
+  return input.flip(dims[turns == 1 ? 1 : 0]).transpose(dims[0], dims[1]);
+}
+
 Tensor cat(TensorList tensors, std::int64_t dim) { return joined("cat", tensors, dim); }
 
 Tensor stack(TensorList tensors, std::int64_t dim) {
@@ -199,5 +220,13 @@ Tensor stack(TensorList tensors, std::int64_t dim) {
   }
   return joined(op, raised, dim);
 }
+
+Tensor hstack(TensorList tensors) {
+  const bool has_rows = !tensors.empty() && impl(tensors[0], "hstack").rank() > 1;
+  return joined_as("hstack", tensors, atleast_1d, has_rows ? 1 : 0);
+}
+Tensor vstack(TensorList tensors) { return joined_as("vstack", tensors, atleast_2d, 0); }
+Tensor dstack(TensorList tensors) { return joined_as("dstack", tensors, atleast_3d, 2); }
+Tensor column_stack(TensorList tensors) { return joined_as("column_stack", tensors, as_columns, 1); }
 
 }  // namespace kiln

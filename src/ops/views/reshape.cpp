@@ -150,6 +150,11 @@ Tensor Tensor::flatten(std::int64_t start_dim, std::int64_t end_dim) const {
   return view_or_copy(op, *this, shape);
 }
 
+Tensor Tensor::ravel() const {
+  const std::int64_t count = impl(*this, "ravel").numel;
+  return contiguous().view(count);
+}
+
 Tensor Tensor::unflatten(std::int64_t dim, const Dims& sizes) const {
   constexpr OpName op = "unflatten";
   const TensorImpl& self = impl(*this, op);
@@ -205,6 +210,11 @@ Tensor Tensor::t() const {
 }
 
 Tensor Tensor::T() const { return reversed("permute", *this); }
+
+Tensor Tensor::mT() const {
+  if (impl(*this, "mT").rank() == 1) fail("mT", "expected a matrix or a batch of them, got shape {}", shape());
+  return dim() == 0 ? T() : transpose(-2, -1);
+}
 
 Tensor Tensor::movedim(const Dims& source, const Dims& destination) const {
   constexpr OpName op = "movedim";

@@ -10,6 +10,9 @@
 namespace kiln {
 namespace {
 
+/// More sections than elements are empty ones, which cost memory though the tensor has none.
+constexpr std::int64_t max_empty_sections = 1 << 20;
+
 int sliced_dim(OpName op, const Tensor& source, std::int64_t dim) {
   const int rank = impl(source, op).rank();
   if (rank == 0) fail(op, "cannot be applied to a 0-dim tensor");
@@ -212,6 +215,34 @@ std::vector<Tensor> Tensor::unbind(std::int64_t dim) const {
   std::vector<Tensor> pieces;
   for (std::int64_t i = 0; i < shape()[at]; ++i) pieces.push_back(selected("unbind", *this, at, i));
   return record_pieces("unbind", *this, std::move(pieces), at, stack);
+}
+
+std::vector<Tensor> detail::split_into_sections(const Tensor& input, std::int64_t sections, std::int64_t dim) {
+  constexpr OpName op = "tensor_split";
+  const std::int64_t length = input.size(sliced_dim(op, input, dim));
+  if (sections <= 0 || sections > std::max(length, max_empty_sections)) {
+    fail(op, "the number of sections must be from 1 to {}, got {}", std::max(length, max_empty_sections), sections);
+  }
+  std::vector<std::int64_t> sizes(sections, length / sections);
+  std::fill_n(sizes.begin(), length % sections, length / sections + 1);
+  return input.split_with_sizes(sizes, dim);
+}
+
+std::vector<Tensor> tensor_split(const Tensor& input, List<std::int64_t> indices, std::int64_t dim) {
+  sliced_dim("tensor_split", input, dim);
+  std::vector<Tensor> pieces;
+  std::int64_t start = 0;
+  for (const std::int64_t end : indices) pieces.push_back(input.slice(dim, std::exchange(start, end), end));
+  pieces.push_back(input.slice(dim, start));
+  return pieces;
+}
+
+std::vector<Tensor> tensor_split(const Tensor& input, const Tensor& indices_or_sections, std::int64_t dim) {
+  const TensorImpl& given = impl(indices_or_sections, "tensor_split");
+  if (given.dtype != int64 || given.rank() > 1)
+    fail("tensor_split", "the positions must be int64 and 0-dim or 1-dim, got {} {}", given.dtype, given.shape);
+  if (given.rank() == 0) return tensor_split(input, indices_or_sections.item<std::int64_t>(), dim);
+  return tensor_split(input, indices_or_sections.to_vector<std::int64_t>(), dim);
 }
 
 }  // namespace kiln
