@@ -6,3 +6,9 @@ template <class T>
 KILN_INLINE void accumulate(T* data, i64 offset, Value<T> value) {
   store(data, offset, Value<T>(load(data, offset) + value));
 }
+
+// Replaces an element by `combine(element, value)`.
+template <class T, class Combine>
+KILN_INLINE void update(T* data, i64 offset, T value, Combine combine) {
+  data[offset] = combine(data[offset], value);
+}

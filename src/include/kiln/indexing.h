@@ -114,12 +114,13 @@ inline ValuesIndices topk(const Tensor& input, std::int64_t k, std::int64_t dim 
   return input.topk(k, dim, largest, sorted);
 }
 
-
 // Square brackets that hold only tensors, as ATen has them. An undefined tensor stands for `:`, and a 0-dim
 // one is not read on the host, so `index` always copies.
 KILN_API Tensor index(const Tensor& input, TensorList indices);
-KILN_API Tensor index_put(const Tensor& input, TensorList indices, const Tensor& values, bool accumulate = false);
-KILN_API Tensor index_put_(const Tensor& input, TensorList indices, const Tensor& values, bool accumulate = false);
+KILN_API Tensor index_put(const Tensor& input, TensorList indices, const Tensor& values,
+                          bool accumulate = false);
+KILN_API Tensor index_put_(const Tensor& input, TensorList indices, const Tensor& values,
+                           bool accumulate = false);
 
 /// A copy in which slice `index[i]` along `dim` is slice `i` of `source`.
 inline Tensor index_copy(const Tensor& input, std::int64_t dim, const Tensor& index, const Tensor& source) {
@@ -136,7 +137,8 @@ inline Tensor masked_scatter(const Tensor& input, const Tensor& mask, const Tens
 /// The elements at these row-major positions.
 inline Tensor take(const Tensor& input, const Tensor& index) { return input.take(index); }
 /// `gather`, with the other dimensions broadcast. Without `dim`, both tensors are flattened.
-KILN_API Tensor take_along_dim(const Tensor& input, const Tensor& indices, std::optional<std::int64_t> dim = {});
+KILN_API Tensor take_along_dim(const Tensor& input, const Tensor& indices,
+                               std::optional<std::int64_t> dim = {});
 /// The coordinates of the elements that are not zero: one vector for each dimension.
 KILN_API std::vector<Tensor> where(const Tensor& condition);
 
@@ -151,7 +153,8 @@ KILN_API Tensor scatter_reduce_(const Tensor& input, std::int64_t dim, const Ten
 KILN_API Tensor searchsorted(const Tensor& sorted_sequence, const Operand& input,
                              const SearchsortedOptions& options = {});
 /// Where each value would go among the increasing boundaries.
-KILN_API Tensor bucketize(const Operand& input, const Tensor& boundaries, const BucketizeOptions& options = {});
+KILN_API Tensor bucketize(const Operand& input, const Tensor& boundaries,
+                          const BucketizeOptions& options = {});
 /// Whether each element is among the test elements. One of the two may be a number.
 KILN_API Tensor isin(const Operand& elements, const Operand& test_elements, const IsinOptions& options = {});
 
@@ -175,7 +178,8 @@ KILN_API Tensor embedding(const Tensor& input, const Tensor& weight,
 KILN_API Tensor embedding(const Tensor& input, const Tensor& weight, std::optional<std::int64_t> padding_idx,
                           const EmbeddingOptions& options);
 /// The sum, mean or maximum of the rows of `weight` that each bag of `input` names. An empty bag gives zeros.
-KILN_API Tensor embedding_bag(const Tensor& input, const Tensor& weight, const EmbeddingBagOptions& options = {});
+KILN_API Tensor embedding_bag(const Tensor& input, const Tensor& weight,
+                              const EmbeddingBagOptions& options = {});
 /// Adds a last dimension that is 1 at each element's value. -1 classes means one more than the greatest
 /// value, which waits for the current stream.
 KILN_API Tensor one_hot(const Tensor& tensor, std::int64_t num_classes = -1);

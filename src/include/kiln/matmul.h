@@ -29,8 +29,10 @@ inline Tensor outer(const Tensor& input, const Tensor& vec2) { return input.oute
 /// Of a matrix and a vector.
 KILN_API Tensor mv(const Tensor& input, const Tensor& vec);
 /// `beta * input + alpha * (mat @ vec)`.
-KILN_API Tensor addmv(const Tensor& input, const Tensor& mat, const Tensor& vec, const AddmmOptions& options = {});
-KILN_API Tensor addmv_(const Tensor& input, const Tensor& mat, const Tensor& vec, const AddmmOptions& options = {});
+KILN_API Tensor addmv(const Tensor& input, const Tensor& mat, const Tensor& vec,
+                      const AddmmOptions& options = {});
+KILN_API Tensor addmv_(const Tensor& input, const Tensor& mat, const Tensor& vec,
+                       const AddmmOptions& options = {});
 /// `beta * input + alpha * bmm(batch1, batch2)`.
 KILN_API Tensor baddbmm(const Tensor& input, const Tensor& batch1, const Tensor& batch2,
                         const AddmmOptions& options = {});
@@ -60,9 +62,11 @@ namespace nn::functional {
 /// `input @ weight.T + bias`.
 KILN_API Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias = {});
 /// `input1 @ weight[i] @ input2 + bias[i]` for each feature `i` of the result.
-KILN_API Tensor bilinear(const Tensor& input1, const Tensor& input2, const Tensor& weight, const Tensor& bias = {});
+KILN_API Tensor bilinear(const Tensor& input1, const Tensor& input2, const Tensor& weight,
+                         const Tensor& bias = {});
 /// The cosine of the angle between the vectors along `dim`. A norm below `eps` counts as `eps`.
-KILN_API Tensor cosine_similarity(const Tensor& x1, const Tensor& x2, std::int64_t dim = 1, double eps = 1e-8);
+KILN_API Tensor cosine_similarity(const Tensor& x1, const Tensor& x2, std::int64_t dim = 1,
+                                  double eps = 1e-8);
 /// The distance between each pair of a matrix's rows: the part of `cdist` above the diagonal, row by row.
 KILN_API Tensor pdist(const Tensor& input, double p = 2);
 

@@ -79,13 +79,15 @@ inline std::vector<Tensor> split_with_sizes(const Tensor& input, List<std::int64
 }
 
 /// Views of the pieces between these positions.
-KILN_API std::vector<Tensor> tensor_split(const Tensor& input, List<std::int64_t> indices, std::int64_t dim = 0);
+KILN_API std::vector<Tensor> tensor_split(const Tensor& input, List<std::int64_t> indices,
+                                          std::int64_t dim = 0);
 /// The positions, or if it is 0-dim the number of pieces, are read from an int64 tensor.
 KILN_API std::vector<Tensor> tensor_split(const Tensor& input, const Tensor& indices_or_sections,
                                           std::int64_t dim = 0);
 
 namespace detail {
-KILN_API std::vector<Tensor> split_into_sections(const Tensor& input, std::int64_t sections, std::int64_t dim);
+KILN_API std::vector<Tensor> split_into_sections(const Tensor& input, std::int64_t sections,
+                                                 std::int64_t dim);
 }  // namespace detail
 
 /// Exactly that many views, whose sizes differ by at most 1. A template, so that `{2}` is a position.
@@ -130,8 +132,8 @@ KILN_API Tensor slice_scatter(const Tensor& input, const Tensor& src, std::int64
                               std::int64_t step = 1);
 KILN_API Tensor diagonal_scatter(const Tensor& input, const Tensor& src, std::int64_t offset = 0,
                                  std::int64_t dim1 = 0, std::int64_t dim2 = 1);
-KILN_API Tensor as_strided_scatter(const Tensor& input, const Tensor& src, const Dims& size, const Dims& stride,
-                                   std::optional<std::int64_t> storage_offset = {});
+KILN_API Tensor as_strided_scatter(const Tensor& input, const Tensor& src, const Dims& size,
+                                   const Dims& stride, std::optional<std::int64_t> storage_offset = {});
 
 namespace nn::functional {
 

@@ -159,11 +159,14 @@ void write_advanced(const Tensor& target, std::vector<TensorIndex> indices, cons
     if (value.is_number()) {
       check_fits(op, value.number(), target.dtype());
     } else {
-      // PyTorch reads a lone value as a number here, so it may have any dtype, or be an element of the target.
-      element = value.tensor().view({}).to({.dtype = target.dtype(), .device = target.device(), .copy = true});
+      // PyTorch reads a lone value as a number here, so it may have any dtype, or be an element of the
+      // target.
+      element =
+          value.tensor().view({}).to({.dtype = target.dtype(), .device = target.device(), .copy = true});
     }
     const int later = impl(target).rank() - first.dim - impl(first.tensor).rank();
-    target.masked_fill_(with_trailing_ones(op, first.tensor.to(bool_), later), value.is_number() ? value : Operand(element));
+    target.masked_fill_(with_trailing_ones(op, first.tensor.to(bool_), later),
+                        value.is_number() ? value : Operand(element));
     return;
   }
 

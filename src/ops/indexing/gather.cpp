@@ -29,8 +29,9 @@ constexpr launch::Definition take_definition = launch::define<ops::build_read>("
 constexpr launch::Definition take_along_dim_definition = launch::define<ops::build_read>("take_along_dim");
 constexpr launch::Definition one_hot_definition = launch::define<build_one_hot>("one_hot");
 
-const launch::Registration gather_registration{&index_select_definition, &index_add_definition,
-                                               &index_copy_definition, &index_fill_definition, &take_definition, &take_along_dim_definition, &one_hot_definition};
+const launch::Registration gather_registration{
+    &index_select_definition, &index_add_definition,      &index_copy_definition, &index_fill_definition,
+    &take_definition,         &take_along_dim_definition, &one_hot_definition};
 
 Tensor contiguous_copy(OpName op, const Tensor& tensor) {
   impl(tensor, op);
@@ -105,7 +106,7 @@ Slices slices_of(OpName op, const Tensor& tensor, std::int64_t given_dim, const 
 }
 
 Slices slices_to_write(OpName op, const Tensor& target, std::int64_t dim, const Tensor& index,
-                      const Tensor& source) {
+                       const Tensor& source) {
   Slices slices = slices_of(op, target, dim, index);
   ops::check_values(op, target, source);
   if (source.shape() != slices.selection.shape) {
@@ -115,7 +116,8 @@ Slices slices_to_write(OpName op, const Tensor& target, std::int64_t dim, const 
   return slices;
 }
 
-Tensor index_copy_into(OpName op, const Tensor& target, std::int64_t dim, const Tensor& index, Tensor source) {
+Tensor index_copy_into(OpName op, const Tensor& target, std::int64_t dim, const Tensor& index,
+                       Tensor source) {
   // Here a 0-dim tensor and a vector of one element stand for each other.
   if (impl(source, op).numel == 1 && source.dim() + impl(target, op).rank() == 1)
     source = source.view(Dims::filled(impl(target).rank(), 1));
@@ -138,7 +140,8 @@ Tensor index_fill_into(OpName op, const Tensor& target, std::int64_t dim, const 
     // Through a mask, a slice that is named twice counts once in the value's gradient.
     const Tensor mask = zeros(size_at(target.shape(), along), {.dtype = bool_, .device = target.device()});
     index_fill_into(op, mask, 0, index, true);
-    return target.masked_fill_(rank == 0 ? mask[0] : ops::with_trailing_ones(op, mask, rank - along - 1), element);
+    return target.masked_fill_(rank == 0 ? mask[0] : ops::with_trailing_ones(op, mask, rank - along - 1),
+                               element);
   }
   const Tensor whole = rank == 0 ? target.unsqueeze(0) : target;
   Slices slices = slices_of(op, whole, along, index);
@@ -248,7 +251,8 @@ Tensor take_along_dim(const Tensor& input, const Tensor& indices, std::optional<
   for (int d = 0; d < shape.size(); ++d) {
     if (input.size(d) == 1) selection.walks[d] = Selection::by_index;
   }
-  return ops::read_selected(take_along_dim_definition, input, selection, {indices}, contiguous_strides(shape));
+  return ops::read_selected(take_along_dim_definition, input, selection, {indices},
+                            contiguous_strides(shape));
 }
 
 Tensor nn::functional::one_hot(const Tensor& tensor, std::int64_t num_classes) {

@@ -1,12 +1,17 @@
 kiln_sources += files(
   'advanced.cpp',
+  'bags.cpp',
   'brackets.cpp',
   'cumsum.cpp',
+  'embedding.cpp',
   'gather.cpp',
   'nonzero.cpp',
   'pad.cpp',
   'repeat_interleave.cpp',
+  'scatter_reduce.cpp',
+  'search.cpp',
   'selection.cpp',
   'sort.cpp',
   'triangles.cpp',
+  'unique.cpp',
 )

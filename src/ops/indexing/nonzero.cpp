@@ -3,9 +3,11 @@
 
 #include "templates/arguments/nonzero.h"
 #include "backends/capture_stream.h"
+#include "kiln/indexing.h"
 #include "ops/indexing/advanced.h"
 #include "ops/indexing/passes.h"
 #include "ops/indexing/selection.h"
+#include "ops/tensor/overwrite.h"
 
 namespace kiln {
 namespace {
@@ -31,6 +33,34 @@ constexpr launch::Definition masked_select_definition = launch::define<ops::buil
 
 const launch::Registration nonzero_registration{&positions_definition, &coordinate_definition,
                                                 &masked_select_definition};
+
+Dims masked_shape(OpName op, const Tensor& tensor, const Tensor& mask) {
+  Dims shape = impl(tensor, op).shape;
+  if (impl(mask, op).dtype != bool_) fail(op, "the mask must be bool, got {}", mask.dtype());
+  if (mask.device() != tensor.device())
+    fail(op, "the mask is on {} and the tensor on {}; move one with to()", mask.device(), tensor.device());
+  broadcast_into(op, shape, mask.shape());
+  checked_numel(op, shape);
+  return shape;
+}
+
+ops::Selection distinct_positions(const Tensor& positions) {
+  ops::Selection selection = ops::Selection::along(0, positions.shape());
+  selection.is_distinct = true;
+  return selection;
+}
+
+Tensor scattered_under_mask(OpName op, const Tensor& input, const Tensor& mask, const Tensor& source) {
+  const Dims shape = masked_shape(op, input, mask);
+  ops::check_values(op, input, source);
+  const Tensor positions = ops::nonzero_positions(op, mask.expand(shape));
+  if (positions.numel() > source.numel())
+    fail(op, "the mask selects {} elements, but the source has only {}", positions.numel(), source.numel());
+  Tensor result = input.expand(shape).clone({.memory_format = contiguous_format});
+  ops::store_selected(op, ops::scatter_definition, result.view(result.numel()), distinct_positions(positions),
+                      {positions}, source.flatten().narrow(0, 0, positions.numel()));
+  return result;
+}
 
 }  // namespace
 
@@ -73,16 +103,25 @@ Tensor Tensor::nonzero() const {
 
 Tensor Tensor::masked_select(const Tensor& mask) const {
   constexpr OpName op = "masked_select";
-  Dims full = impl(*this, op).shape;
-  if (impl(mask, op).dtype != bool_) fail(op, "the mask must be bool, got {}", mask.dtype());
-  if (mask.device() != device())
-    fail(op, "the mask is on {} and the tensor on {}; move one with to()", mask.device(), device());
-  broadcast_into(op, full, mask.shape());
-  const std::int64_t count = checked_numel(op, full);
+  const Dims full = masked_shape(op, *this, mask);
   const Tensor positions = ops::nonzero_positions(op, mask.expand(full));
-  ops::Selection selection = ops::Selection::along(0, positions.shape());
-  selection.is_distinct = true;
-  return ops::read_selected(masked_select_definition, expand(full).reshape(count), selection, {positions}, 1);
+  return ops::read_selected(masked_select_definition, expand(full).reshape(product(full)),
+                            distinct_positions(positions), {positions}, 1);
+}
+
+Tensor Tensor::masked_scatter(const Tensor& mask, const Tensor& source) const {
+  return scattered_under_mask("masked_scatter", *this, mask, source);
+}
+
+Tensor Tensor::masked_scatter_(const Tensor& mask, const Tensor& source) const {
+  constexpr OpName op = "masked_scatter_";
+  if (masked_shape(op, *this, mask) != shape())
+    fail(op, "cannot broadcast a mask of shape {} into the target's shape {}", mask.shape(), shape());
+  return ops::overwrite(op, *this, scattered_under_mask(op, *this, mask, source));
+}
+
+std::vector<Tensor> where(const Tensor& condition) {
+  return (impl(condition, "where").rank() == 0 ? condition.unsqueeze(0) : condition).nonzero().unbind(1);
 }
 
 }  // namespace kiln

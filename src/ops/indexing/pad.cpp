@@ -66,9 +66,9 @@ constexpr PadKernels reflect{launch::define<build_forward<Mode::reflect>>(pad_op
 constexpr PadKernels replicate{launch::define<build_forward<Mode::replicate>>(pad_op, "replicate"),
                                launch::define<build_backward<Mode::replicate>>(pad_op, "replicate.backward")};
 constexpr PadKernels circular{launch::define<build_forward<Mode::circular>>(pad_op, "circular"),
-                               launch::define<build_backward<Mode::circular>>(pad_op, "circular.backward")};
+                              launch::define<build_backward<Mode::circular>>(pad_op, "circular.backward")};
 
-const launch::Registration pad_registration{&reflect.forward, &reflect.backward, &replicate.forward,
+const launch::Registration pad_registration{&reflect.forward,    &reflect.backward, &replicate.forward,
                                             &replicate.backward, &circular.forward, &circular.backward};
 
 /// The amounts for one dimension.
@@ -210,7 +210,8 @@ void check_repeatable(const PadKernels& kernels, const Dims& shape, const std::v
            border.dim, shape, border.before, border.after);
     }
     if (&kernels == &circular && std::max(border.before, border.after) > shape[border.dim]) {
-      fail(pad_op, "circular padding can wrap only once around dimension {} of shape {}, got amounts {} and {}",
+      fail(pad_op,
+           "circular padding can wrap only once around dimension {} of shape {}, got amounts {} and {}",
            border.dim, shape, border.before, border.after);
     }
   }

@@ -7,6 +7,7 @@
 #include "kiln/creation.h"
 #include "kiln/elementwise.h"
 #include "launch/call.h"
+#include "ops/indexing/helpers.h"
 #include "ops/tensor/copies.h"
 
 namespace kiln::ops {
@@ -169,6 +170,14 @@ void build_add(RecipeBuilder& builder) {
   const Place place = selected_place(builder);
   const Expr term = builder.value(values_argument) * builder.value(alpha_argument);
   builder.effect(accumulate(builder.table(table_argument), place.offset, term, place.is_valid));
+}
+
+void build_combine(RecipeBuilder& builder, std::string_view function) {
+  const Place place = look_up(builder, 1);
+  const Expr was_valid = call_helper(builder, "combine.h", function, jit::Type::b8,
+                                     {table_address(builder, table_argument), builder.value(0) + place.offset,
+                                      builder.value(values_argument), place.is_valid});
+  builder.effect(require(was_valid, jit::Fault::index_out_of_range));
 }
 
 Selection Selection::along(int dim, const Dims& shape) {

@@ -32,6 +32,8 @@ struct Selection {
 void build_read(launch::RecipeBuilder& builder);
 void build_store(launch::RecipeBuilder& builder);
 void build_add(launch::RecipeBuilder& builder);
+/// Takes a store's arguments, and calls this function of templates/combine.h instead of storing.
+void build_combine(launch::RecipeBuilder& builder, std::string_view function);
 
 /// Refuses an index that is not int64 or int32, or not on the tensor's device.
 void check_index(OpName op, const Tensor& tensor, const Tensor& index);

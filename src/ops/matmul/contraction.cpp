@@ -119,12 +119,13 @@ bool is_one_step(const std::vector<LabelledTensor>& terms, const Dims& output) {
   return ((set_of(terms[0].labels) ^ set_of(terms[1].labels)) & ~set_of(output)).none();
 }
 
-/// From left to right, but an outer product waits while another term shares a label with the first. Sizes have
-/// no say, so the same kernels serve every shape.
+/// From left to right, but an outer product waits while another term shares a label with the first. Sizes
+/// have no say, so the same kernels serve every shape.
 std::int64_t partner_of_first(const std::vector<LabelledTensor>& terms) {
   const LabelSet own = set_of(terms[0].labels);
-  const auto found = std::find_if(terms.begin() + 1, terms.end(),
-                                  [&](const LabelledTensor& term) { return (set_of(term.labels) & own).any(); });
+  const auto found = std::find_if(terms.begin() + 1, terms.end(), [&](const LabelledTensor& term) {
+    return (set_of(term.labels) & own).any();
+  });
   return found == terms.end() ? 1 : found - terms.begin();
 }
 
@@ -134,7 +135,8 @@ void check_path(OpName op, List<std::int64_t> path, std::int64_t count) {
   for (std::size_t i = 0; i < path.size(); i += 2, --count) {
     const auto [first, second] = std::minmax(path[i], path[i + 1]);
     if (first < 0 || first == second || second >= count)
-      fail(op, "step {} of the path must name two of {} operands, got {} and {}", i / 2, count, first, second);
+      fail(op, "step {} of the path must name two of {} operands, got {} and {}", i / 2, count, first,
+           second);
   }
 }
 
@@ -166,7 +168,8 @@ Tensor contract(OpName op, std::vector<LabelledTensor> terms, const Dims& output
     terms.erase(terms.begin() + second);
     terms.erase(terms.begin() + first);
     const LabelSet kept = labels_of_all(terms, output);
-    terms.insert(path.empty() ? terms.begin() : terms.end(), contract_pair(op, std::move(a), std::move(b), kept));
+    terms.insert(path.empty() ? terms.begin() : terms.end(),
+                 contract_pair(op, std::move(a), std::move(b), kept));
   }
   sum_all_but(terms[0], set_of(output));
   const Tensor result = arranged(terms[0], output);

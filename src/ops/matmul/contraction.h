@@ -17,8 +17,9 @@ struct LabelledTensor {
   Dims labels;
 };
 
-/// The product of the terms, summed over the labels that `output` lacks. The caller has checked that the sizes
-/// of each label broadcast, and that `output` has each of its labels once. `path` is as for `einsum`.
-Tensor contract(OpName op, std::vector<LabelledTensor> terms, const Dims& output, List<std::int64_t> path = {});
+/// The product of the terms, summed over the labels that `output` lacks. The caller has checked that the
+/// sizes of each label broadcast, and that `output` has each of its labels once. `path` is as for `einsum`.
+Tensor contract(OpName op, std::vector<LabelledTensor> terms, const Dims& output,
+                List<std::int64_t> path = {});
 
 }  // namespace kiln::ops

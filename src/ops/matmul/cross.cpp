@@ -12,7 +12,8 @@ namespace {
 /// In float64 the products of narrower floats are exact, so those of nearly parallel vectors cancel rightly.
 void build_cross_component(launch::RecipeBuilder& builder) {
   const auto wide = [&](int argument) {
-    return cast(builder.value(argument), is_floating_point(builder.dtype(0)) ? jit::Type::f64 : jit::Type::i64);
+    return cast(builder.value(argument),
+                is_floating_point(builder.dtype(0)) ? jit::Type::f64 : jit::Type::i64);
   };
   builder.result(wide(0) * wide(1) - wide(2) * wide(3));
 }
@@ -29,7 +30,8 @@ Tensor crossed(const Tensor& first, const Tensor& second, int dim, const Dims& s
   for (int i = 0; i < 3; ++i) {
     const int next = (i + 1) % 3;
     const int last = (i + 2) % 3;
-    const Tensor factors[] = {a.select(dim, next), b.select(dim, last), a.select(dim, last), b.select(dim, next)};
+    const Tensor factors[] = {a.select(dim, next), b.select(dim, last), a.select(dim, last),
+                              b.select(dim, next)};
     const Tensor component = result.select(dim, i);
     launch::Call call(cross_definition, result.device());
     for (const Tensor& factor : factors) call.input(factor);
@@ -48,7 +50,8 @@ Tensor linalg::cross(const Tensor& input, const Tensor& other, std::int64_t dim)
   if (a.dtype == bool_) fail(op, "cannot multiply {} vectors; convert them with to()", a.dtype);
   const int along = wrap_dim(op, dim, a.rank());
   if (a.rank() != b.rank() || size_at(a.shape, along) != 3 || size_at(b.shape, along) != 3)
-    fail(op, "expected tensors of one rank with size 3 in dimension {}, got shapes {} and {}", dim, a.shape, b.shape);
+    fail(op, "expected tensors of one rank with size 3 in dimension {}, got shapes {} and {}", dim, a.shape,
+         b.shape);
   Dims shape = a.shape;
   broadcast_into(op, shape, b.shape);
   Tensor result = crossed(input, other, along, shape, a.dtype);

@@ -25,16 +25,18 @@ Expr as_double(const Expr& x) { return cast(x, jit::Type::f64); }
 // The first two arguments of every kernel here are the two vectors' elements.
 Expr gap_between(const RecipeBuilder& builder) { return builder.value(0) - builder.value(1); }
 
-void build_distance_0(RecipeBuilder& builder) { builder.result(builder.sum({ceil(minimum(abs(gap_between(builder)), 1))})[0]); }
+void build_distance_0(RecipeBuilder& builder) {
+  builder.result(builder.sum({ceil(minimum(abs(gap_between(builder)), 1))})[0]);
+}
 void build_distance_1(RecipeBuilder& builder) { builder.result(builder.sum({abs(gap_between(builder))})[0]); }
 void build_distance_2(RecipeBuilder& builder) {
   const Expr gap = as_double(gap_between(builder));
   builder.result(sqrt(builder.sum({gap * gap})[0]));
 }
 void build_distance_max(RecipeBuilder& builder) {
-  builder.result(builder.reduce({abs(gap_between(builder))}, {0}, [](const Exprs& a, const Exprs& b) -> Exprs {
-    return {maximum(a[0], b[0])};
-  })[0]);
+  builder.result(
+      builder.reduce({abs(gap_between(builder))}, {0},
+                     [](const Exprs& a, const Exprs& b) -> Exprs { return {maximum(a[0], b[0])}; })[0]);
 }
 /// The gaps are measured in units of the greatest one, so that their powers stay in range.
 void build_distance_p(RecipeBuilder& builder) {
@@ -59,7 +61,8 @@ Expr slope_p(const Expr& gap, const Expr& distance, const Expr& p) {
 
 template <Expr (*slope)(const Expr&, const Expr&, const Expr&)>
 void build_distance_gradient(RecipeBuilder& builder) {
-  builder.result(builder.sum({builder.value(3) * slope(gap_between(builder), builder.value(2), builder.value(4))})[0]);
+  builder.result(
+      builder.sum({builder.value(3) * slope(gap_between(builder), builder.value(2), builder.value(4))})[0]);
 }
 
 struct DistanceKernels {
@@ -67,16 +70,21 @@ struct DistanceKernels {
   launch::Definition backward;
 };
 
-constexpr DistanceKernels distance_0{launch::define<build_distance_0>("cdist", "zero"),
-                                     launch::define<build_distance_gradient<slope_0>>("cdist", "zero.backward")};
-constexpr DistanceKernels distance_1{launch::define<build_distance_1>("cdist", "one"),
-                                     launch::define<build_distance_gradient<slope_1>>("cdist", "one.backward")};
-constexpr DistanceKernels distance_2{launch::define<build_distance_2>("cdist", "two"),
-                                     launch::define<build_distance_gradient<slope_2>>("cdist", "two.backward")};
-constexpr DistanceKernels distance_max{launch::define<build_distance_max>("cdist", "max"),
-                                       launch::define<build_distance_gradient<slope_max>>("cdist", "max.backward")};
-constexpr DistanceKernels distance_p{launch::define<build_distance_p>("cdist", "power"),
-                                     launch::define<build_distance_gradient<slope_p>>("cdist", "power.backward")};
+constexpr DistanceKernels distance_0{
+    launch::define<build_distance_0>("cdist", "zero"),
+    launch::define<build_distance_gradient<slope_0>>("cdist", "zero.backward")};
+constexpr DistanceKernels distance_1{
+    launch::define<build_distance_1>("cdist", "one"),
+    launch::define<build_distance_gradient<slope_1>>("cdist", "one.backward")};
+constexpr DistanceKernels distance_2{
+    launch::define<build_distance_2>("cdist", "two"),
+    launch::define<build_distance_gradient<slope_2>>("cdist", "two.backward")};
+constexpr DistanceKernels distance_max{
+    launch::define<build_distance_max>("cdist", "max"),
+    launch::define<build_distance_gradient<slope_max>>("cdist", "max.backward")};
+constexpr DistanceKernels distance_p{
+    launch::define<build_distance_p>("cdist", "power"),
+    launch::define<build_distance_gradient<slope_p>>("cdist", "power.backward")};
 
 /// The results are the cosine, and for the gradient its float64 value and the two norms.
 void build_cosine(RecipeBuilder& builder) {
@@ -128,7 +136,8 @@ Tensor summed_for_operand(launch::Call& call, const Dims& shape, const Tensor& o
 }
 
 /// Along the last dimension of `shape`, in the dtype that computes.
-Tensor measured(const DistanceKernels& kernels, const Tensor& a, const Tensor& b, const Dims& shape, double p) {
+Tensor measured(const DistanceKernels& kernels, const Tensor& a, const Tensor& b, const Dims& shape,
+                double p) {
   const DType wide = compute_dtype(a.dtype());
   launch::Call call(kernels.forward, a.device());
   call.input(a).input(b);
@@ -208,20 +217,21 @@ Tensor nn::functional::cosine_similarity(const Tensor& x1, const Tensor& x2, std
   const Tensor norm2 = reduction.add_output(call, float64, x1.device());
   reduction.run(call);
   if (!ops::tracks(x1, x2)) return result;
-  ops::record(op, {x1, x2}, {result},
-              {x1, x2, reduction.unsqueezed(norm1), reduction.unsqueezed(norm2), reduction.unsqueezed(cosine)},
-              [reduction, eps](const ops::Backward& backward) {
-                const Tensor grad = reduction.unsqueezed(backward.grad());
-                ops::Gradients grads(2);
-                for (const std::size_t own : {0, 1}) {
-                  if (!backward.needs(own)) continue;
-                  launch::Call terms(cosine_gradient_definition, grad.device());
-                  terms.input(backward.saved(own)).input(backward.saved(1 - own)).input(grad);
-                  terms.input(backward.saved(4)).input(backward.saved(2 + own)).input(backward.saved(3 - own));
-                  grads[own] = summed_for_operand(terms.number(eps, float64), reduction.shape(), backward.saved(own));
-                }
-                return grads;
-              });
+  ops::record(
+      op, {x1, x2}, {result},
+      {x1, x2, reduction.unsqueezed(norm1), reduction.unsqueezed(norm2), reduction.unsqueezed(cosine)},
+      [reduction, eps](const ops::Backward& backward) {
+        const Tensor grad = reduction.unsqueezed(backward.grad());
+        ops::Gradients grads(2);
+        for (const std::size_t own : {0, 1}) {
+          if (!backward.needs(own)) continue;
+          launch::Call terms(cosine_gradient_definition, grad.device());
+          terms.input(backward.saved(own)).input(backward.saved(1 - own)).input(grad);
+          terms.input(backward.saved(4)).input(backward.saved(2 + own)).input(backward.saved(3 - own));
+          grads[own] = summed_for_operand(terms.number(eps, float64), reduction.shape(), backward.saved(own));
+        }
+        return grads;
+      });
   return result;
 }
 

@@ -40,7 +40,8 @@ struct Subscripts {
     }
   }
 
-  /// An ellipsis stands for `count` dimensions. They take the last labels, so that they align as in broadcasting.
+  /// An ellipsis stands for `count` dimensions. They take the last labels, so that they align as in
+  /// broadcasting.
   Dims labels(int count) const {
     Dims all = letters;
     for (int i = 1; ellipsis && i <= count; ++i) all.insert(*ellipsis, ops::label_count - i);
@@ -59,13 +60,14 @@ class Equation {
     const Dims& shape = impl(operand, einsum_op).shape;
     const int unnamed = shape.size() - subscripts.letters.size();
     if (unnamed < 0 || (unnamed > 0 && !subscripts.ellipsis))
-      fail(einsum_op, "the subscripts '{}' do not fit operand {}, which has shape {}", text, terms.size(), shape);
+      fail(einsum_op, "the subscripts '{}' do not fit operand {}, which has shape {}", text, terms.size(),
+           shape);
     ellipsis_rank_ = std::max(ellipsis_rank_, unnamed);
     const Dims labels = subscripts.labels(unnamed);
     for (int d = 0; d < shape.size(); ++d) {
       if (shape[d] != shape[std::find(labels.begin(), labels.end(), labels[d]) - labels.begin()]) {
-        fail(einsum_op, "{} is repeated in operand {} for different sizes of shape {}", describe_label(labels[d]),
-             terms.size(), shape);
+        fail(einsum_op, "{} is repeated in operand {} for different sizes of shape {}",
+             describe_label(labels[d]), terms.size(), shape);
       }
       Label& label = labels_[labels[d]];
       ++label.uses;
@@ -82,7 +84,8 @@ class Equation {
   Dims output(std::string_view text) const {
     const Dims labels = Subscripts(text).labels(ellipsis_rank_);
     for (const std::int64_t label : labels) {
-      if (labels_[label].uses == 0) fail(einsum_op, "{} of the output is in no operand", describe_label(label));
+      if (labels_[label].uses == 0)
+        fail(einsum_op, "{} of the output is in no operand", describe_label(label));
       if (std::count(labels.begin(), labels.end(), label) > 1)
         fail(einsum_op, "{} is in the output '{}' more than once", describe_label(label), text);
     }
@@ -148,7 +151,8 @@ Tensor tensordot(const Tensor& a, const Tensor& b, const Dims& dims_a, const Dim
   const TensorImpl& second = impl(b, op);
   ops::check_alike(op, first, second);
   if (dims_a.size() != dims_b.size() || dims_a.size() > std::min(first.rank(), second.rank()))
-    fail(op, "cannot pair dimensions {} of shape {} with {} of shape {}", dims_a, first.shape, dims_b, second.shape);
+    fail(op, "cannot pair dimensions {} of shape {} with {} of shape {}", dims_a, first.shape, dims_b,
+         second.shape);
   const DimMask summed_a = dim_mask(op, dims_a, first.rank());
   const DimMask summed_b = dim_mask(op, dims_b, second.rank());
   Dims labels_b = consecutive(first.rank(), second.rank());
@@ -156,7 +160,8 @@ Tensor tensordot(const Tensor& a, const Tensor& b, const Dims& dims_a, const Dim
     const int x = wrap_dim(op, dims_a[i], first.rank());
     const int y = wrap_dim(op, dims_b[i], second.rank());
     if (first.shape[x] != second.shape[y] && first.shape[x] != 1 && second.shape[y] != 1)
-      fail(op, "dimension {} of shape {} does not match dimension {} of shape {}", x, first.shape, y, second.shape);
+      fail(op, "dimension {} of shape {} does not match dimension {} of shape {}", x, first.shape, y,
+           second.shape);
     labels_b[y] = x;
   }
   Dims output;
@@ -178,7 +183,8 @@ Tensor nn::functional::bilinear(const Tensor& input1, const Tensor& input2, cons
     fail(op, "expected shapes [..., A], [..., B] and [N, A, B], got {}, {} and {}", left, right, forms.shape);
   }
   if (bias.defined() && bias.shape() != Dims(forms.shape[0]))
-    fail(op, "a weight of shape {} needs a bias of shape [{}], got {}", forms.shape, forms.shape[0], bias.shape());
+    fail(op, "a weight of shape {} needs a bias of shape [{}], got {}", forms.shape, forms.shape[0],
+         bias.shape());
   for (const Tensor* other : {&input1, &input2, &bias}) {
     if (other->defined()) ops::check_alike(op, forms, impl(*other));
   }

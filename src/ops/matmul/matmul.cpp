@@ -32,7 +32,8 @@ void check_batches(OpName op, const Tensor& a, const Tensor& b) {
 
 void check_matrix_and_vector(OpName op, const Tensor& mat, const Tensor& vec) {
   if (impl(mat, op).rank() != 2 || impl(vec, op).rank() != 1 || mat.size(1) != vec.size(0))
-    fail(op, "expected a matrix and a vector as long as its rows, got shapes {} and {}", mat.shape(), vec.shape());
+    fail(op, "expected a matrix and a vector as long as its rows, got shapes {} and {}", mat.shape(),
+         vec.shape());
 }
 
 ops::ProductOptions adding(OpName op, const Tensor& input, const AddmmOptions& options) {
@@ -132,7 +133,8 @@ Tensor baddbmm(const Tensor& input, const Tensor& batch1, const Tensor& batch2, 
   return add_batch_product("baddbmm", input, batch1, batch2, options);
 }
 
-Tensor baddbmm_(const Tensor& input, const Tensor& batch1, const Tensor& batch2, const AddmmOptions& options) {
+Tensor baddbmm_(const Tensor& input, const Tensor& batch1, const Tensor& batch2,
+                const AddmmOptions& options) {
   return write_back("baddbmm_", input, add_batch_product("baddbmm_", input, batch1, batch2, options));
 }
 

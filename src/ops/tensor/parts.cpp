@@ -36,13 +36,15 @@ Tensor with_part(OpName op, const Tensor& input, const Tensor& src, const Take& 
   return result;
 }
 
-Tensor on_diagonal(OpName op, const Tensor& input, std::int64_t offset, std::int64_t dim1, std::int64_t dim2) {
+Tensor on_diagonal(OpName op, const Tensor& input, std::int64_t offset, std::int64_t dim1,
+                   std::int64_t dim2) {
   const TensorImpl& self = impl(input, op);
   if (self.rank() == 0) fail(op, "expected at least one dimension, got a 0-dim tensor");
   const int rows = wrap_dim(op, dim1, self.rank() + 1);
   const int columns = wrap_dim(op, dim2, self.rank() + 1);
   if (rows == columns) fail(op, "dim1 {} and dim2 {} are the same dimension", dim1, dim2);
-  const std::int64_t side = checked_add(op, self.shape.back(), checked_multiply(op, offset, offset < 0 ? -1 : 1));
+  const std::int64_t side =
+      checked_add(op, self.shape.back(), checked_multiply(op, offset, offset < 0 ? -1 : 1));
   Dims shape = self.shape;
   shape.erase(self.rank() - 1);
   shape.insert(std::min(rows, columns), side);
@@ -59,11 +61,12 @@ Tensor on_diagonal(OpName op, const Tensor& input, std::int64_t offset, std::int
 }  // namespace
 
 Tensor select_scatter(const Tensor& input, const Tensor& src, std::int64_t dim, std::int64_t index) {
-  return with_part("select_scatter", input, src, [=](const Tensor& whole) { return whole.select(dim, index); });
+  return with_part("select_scatter", input, src,
+                   [=](const Tensor& whole) { return whole.select(dim, index); });
 }
 
-Tensor slice_scatter(const Tensor& input, const Tensor& src, std::int64_t dim, std::optional<std::int64_t> start,
-                     std::optional<std::int64_t> end, std::int64_t step) {
+Tensor slice_scatter(const Tensor& input, const Tensor& src, std::int64_t dim,
+                     std::optional<std::int64_t> start, std::optional<std::int64_t> end, std::int64_t step) {
   return with_part("slice_scatter", input, src,
                    [=](const Tensor& whole) { return whole.slice(dim, start, end, step); });
 }

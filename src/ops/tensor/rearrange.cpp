@@ -141,7 +141,9 @@ Tensor joined_as(OpName op, TensorList tensors, Tensor (*raise)(const Tensor&), 
   return joined(op, raised, dim);
 }
 
-Tensor as_columns(const Tensor& tensor) { return tensor.dim() < 2 ? atleast_1d(tensor).unsqueeze(1) : tensor; }
+Tensor as_columns(const Tensor& tensor) {
+  return tensor.dim() < 2 ? atleast_1d(tensor).unsqueeze(1) : tensor;
+}
 
 Tensor rolled(const Tensor& source, std::int64_t shift, int dim) {
   const std::int64_t size = source.size(dim);

@@ -44,8 +44,9 @@ Tensor shuffle_into(OpName op, const Tensor& result, const Tensor& input, const 
       .output(result, {&axes.sizes, &axes.second})
       .map(axes.sizes);
   if (ops::tracks(input)) {
-    ops::record(op, {input}, {result}, {},
-                [=](const ops::Backward& backward) -> ops::Gradients { return {undo(backward.grad(), number)}; });
+    ops::record(op, {input}, {result}, {}, [=](const ops::Backward& backward) -> ops::Gradients {
+      return {undo(backward.grad(), number)};
+    });
   }
   return result;
 }
@@ -104,7 +105,8 @@ Tensor nn::functional::pixel_unshuffle(const Tensor& input, std::int64_t downsca
 
 Tensor nn::functional::channel_shuffle(const Tensor& input, std::int64_t groups) {
   constexpr OpName op = "channel_shuffle";
-  if (impl(input, op).rank() < 3) fail(op, "expected shape [N, C, ...] of at least 3 sizes, got {}", input.shape());
+  if (impl(input, op).rank() < 3)
+    fail(op, "expected shape [N, C, ...] of at least 3 sizes, got {}", input.shape());
   if (groups <= 0 || input.size(1) % groups != 0)
     fail(op, "the groups must divide the channels of shape {}, got {}", input.shape(), groups);
   const std::int64_t members = input.size(1) / groups;

@@ -67,7 +67,8 @@ Tensor cartesian_prod(TensorList tensors) {
     if (impl(tensor, op).rank() != 1) fail(op, "expected 1-dim tensors, got shape {}", tensor.shape());
   }
   if (tensors.size() == 1) return tensors[0];
-  if (tensors.size() >= max_rank) fail(op, "expected fewer than {} tensors, got {}", max_rank, tensors.size());
+  if (tensors.size() >= max_rank)
+    fail(op, "expected fewer than {} tensors, got {}", max_rank, tensors.size());
   return stack(grid_of(op, tensors, false), -1).flatten(0, -2);
 }
 

@@ -212,7 +212,8 @@ Tensor Tensor::t() const {
 Tensor Tensor::T() const { return reversed("permute", *this); }
 
 Tensor Tensor::mT() const {
-  if (impl(*this, "mT").rank() == 1) fail("mT", "expected a matrix or a batch of them, got shape {}", shape());
+  if (impl(*this, "mT").rank() == 1)
+    fail("mT", "expected a matrix or a batch of them, got shape {}", shape());
   return dim() == 0 ? T() : transpose(-2, -1);
 }
 

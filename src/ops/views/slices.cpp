@@ -217,11 +217,13 @@ std::vector<Tensor> Tensor::unbind(std::int64_t dim) const {
   return record_pieces("unbind", *this, std::move(pieces), at, stack);
 }
 
-std::vector<Tensor> detail::split_into_sections(const Tensor& input, std::int64_t sections, std::int64_t dim) {
+std::vector<Tensor> detail::split_into_sections(const Tensor& input, std::int64_t sections,
+                                                std::int64_t dim) {
   constexpr OpName op = "tensor_split";
   const std::int64_t length = input.size(sliced_dim(op, input, dim));
   if (sections <= 0 || sections > std::max(length, max_empty_sections)) {
-    fail(op, "the number of sections must be from 1 to {}, got {}", std::max(length, max_empty_sections), sections);
+    fail(op, "the number of sections must be from 1 to {}, got {}", std::max(length, max_empty_sections),
+         sections);
   }
   std::vector<std::int64_t> sizes(sections, length / sections);
   std::fill_n(sizes.begin(), length % sections, length / sections + 1);
@@ -240,7 +242,8 @@ std::vector<Tensor> tensor_split(const Tensor& input, List<std::int64_t> indices
 std::vector<Tensor> tensor_split(const Tensor& input, const Tensor& indices_or_sections, std::int64_t dim) {
   const TensorImpl& given = impl(indices_or_sections, "tensor_split");
   if (given.dtype != int64 || given.rank() > 1)
-    fail("tensor_split", "the positions must be int64 and 0-dim or 1-dim, got {} {}", given.dtype, given.shape);
+    fail("tensor_split", "the positions must be int64 and 0-dim or 1-dim, got {} {}", given.dtype,
+         given.shape);
   if (given.rank() == 0) return tensor_split(input, indices_or_sections.item<std::int64_t>(), dim);
   return tensor_split(input, indices_or_sections.to_vector<std::int64_t>(), dim);
 }

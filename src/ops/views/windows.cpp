@@ -36,9 +36,9 @@ Tensor Tensor::unfold(std::int64_t dimension, std::int64_t size, std::int64_t st
     // A step past the end is never taken, and could overflow.
     strides[dim] *= std::min(step, std::max<std::int64_t>(length, 1 << 16));
   }
-  return ops::view_of(op, *this, shape, strides, self.offset, [from = self.shape, dim, step](const Tensor& grad) {
-    return sum_windows(grad, from, dim, step);
-  });
+  return ops::view_of(
+      op, *this, shape, strides, self.offset,
+      [from = self.shape, dim, step](const Tensor& grad) { return sum_windows(grad, from, dim, step); });
 }
 
 }  // namespace kiln

@@ -1,4 +1,4 @@
-// A tensor's conversions.
+// A tensor's conversions, and what a model asks about a tensor.
 
 #include "table/entries/families.h"
 
@@ -7,18 +7,19 @@ namespace {
 
 #define TO_OPTIONS "non_blocking=False, copy=False, *, memory_format=None"
 
-Tensor convert(const Args& a, std::optional<DType> dtype, std::optional<Device> device = {}) {
+Tensor convert(const Args& a, std::optional<DType> dtype, std::optional<Device> device = {},
+               bool copies = false) {
   return a.input().to({.dtype = dtype,
                        .device = device,
                        .non_blocking = a.has("non_blocking") && a.flag("non_blocking"),
-                       .copy = a.has("copy") && a.flag("copy"),
+                       .copy = copies || (a.has("copy") && a.flag("copy")),
                        .memory_format = a.optional_memory_format().value_or(preserve_format)});
 }
 
 constexpr Entry tensor_list[] = {
     {"to(input, dtype: dtype, " TO_OPTIONS ")", method | viewing,
      [](const Args& a) { return convert(a, a.dtype()); }, "dtype=torch.float64"},
-    {"to(input, other: Tensor, " TO_OPTIONS ")", method | viewing,
+    {"to(input, other: Tensor, " TO_OPTIONS ")", method | aten | viewing,
      [](const Args& a) { return convert(a, a.tensor("other").dtype(), a.tensor("other").device()); }},
     {"to(input, device=None, dtype=None, " TO_OPTIONS ")", method | viewing,
      [](const Args& a) { return convert(a, a.optional_dtype(), a.optional_device()); },
@@ -51,6 +52,26 @@ constexpr Entry tensor_list[] = {
      [](const Args& a) { return convert(a, float32); }},
     {"double(input, *, memory_format=None)", method | viewing,
      [](const Args& a) { return convert(a, float64); }},
+
+    // Pinning changes no value, and a model may run where there is no GPU to pin for.
+    {"to(input, device=None, dtype=None, pin_memory=None, " TO_OPTIONS ")", aten | viewing,
+     [](const Args& a) { return convert(a, a.optional_dtype(), a.optional_device()); },
+     "dtype=torch.float64"},
+    {"_to_copy(input, *, dtype=None, device=None, pin_memory=None, non_blocking=False, memory_format=None)",
+     aten, [](const Args& a) { return convert(a, a.optional_dtype(), a.optional_device(), true); },
+     "dtype=torch.float64"},
+    {"item(input)", aten, [](const Args& a) { return a.input().item(); }, "input=float[1]"},
+    {"_local_scalar_dense(input)", aten, [](const Args& a) { return a.input().item(); }, "input=float[1]"},
+    {"is_nonzero(input)", aten, [](const Args& a) { return a.input().item<bool>(); }, "input=float[1]"},
+    {"sym_size(input, dim)", aten, [](const Args& a) { return a.input().size(a.integer("dim")); }, "dim=0"},
+    {"sym_size(input)", aten, [](const Args& a) { return a.input().shape(); }},
+    {"sym_stride(input, dim)", aten, [](const Args& a) { return a.input().stride(a.integer("dim")); },
+     "dim=1"},
+    {"sym_stride(input)", aten, [](const Args& a) { return a.input().stride(); }},
+    {"sym_numel(input)", aten, [](const Args& a) { return a.input().numel(); }},
+    {"sym_storage_offset(input)", aten, [](const Args& a) { return a.input().storage_offset(); }},
+    {"sym_is_contiguous(input, memory_format=None)", aten,
+     [](const Args& a) { return a.input().is_contiguous(FormatOptions{a.optional_memory_format()}); }},
 };
 
 #undef TO_OPTIONS
