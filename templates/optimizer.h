@@ -58,7 +58,8 @@ KILN_INLINE Factors sgd_factors(const f64* options, f64 steps) {
   factors.decay = Real(options[3]);
   factors.keep[0] = Real(momentum);
   // The buffer starts as the first gradient itself.
-  factors.gain[0] = Real(steps == 1 || momentum == 0 ? 1 : 1 - options[2]);
+  factors.gain[0] = Real(steps == 1 ? 1 : 1 - options[2]);
+  factors.scale = Real(momentum != 0);
   factors.extra = Real(options[4]);
   return factors;
 }
@@ -66,9 +67,13 @@ KILN_INLINE Factors sgd_factors(const f64* options, f64 steps) {
 KILN_INLINE void sgd_update(const Factors& factors, Point& x) {
   Real direction = factors.decay != 0 ? x.gradient + factors.decay * x.parameter : x.gradient;
   if constexpr (moment_count != 0) {
-    x.moments[0] = x.moments[0] * factors.keep[0] + factors.gain[0] * direction;
+    // A graph that was captured with momentum runs this kernel when it is turned off, and the buffer must
+    // rest.
+    const Real buffer = x.moments[0] * factors.keep[0] + factors.gain[0] * direction;
+    const bool has_momentum = factors.scale != 0;
+    x.moments[0] = has_momentum ? buffer : x.moments[0];
     const bool is_nesterov = factors.extra != 0;
-    direction = is_nesterov ? direction + factors.keep[0] * x.moments[0] : x.moments[0];
+    direction = is_nesterov ? direction + factors.keep[0] * buffer : has_momentum ? buffer : direction;
   }
   x.parameter -= factors.rate * direction;
 }
@@ -95,7 +100,7 @@ KILN_INLINE void adamw_update(const Factors& factors, Point& x) {
 
 KILN_INLINE void prepare(const Context& context, Tally& tally) {
   // Only the steps that the moments have seen count.
-  if constexpr (moment_count != 0) tally.steps += 1;
+  if (moment_count != 0 && (is_adamw || context.t0[1] != 0)) tally.steps += 1;
   tally.factors = is_adamw ? adamw_factors(context.t0, tally.steps) : sgd_factors(context.t0, tally.steps);
 }
 

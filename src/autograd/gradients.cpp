@@ -4,6 +4,7 @@
 
 #include "autograd/engine.h"
 #include "autograd/history.h"
+#include "core/handle_log.h"
 #include "kiln/creation.h"
 
 namespace kiln {
@@ -40,9 +41,16 @@ Tensor own_gradient(const Tensor& leaf, const Tensor& grad) {
 }
 
 void add_to_leaf(const Tensor& leaf, const Tensor& grad) {
+  exempt_from_capture(leaf);
   Meta& meta = *autograd::find_meta(impl(leaf));
   std::unique_lock lock(meta.mutex);
   if (!meta.requires_grad) return;
+  if (grad.shape() != leaf.shape()) {
+    fail("backward",
+         "a leaf had shape {} in the forward pass and has shape {} now; run the forward pass again",
+         grad.shape(), leaf.shape());
+  }
+  if (HandleLog* log = HandleLog::of_thread()) log->note_gradient(leaf, meta.grad, true);
   if (meta.grad.defined()) {
     meta.grad.add_(grad.to(leaf.device()));
   } else {
@@ -99,6 +107,7 @@ Tensor Tensor::requires_grad_(bool requires_grad) const {
   }
   if (requires_grad && !is_floating_point())
     fail(op, "only a floating-point tensor can require grad, got {}", self.dtype);
+  if (HandleLog* log = HandleLog::of_thread()) log->note_requires_grad_set(self);
   if (!requires_grad && !self.autograd) return *this;
   Meta& meta = autograd::meta_of(self);
   meta.requires_grad = requires_grad;
@@ -130,6 +139,42 @@ void Tensor::set_grad(const Tensor& grad) const {
   Meta& meta = autograd::meta_of(self);
   const std::lock_guard lock(meta.mutex);
   meta.grad = grad;
+}
+
+void autograd::convert(const Tensor& tensor, const Tensor& data, const Tensor& gradient) {
+  replace_data(tensor, data);
+  Meta* meta = find_meta(impl(tensor));
+  if (meta == nullptr) return;
+  const std::lock_guard lock(meta->mutex);
+  if (!meta->grad.is_same(gradient)) meta->grad = gradient;
+  // The node that collects the gradient would convert it to the old shape, dtype and device.
+  const std::shared_ptr<Node> node = meta->accumulator.lock();
+  const auto is_as = [&](const Port& port) {
+    return port.shape == data.shape() && port.dtype == data.dtype() && port.device == data.device();
+  };
+  if (node && !is_as(node->outputs[0])) meta->accumulator.reset();
+}
+
+void Tensor::set_data(const Tensor& other) const {
+  constexpr OpName op = "set_data";
+  const TensorImpl& self = impl(*this, op);
+  const TensorImpl& source = impl(other, op);
+  if (self.device == source.device && Placement::of(*this) == Placement::of(other)) return;
+  if (requires_grad() && !other.is_floating_point())
+    fail(op, "a tensor that requires grad must stay floating-point, got {}", source.dtype);
+  if (!is_leaf()) {
+    if (self.shape != source.shape || self.dtype != source.dtype || self.device != source.device) {
+      fail(op,
+           "the tensor is the result of {}, so it must stay {} {} on {}, got {} {} on {}; detach it first",
+           grad_fn_name(), self.dtype, self.shape, self.device, source.dtype, source.shape, source.device);
+    }
+    // A view's history may rest on the base that it is about to lose.
+    autograd::edge_of(*this);
+  }
+  const NoGradGuard no_grad;
+  const Tensor gradient = grad();
+  const bool keeps_gradient = gradient.defined() && self.shape == source.shape && other.is_floating_point();
+  autograd::convert(*this, alias(other), keeps_gradient ? gradient.to(other) : Tensor());
 }
 
 std::string Tensor::grad_fn_name() const {

@@ -34,8 +34,16 @@ std::shared_ptr<Node> make_node(OpName op, std::vector<Edge> inputs) {
   return node;
 }
 
+void check_base(OpName op, const TensorImpl& view) {
+  if (!view.base.defined() || impl(view.base).storage == view.storage) return;
+  fail(op,
+       "cannot follow gradients through a view whose base has been given other memory by set_data or "
+       "Module::to; take the view again");
+}
+
 /// After a recorded write to its base, a view's history is "these elements of the base".
 void renew_history(TensorImpl& view) {
+  check_base("backward", view);
   auto node = make_node("as_strided", {edge_of(view.base)});
   node->outputs.push_back(autograd::port_of(view));
   node->derivative = strided_derivative(geometry_of(view), geometry_of(impl(view.base)));
@@ -69,6 +77,7 @@ void check_overlap(OpName op, const TensorImpl& target, std::span<const Tensor* 
 }
 
 void check_history(OpName op, const TensorImpl& target) {
+  check_base(op, target);
   const TensorImpl& root = target.base.defined() ? impl(target.base) : target;
   if (target.is_untracked_view) {
     fail(op,

@@ -1,5 +1,6 @@
 #include "autograd/tape.h"
 
+#include "core/handle_log.h"
 #include "kiln/autograd.h"
 
 namespace kiln {
@@ -35,6 +36,7 @@ Node::~Node() {
 
 const Tensor& Backward::saved(std::size_t i) const {
   const Saved& entry = node.saved[i];
+  exempt_from_capture(entry.tensor);
   if (entry.tensor.defined() && impl(entry.tensor).storage->version() != entry.version) {
     fail("backward",
          "a {} tensor of shape {} that {} needs for its gradient has been modified in place (it is at "

@@ -37,6 +37,7 @@ void Capture::close() {
   thread_capture = nullptr;
   pooled_->is_open = false;
   --backend::captures_running;
+  handles.close([this](Storage& storage) { return kept_.contains(&storage); });
   // Zeros, so that a gradient which a failed capture leaves behind adds nothing to the next one.
   const std::lock_guard lock(pooled_->mutex);
   for (const Storage* storage : pooled_->live) stream_->fill_with_zeros(storage->data(), storage->bytes());
@@ -57,6 +58,11 @@ void Capture::keep(Storage& storage, bool is_written) {
   const auto [entry, is_new] = kept_.try_emplace(&storage, false);
   if (is_new) storage.retain();
   entry->second |= is_written;
+}
+
+bool Capture::writes(Storage& storage) const {
+  const auto entry = kept_.find(&storage);
+  return entry != kept_.end() && entry->second;
 }
 
 void Capture::check_nothing_was_replaced() const {

@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "core/tensor_impl.h"
+#include "core/handle_log.h"
 
 namespace kiln {
 
@@ -50,11 +50,19 @@ class Capture {
   /// Whether the step made it, but not from the pool: on the host, or while paused.
   bool was_made_aside(const Storage& storage) const { return made_aside_.contains(&storage); }
 
+  bool writes(Storage& storage) const;
+  /// The leaves from before the capture whose gradients the step computes.
+  void note_accumulated(const Tensor& leaf) { accumulated_.insert(TensorImpl::of(leaf)); }
+  bool accumulates_into(const Tensor& leaf) const { return accumulated_.contains(TensorImpl::of(leaf)); }
+
   /// Refuses a step that used a tensor from before and then let go of it.
   void check_nothing_was_replaced() const;
   /// Counts a replay's writes, so that backward can tell that what it saved has changed.
   void bump_versions() const;
 
+  HandleLog handles;
+  /// Each throws if a replay would no longer do what the step does.
+  std::vector<std::function<void(const Capture&)>> conditions;
   /// The random operations so far, and the seed and the offset that they read at each replay.
   std::uint64_t draws = 0;
   Tensor random_state;
@@ -68,6 +76,7 @@ class Capture {
   std::unordered_map<Storage*, bool> kept_;
   /// Only compared. Some are gone, but their addresses can pass to no storage from before the capture.
   std::unordered_set<const Storage*> made_aside_;
+  std::unordered_set<const TensorImpl*> accumulated_;
 };
 
 /// Runs this thread's work at once while it lives.

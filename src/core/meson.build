@@ -2,6 +2,8 @@ kiln_sources += files(
   'capture.cpp',
   'element.cpp',
   'errors.cpp',
+  'handle_log.cpp',
+  'handles.cpp',
   'layout.cpp',
   'overlap.cpp',
   'promotion.cpp',

@@ -2,6 +2,8 @@
 
 #include <new>
 
+#include "core/handles.h"
+
 namespace kiln {
 namespace {
 
@@ -67,12 +69,17 @@ void replace_data(const Tensor& tensor, const Tensor& source) {
   self.offset = other.offset;
   self.dtype = other.dtype;
   self.device = other.device;
+  self.numel = other.numel;
+  self.shape = other.shape;
   self.strides = other.strides;
   self.base = Tensor();
   self.is_untracked_view = false;
-  if (&self != old->room() || self.former_home != nullptr) return old->release();
-  self.former_home = old;
-  if (old->is_unique()) old->drop_elements();
+  if (&self == old->room() && self.former_home == nullptr) {
+    self.former_home = old;
+  } else {
+    old->release();
+  }
+  if (self.former_home != nullptr && self.former_home->is_unique()) self.former_home->drop_elements();
 }
 
 bool is_sole_owner(const Tensor& tensor) {
@@ -85,10 +92,13 @@ bool is_sole_owner(const Tensor& tensor) {
 }
 
 Tensor::Tensor(const Tensor& other) noexcept : impl_(other.impl_) {
+  if (backend::any_capture()) note_handle_copied(*this, other);
   if (impl_ != nullptr) impl_->references.fetch_add(1, std::memory_order_relaxed);
 }
 
 void Tensor::release() noexcept {
+  if (is_watched()) HandleWatch::withdraw(*this);
+  if (impl_ == nullptr) return;
   std::atomic<int>& references = impl_->references;
   if (references.load(std::memory_order_acquire) != 1 &&
       references.fetch_sub(1, std::memory_order_acq_rel) != 1)

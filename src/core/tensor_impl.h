@@ -10,6 +10,11 @@
 
 namespace kiln {
 
+// For this thread's capture, if it has one; see Note [Watched handles].
+[[gnu::cold]] void note_handle_read(const Tensor& handle) noexcept;
+[[gnu::cold]] void note_handle_copied(const Tensor& handle, const Tensor& source) noexcept;
+[[gnu::cold]] void note_tensor_made(const Tensor& handle) noexcept;
+
 /// What autograd keeps in a tensor. The core only owns it.
 struct AutogradSlot {
   virtual ~AutogradSlot() = default;
@@ -34,8 +39,12 @@ struct TensorImpl {
   Tensor adopt() {
     Tensor tensor;
     tensor.impl_ = this;
+    if (backend::any_capture()) note_tensor_made(tensor);
     return tensor;
   }
+
+  /// The graphs that live or are being captured.
+  static std::atomic<int>& watchers() { return Tensor::watchers; }
 
   char* data() const { return numel == 0 ? nullptr : storage->data() + offset * element_size(dtype); }
   Layout layout() const { return {&shape, &strides}; }
@@ -58,11 +67,17 @@ struct TensorImpl {
   Dims strides;
 };
 
-/// Refuses an undefined tensor.
-inline TensorImpl& impl(const Tensor& tensor, OpName op = "Tensor") {
+/// For what only the host learns, such as a shape. Refuses an undefined tensor.
+inline TensorImpl& properties_of(const Tensor& tensor, OpName op) {
   TensorImpl* result = TensorImpl::of(tensor);
   if (result == nullptr) fail(op, "the tensor is undefined");
   return *result;
+}
+
+/// The same for any other use, which a capture notes.
+inline TensorImpl& impl(const Tensor& tensor, OpName op = "Tensor") {
+  if (backend::any_capture()) note_handle_read(tensor);
+  return properties_of(tensor, op);
 }
 
 /// Uninitialised and contiguous.
@@ -84,8 +99,8 @@ Tensor alias(OpName op, const Tensor& source, const Dims& shape, const Dims& str
              DType dtype);
 Tensor alias(const Tensor& source);
 
-/// Python's `tensor.data = source`: every handle to the tensor now shows the memory, layout, dtype and device
-/// of `source`, which has its shape. Its earlier views keep the old memory. No other thread may be using it.
+/// Python's `tensor.data = source`: every handle to the tensor now shows the memory, shape, layout, dtype and
+/// device of `source`. Its earlier views keep the old memory. No other thread may be using it.
 void replace_data(const Tensor& tensor, const Tensor& source);
 
 /// Whether nothing else can see the tensor's elements, and they fill its storage, so that it may be taken

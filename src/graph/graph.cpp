@@ -1,6 +1,7 @@
 #include "kiln/graph.h"
 
 #include "core/capture.h"
+#include "graph/variable.h"
 #include "ops/creation/philox.h"
 
 namespace kiln {
@@ -12,6 +13,7 @@ class Graph::State {
       capture_.run(step);
       capture_.check_nothing_was_replaced();
       capture_.stream().finish();
+      variables_.adopt(capture_);
     } catch (...) {
       wait_for_setup();
       throw;
@@ -33,8 +35,11 @@ class Graph::State {
     const std::lock_guard lock(mutex_);
     backend::Stream& stream = backend::current_stream(capture_.device());
     if (last_replay_ && last_stream_ != &stream) stream.wait_for(*last_replay_);
+    for (const auto& condition : capture_.conditions) condition(capture_);
+    variables_.prepare_replay();
     if (capture_.draws != 0) ops::start_draws(capture_.random_state, capture_.draws);
     capture_.bump_versions();
+    variables_.note_replayed();
     capture_.stream().replay();
     if (stream.device().is_cpu()) return;
     last_replay_ = stream.mark(false);
@@ -48,6 +53,7 @@ class Graph::State {
   void wait_for_setup() const { backend::current_stream(capture_.device()).mark(false)->wait(); }
 
   Capture capture_;
+  replay::Variables variables_;
   std::mutex mutex_;
   std::unique_ptr<backend::Event> last_replay_;
   const backend::Stream* last_stream_ = nullptr;

@@ -1,3 +1,5 @@
 kiln_sources += files(
   'graph.cpp',
+  'host_values.cpp',
+  'variable.cpp',
 )

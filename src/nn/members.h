@@ -3,6 +3,7 @@
 // The inside of a module.
 
 #include <list>
+#include <unordered_set>
 
 #include "core/errors.h"
 #include "kiln/module.h"
@@ -20,6 +21,8 @@ struct [[gnu::visibility("hidden")]] Module::Members {
   std::list<NamedSlot> parameters;
   std::list<NamedSlot> buffers;
   std::vector<std::pair<std::string, std::unique_ptr<Module>>> children;
+  /// Of all three.
+  std::unordered_set<std::string> names;
 };
 
 struct ModuleAccess {

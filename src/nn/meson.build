@@ -6,6 +6,7 @@ kiln_sources += files(
   'module.cpp',
   'module_state.cpp',
   'optimizer.cpp',
+  'optimizer_capture.cpp',
   'optimizer_kernel.cpp',
   'optimizer_rules.cpp',
   'optimizer_state.cpp',

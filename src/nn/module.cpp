@@ -2,13 +2,12 @@
 
 #include <cxxabi.h>
 
-#include <algorithm>
 #include <cstdlib>
 #include <ostream>
 #include <typeinfo>
 #include <unordered_set>
 
-#include "autograd/tape.h"
+#include "autograd/gradients.h"
 #include "io/input.h"
 #include "kiln/graph.h"
 #include "nn/gradients.h"
@@ -22,14 +21,8 @@ using Items = std::vector<std::pair<std::string, Tensor>>;
 void check_name(OpName op, const Module& module, const std::string& name) {
   if (name.empty() || name.find('.') != std::string::npos)
     fail(op, "a name must not be empty or contain a dot, got {}", io::excerpt(name));
-  const auto& members = ModuleAccess::members(module);
-  const auto has_name = [&](const NamedSlot& slot) { return slot.name == name; };
-  if (std::any_of(members.parameters.begin(), members.parameters.end(), has_name) ||
-      std::any_of(members.buffers.begin(), members.buffers.end(), has_name) ||
-      std::any_of(members.children.begin(), members.children.end(),
-                  [&](const auto& child) { return child.first == name; })) {
+  if (ModuleAccess::members(module).names.contains(name))
     fail(op, "the module already has a member named {}", io::excerpt(name));
-  }
 }
 
 enum class Kind : std::uint8_t { parameters, buffers };
@@ -66,14 +59,8 @@ struct Conversion {
 };
 
 void apply(const Conversion& conversion) {
-  replace_data(conversion.tensor, conversion.data);
-  autograd::Meta* meta = autograd::find_meta(impl(conversion.tensor));
-  if (meta == nullptr) return;
-  const std::lock_guard lock(meta->mutex);
-  meta->grad = conversion.gradient;
-  // The node that collects the gradient would convert it to the old dtype and device.
-  meta->accumulator.reset();
-  meta->history = {};
+  autograd::convert(conversion.tensor, conversion.data, conversion.gradient);
+  if (autograd::Meta* meta = autograd::find_meta(impl(conversion.tensor))) meta->history = {};
 }
 
 /// Without namespaces and template arguments.
@@ -118,11 +105,13 @@ Tensor& Module::register_parameter(std::string name, Tensor tensor) {
          io::excerpt(name), tensor.grad_fn_name());
   }
   if (tensor.defined() && tensor.is_floating_point()) tensor.requires_grad_();
+  members_->names.insert(name);
   return members_->parameters.emplace_back(NamedSlot{std::move(name), std::move(tensor)}).tensor;
 }
 
 Tensor& Module::register_buffer(std::string name, Tensor tensor, const BufferOptions& options) {
   check_name("register_buffer", *this, name);
+  members_->names.insert(name);
   return members_->buffers.emplace_back(NamedSlot{std::move(name), std::move(tensor), options.persistent})
       .tensor;
 }
@@ -132,6 +121,7 @@ Module& Module::adopt(std::string name, std::unique_ptr<Module> child) {
   check_name(op, *this, name);
   if (!child || !child->members_)
     fail(op, "the module {} is null, or has been moved from", io::excerpt(name));
+  members_->names.insert(name);
   return *members_->children.emplace_back(std::move(name), std::move(child)).second;
 }
 

@@ -31,24 +31,18 @@ Tensor laid_out_for(const Tensor& parameter, const Tensor& tensor) {
 }
 
 bool suits(const Tensor& parameter, const Tensor& moment) {
-  return moment.defined() && moment.device() == parameter.device() &&
+  return moment.defined() && moment.shape() == parameter.shape() && moment.device() == parameter.device() &&
          moment.dtype() == compute_dtype(parameter.dtype()) && is_laid_out_for(parameter, moment);
 }
 
-void check_new_parameters(OpName op, const std::vector<Group>& groups, TensorList parameters) {
-  if (parameters.empty()) fail(op, "the list of parameters is empty");
+/// The updates of one launch run side by side, so no two may share an element.
+void check_apart(OpName op, const std::vector<Group>& groups, TensorList parameters) {
   std::unordered_multimap<const Storage*, const TensorImpl*> seen;
   for (const Group& group : groups) {
     for (const Slot& slot : group.slots) seen.emplace(impl(slot.parameter).storage, &impl(slot.parameter));
   }
   for (std::size_t i = 0; i < parameters.size(); ++i) {
-    if (!parameters[i].defined()) fail(op, "parameter {} is undefined", i);
     const TensorImpl& self = impl(parameters[i]);
-    if (!is_floating_point(self.dtype))
-      fail(op, "parameter {} must be floating-point, got {}", i, self.dtype);
-    if (!parameters[i].is_leaf())
-      fail(op, "parameter {} is the result of {} and not a leaf, so it gets no gradient", i,
-           parameters[i].grad_fn_name());
     if (overlaps_itself(self))
       fail(op, "elements of parameter {} (shape {}, strides {}) overlap in memory", i, self.shape,
            self.strides);
@@ -58,6 +52,20 @@ void check_new_parameters(OpName op, const std::vector<Group>& groups, TensorLis
       fail(op, "parameter {} (shape {}) is, or overlaps, one that was already given", i, self.shape);
     seen.emplace(self.storage, &self);
   }
+}
+
+void check_new_parameters(OpName op, const std::vector<Group>& groups, TensorList parameters) {
+  // A later group may be what a filter has left, but an optimizer of nothing is a mistake.
+  if (parameters.empty() && groups.empty()) fail(op, "the list of parameters is empty");
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    if (!parameters[i].defined()) fail(op, "parameter {} is undefined", i);
+    if (!parameters[i].is_floating_point())
+      fail(op, "parameter {} must be floating-point, got {}", i, parameters[i].dtype());
+    if (!parameters[i].is_leaf())
+      fail(op, "parameter {} is the result of {} and not a leaf, so it gets no gradient", i,
+           parameters[i].grad_fn_name());
+  }
+  check_apart(op, groups, parameters);
 }
 
 /// Early, so that a step takes no memory and the state does not lie among the activations.
@@ -139,6 +147,15 @@ void Slot::make_ready(int moment_count) {
   for (int i = 0; i < 2; ++i) {
     Tensor& moment = moments[i];
     if (moment.defined() ? suits(parameter, moment) : i >= moment_count) continue;
+    if (moment.defined() && moment.shape() != parameter.shape()) {
+      if (tally[0].item<double>() != 0) {
+        fail("step",
+             "a parameter has been given shape {}, but its moving averages have shape {}; make a new "
+             "optimizer",
+             parameter.shape(), moment.shape());
+      }
+      moment = Tensor();
+    }
     const Tensor fresh = allocate_like(parameter, compute_dtype(parameter.dtype()));
     moment = moment.defined() ? fresh.copy_(moment) : fresh.zero_();
   }
@@ -175,6 +192,26 @@ std::size_t Optimizer::State::add_group(TensorList parameters, const Numbers& nu
   return groups.size() - 1;
 }
 
+void Optimizer::State::check_moved_parameters() {
+  const auto memory_of = [](const Slot& slot) {
+    const TensorImpl& self = impl(slot.parameter);
+    return std::pair<const char*, std::int64_t>(self.data(), self.numel);
+  };
+  const auto has_moved = [&](const Group& group) {
+    return std::any_of(group.slots.begin(), group.slots.end(),
+                       [&](const Slot& slot) { return slot.checked_memory != memory_of(slot); });
+  };
+  if (std::none_of(groups.begin(), groups.end(), has_moved)) return;
+  std::vector<Tensor> parameters;
+  for (const Group& group : groups) {
+    for (const Slot& slot : group.slots) parameters.push_back(slot.parameter);
+  }
+  check_apart("step", {}, parameters);
+  for (Group& group : groups) {
+    for (Slot& slot : group.slots) slot.checked_memory = memory_of(slot);
+  }
+}
+
 Group& Optimizer::State::group(OpName op, std::size_t index) {
   if (index >= groups.size()) fail(op, "there is no group {}; the optimizer has {}", index, groups.size());
   return groups[index];
@@ -191,8 +228,13 @@ void Optimizer::State::set_options(std::size_t index, const Numbers& numbers) {
 
 Optimizer::Optimizer(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Optimizer::Optimizer(Optimizer&& other) noexcept = default;
-Optimizer& Optimizer::operator=(Optimizer&& other) noexcept = default;
 Optimizer::~Optimizer() = default;
+
+Optimizer& Optimizer::operator=(Optimizer&& other) noexcept {
+  if (state_ && this != &other) state_->note_replaced();
+  state_ = std::move(other.state_);
+  return *this;
+}
 
 Optimizer::State& Optimizer::state() const {
   if (!state_) fail("Optimizer", "it has been moved from");
@@ -201,6 +243,8 @@ Optimizer::State& Optimizer::state() const {
 
 void Optimizer::step() {
   const NoGradGuard no_grad;
+  state().check_moved_parameters();
+  state().note_captured_step();
   std::vector<GroupStep> steps;
   for (Group& group : state().groups) steps.emplace_back(state().rule, group);
   for (const GroupStep& step : steps) step.run();

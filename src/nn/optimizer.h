@@ -3,6 +3,7 @@
 // What SGD and AdamW share: groups of parameters, and the state that follows each parameter.
 
 #include <array>
+#include <memory>
 #include <string_view>
 #include <vector>
 
@@ -36,6 +37,8 @@ struct Slot {
   Tensor parameter;
   Tensor tally{};
   std::array<Tensor, 2> moments{};
+  /// Where the parameter began, and its size, when it was last checked against the others.
+  std::pair<const char*, std::int64_t> checked_memory{};
 };
 
 struct Group {
@@ -54,13 +57,31 @@ struct Group {
 class [[gnu::visibility("hidden")]] Optimizer::State {
  public:
   explicit State(const Rule& own_rule) : rule(own_rule) {}
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  ~State() { fate_->state = nullptr; }
 
   std::size_t add_group(TensorList parameters, const Numbers& numbers);
   Group& group(OpName op, std::size_t index);
   void set_options(std::size_t index, const Numbers& numbers);
 
+  /// Refuses parameters that `set_data` has made unfit since the last step.
+  void check_moved_parameters();
+  /// If this thread is capturing, tells the graph what its replays depend on.
+  void note_captured_step() const;
+  void note_replaced() { fate_->is_replaced = true; }
+
   const Rule& rule;
   std::vector<Group> groups;
+
+ private:
+  /// What graphs know of an optimizer, which they may outlive.
+  struct Fate {
+    const State* state;
+    bool is_replaced = false;
+  };
+
+  std::shared_ptr<Fate> fate_ = std::make_shared<Fate>(Fate{this});
 };
 
 /// For work that changes what the host knows, which a replay would not repeat.

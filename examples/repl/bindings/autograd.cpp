@@ -116,15 +116,7 @@ const Family gradients{
      [](const Invocation& a) { a.input().set_grad(a.optional_tensor("value")); }},
     {"grad_fn(input)", method | attribute, [](const Invocation& a) { return grad_function(a.input()); }},
     {"data(input)", method | attribute, [](const Invocation& a) { return a.input().detach(); }},
-    // `w.data -= step` changes the elements in place, and then assigns the same view back.
-    {"data=(input, value)", method,
-     [](const Invocation& a) {
-       const Tensor& value = a.tensor("value");
-       const bool is_same_view = value.data_ptr() == a.input().data_ptr() &&
-                                 value.dtype() == a.input().dtype() && value.shape() == a.input().shape() &&
-                                 value.stride() == a.input().stride();
-       if (!is_same_view) throw ValueError("data: the storage cannot be replaced; use data.copy_(value)");
-     }},
+    {"data=(input, value)", method, [](const Invocation& a) { a.input().set_data(a.tensor("value")); }},
     {"backward(input, gradient=None, retain_graph=None, create_graph=False)", method,
      [](const Invocation& a) { a.input().backward(a.optional_tensor("gradient"), retains_graph(a)); }},
     {"autograd.grad(outputs, inputs, grad_outputs=None, retain_graph=None, create_graph=False, *, "

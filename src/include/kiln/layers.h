@@ -246,7 +246,7 @@ class KILN_API Sequential : public Layer {
   }
   template <class Child>
   auto& append(const std::string& name, Child layer) {
-    layers_.reserve(layers_.size() + 1);
+    if (size() == layers_.capacity()) layers_.reserve(2 * size() + 1);
     auto& added = register_module(name, std::move(layer));
     layers_.push_back(&added);
     return added;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <concepts>
 #include <cstdint>
 #include <iosfwd>
@@ -54,14 +55,18 @@ class KILN_API Tensor {
   /// An undefined tensor: it can be assigned to and asked `defined()`.
   Tensor() noexcept : impl_(nullptr) {}
   Tensor(const Tensor& other) noexcept;
-  Tensor(Tensor&& other) noexcept : impl_(std::exchange(other.impl_, nullptr)) {}
+  Tensor(Tensor&& other) noexcept : impl_(other.impl_) {
+    if (is_watched()) note_move(other);
+    other.impl_ = nullptr;
+  }
   /// Rebinds the handle. `a[0] = b` would write nothing, so it does not compile: use `copy_` or `index_put_`.
   Tensor& operator=(Tensor other) & noexcept {
+    if (is_watched()) note_assignment();
     std::swap(impl_, other.impl_);
     return *this;
   }
   ~Tensor() {
-    if (impl_ != nullptr) release();
+    if (impl_ != nullptr || is_watched()) release();
   }
 
   // Properties.
@@ -493,6 +498,9 @@ class KILN_API Tensor {
   Tensor grad() const;
   /// Replaces the gradient. An undefined tensor clears it.
   void set_grad(const Tensor& grad) const;
+  /// Python's `x.data = other`: every handle to this tensor now shows the memory, shape, dtype and device of
+  /// `other`, and autograd records nothing. Earlier views keep the old memory.
+  void set_data(const Tensor& other) const;
   /// The name of the recorded operation that made this tensor; empty for a leaf.
   std::string grad_fn_name() const;
   /// Adds this tensor's gradient to the leaves that it came from. One of several elements needs `gradient`.
@@ -501,12 +509,17 @@ class KILN_API Tensor {
  private:
   friend struct TensorImpl;
 
+  /// A `Graph` follows the handles that its step uses, to notice when they no longer hold what it captured.
+  static bool is_watched() { return watchers.load(std::memory_order_relaxed) != 0; }
+  [[gnu::cold]] void note_move(const Tensor& source) const noexcept;
+  [[gnu::cold]] void note_assignment() const noexcept;
   void release() noexcept;
   void* typed_data(DType expected) const;
   std::size_t readable_count() const;
   void read_into(void* values, DType dtype) const;
   std::vector<Tensor> split_evenly(std::int64_t split_size, std::int64_t dim) const;
 
+  static std::atomic<int> watchers;
   TensorImpl* impl_;
 };
 

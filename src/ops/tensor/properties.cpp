@@ -45,20 +45,20 @@ int existing_dim(OpName op, const TensorImpl& tensor, std::int64_t dim) {
 
 }  // namespace
 
-const Dims& Tensor::shape() const { return impl(*this, "shape").shape; }
-const Dims& Tensor::stride() const { return impl(*this, "stride").strides; }
+const Dims& Tensor::shape() const { return properties_of(*this, "shape").shape; }
+const Dims& Tensor::stride() const { return properties_of(*this, "stride").strides; }
 std::int64_t Tensor::size(std::int64_t dim) const {
-  return shape()[existing_dim("size", impl(*this, "size"), dim)];
+  return shape()[existing_dim("size", properties_of(*this, "size"), dim)];
 }
 std::int64_t Tensor::stride(std::int64_t dim) const {
-  return stride()[existing_dim("stride", impl(*this, "stride"), dim)];
+  return stride()[existing_dim("stride", properties_of(*this, "stride"), dim)];
 }
-std::int64_t Tensor::storage_offset() const { return impl(*this, "storage_offset").offset; }
-std::int64_t Tensor::dim() const { return impl(*this, "dim").rank(); }
-std::int64_t Tensor::numel() const { return impl(*this, "numel").numel; }
-DType Tensor::dtype() const { return impl(*this, "dtype").dtype; }
-Device Tensor::device() const { return impl(*this, "device").device; }
-bool Tensor::is_pinned() const { return impl(*this, "is_pinned").storage->is_pinned(); }
+std::int64_t Tensor::storage_offset() const { return properties_of(*this, "storage_offset").offset; }
+std::int64_t Tensor::dim() const { return properties_of(*this, "dim").rank(); }
+std::int64_t Tensor::numel() const { return properties_of(*this, "numel").numel; }
+DType Tensor::dtype() const { return properties_of(*this, "dtype").dtype; }
+Device Tensor::device() const { return properties_of(*this, "device").device; }
+bool Tensor::is_pinned() const { return properties_of(*this, "is_pinned").storage->is_pinned(); }
 
 void* Tensor::data_ptr() const {
   backend::refuse_capture("data_ptr", "what is done through the pointer would not be replayed");
@@ -76,7 +76,7 @@ bool Tensor::is_alias_of(const Tensor& other) const {
 }
 
 bool Tensor::is_contiguous(MemoryFormat memory_format) const {
-  const TensorImpl& self = impl(*this, "is_contiguous");
+  const TensorImpl& self = properties_of(*this, "is_contiguous");
   return memory_format == channels_last ? is_channels_last(self.shape, self.strides)
                                         : kiln::is_contiguous(self.shape, self.strides);
 }
