@@ -10,7 +10,7 @@ namespace {
 void note_libm_call(const Node& node, Usage& usage) {
   usage.needs_libm = true;
   const bool is_inline = node.type == Type::f32 && (node.libm == "exp" || node.libm == "tanh");
-  if (is_inline || node.libm == "fmod") return;
+  if (is_inline || node.libm == "fmod" || node.libm == "lgamma") return;
   usage.libm_calls.insert(
       fmt::format("KILN_SAME_BITS_{}({}, {})", node.arguments.size(), node.libm, value_name(node.type)));
 }

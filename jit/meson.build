@@ -13,4 +13,5 @@ compiler_sources = files(
 kiln_sources += compiler_sources
 
 # From a recipe to source.
-kiln_sources += files('expr.cpp', 'function_writer.cpp', 'source.cpp', 'variant.cpp')
+kiln_sources += files('expr.cpp', 'function_writer.cpp', 'source.cpp',
+  'special.cpp', 'variant.cpp')

@@ -34,10 +34,11 @@ KILN_INLINE f64 pow(f64 x, f32 y) { return pow(x, f64(y)); }
 // clang-format off
 #define X(name) KILN_INLINE f32 name##f(f32 x) { return name(x); }
 X(fabs) X(floor) X(ceil) X(trunc) X(rint) X(sqrt) X(rsqrt) X(exp) X(exp2) X(expm1) X(log) X(log2) X(log10)
-X(log1p) X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(sinh) X(cosh) X(tanh) X(erf)
+X(log1p) X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(sinh) X(cosh) X(tanh) X(erf) X(erfc)
+X(acosh) X(asinh) X(atanh) X(lgamma)
 #undef X
 #define X(name) KILN_INLINE f32 name##f(f32 x, f32 y) { return name(x, y); }
-X(pow) X(atan2) X(fmod) X(fmin) X(fmax) X(copysign)
+X(pow) X(atan2) X(fmod) X(fmin) X(fmax) X(copysign) X(hypot)
 #undef X
 // clang-format on
 

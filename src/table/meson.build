@@ -19,5 +19,6 @@ kiln_sources += files(
   'entries/views.cpp',
   'lookup.cpp',
   'signature.cpp',
+  'trace.cpp',
   'value.cpp',
 )

@@ -30,7 +30,11 @@ X(acos)
 X(atan)
 X(sinh)
 X(cosh)
+X(acosh)
+X(asinh)
+X(atanh)
 X(erf)
+X(erfc)
 #undef X
 KILN_UNARY(exp, f64, exp)
 KILN_UNARY(tanh, f64, tanh)
@@ -38,6 +42,16 @@ KILN_BINARY(pow, f32, powf)
 KILN_BINARY(pow, f64, pow)
 KILN_BINARY(atan2, f32, atan2f)
 KILN_BINARY(atan2, f64, atan2)
+KILN_BINARY(hypot, f32, hypotf)
+KILN_BINARY(hypot, f64, hypot)
+
+// lgamma has no vector form, and the plain one writes a sign to a global variable.
+f64 libm_lgamma(f64, int*) noexcept asm("lgamma_r");
+KILN_INLINE f64 lgamma(f64 x) {
+  int sign = 0;
+  return libm_lgamma(x, &sign);
+}
+KILN_INLINE f32 lgamma(f32 x) { return f32(lgamma(f64(x))); }
 
 // libm finds the quotient a bit at a time. While it is a whole number that a float holds, one fused
 // multiply-add gives the exact remainder, or the remainder less one divisor where the division rounded up.

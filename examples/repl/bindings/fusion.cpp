@@ -2,13 +2,11 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "binding.h"
 #include "interpreter.h"
 #include "kiln/fuse.h"
 #include "kiln/kernel.h"
-#include "kiln/registry.h"
+#include "kiln/table_trace.h"
 #include "parser.h"
 #include "signature.h"
 
@@ -41,79 +39,15 @@ Symbol symbol_of(const Value& value) {
   throw ValueError("fuse: expected a tensor or a number, got " + summary(value));
 }
 
-std::optional<Symbol> optional_symbol(const Invocation& a, std::string_view name) {
-  return a.has(name) ? std::optional(symbol_of(a.value(name))) : std::nullopt;
-}
-
-std::optional<DType> conversion_of(const Invocation& a) {
-  constexpr std::pair<std::string_view, DType> methods[] = {
-      {"float", float32}, {"double", float64}, {"half", float16}, {"bfloat16", bfloat16},
-      {"long", int64},    {"int", int32},      {"bool", bool_}};
-  for (const auto& [name, dtype] : methods) {
-    if (a.name() == name) return dtype;
-  }
-  if (a.name() == "to" && a.has("dtype") && !a.has("device")) return a.dtype();
-  return std::nullopt;
-}
-
-std::optional<Symbol> trace_reduction(const Invocation& a, const Symbol& input) {
-  constexpr std::pair<std::string_view, Symbol (Symbol::*)(const Dims&, bool) const> reductions[] = {
-      {"sum", &Symbol::sum}, {"mean", &Symbol::mean}, {"amax", &Symbol::amax}, {"amin", &Symbol::amin}};
-  for (const auto& [name, reduce] : reductions) {
-    if (a.name() == name)
-      return ((a.has("dtype") ? input.to(a.dtype()) : input).*reduce)(a.optional_dims("dim"),
-                                                                      a.flag("keepdim"));
-  }
-  if (a.values().size() != 1) return std::nullopt;
-  if (a.name() == "max") return input.amax();
-  return a.name() == "min" ? std::optional(input.amin()) : std::nullopt;
-}
-
-/// The operations that have options, or whose arguments are in another order.
-std::optional<Symbol> trace_special(const Invocation& a, const Symbol& input) {
-  const auto get = [&](std::string_view name) { return symbol_of(a.value(name)); };
-  const std::string_view name = a.name();
-  if (const std::optional<DType> dtype = conversion_of(a)) return input.to(*dtype);
-  if (name == "add" || name == "sub") {
-    return a.has("alpha") ? Symbol::apply(std::string(name) + ".alpha", {input, get("other"), get("alpha")})
-                          : Symbol::apply(name, {input, get("other")});
-  }
-  if (name == "div") return input.div(get("other"), {a.optional_text("rounding_mode")});
-  if (name == "round" && a.integer("decimals") == 0) return input.round();
-  if (name == "clamp") return input.clamp(optional_symbol(a, "min"), optional_symbol(a, "max"));
-  if (name == "where") return input.where(get("condition"), get("other"));
-  if (name == "nan_to_num")
-    return input.nan_to_num(a.optional_real("nan"), a.optional_real("posinf"), a.optional_real("neginf"));
-  if (name == "gelu") return input.gelu({a.text("approximate")});
-  if (name == "detach") return input.detach();
-  if ((name == "max" || name == "min") && a.has("other"))
-    return Symbol::apply(std::string(name) + "imum", {input, get("other")});
-  return trace_reduction(a, input);
-}
-
 Value Tracer::intercept(const Invocation& a) const {
   if (a.in_place())
     throw ValueError(fmt::format("fuse: {} works in place, which a fused function cannot", a.name()));
-  const std::string refusal =
-      fmt::format("fuse: {} is not an elementwise operation or a closing sum, mean, amax or amin", a.name());
-  if (!a.has("input")) {
-    if (a.name() == "abs" && a.values().size() == 1) return tracer_for(symbol.abs());
-    throw ValueError(refusal);
-  }
-  if (const std::optional<Symbol> result = trace_special(a, symbol_of(a.value("input"))))
-    return tracer_for(*result);
-
-  constexpr std::string_view others[] = {"lerp", "addcmul", "addcdiv", "masked_fill", "leaky_relu", "silu"};
-  const auto& plain = elementwise_operations();
-  const bool is_plain = std::any_of(plain.begin(), plain.end(),
-                                    [&](const OperationInfo& each) { return each.name == a.name(); });
-  if (!is_plain && std::find(std::begin(others), std::end(others), a.name()) == std::end(others))
-    throw ValueError(refusal);
-  std::vector<Symbol> operands;
-  for (const Parameter& parameter : a.parameters()) {
-    if (parameter.name != "inplace") operands.push_back(symbol_of(a.value(parameter.name)));
-  }
-  return tracer_for(Symbol::apply(a.name(), operands));
+  // Python's own `abs` is not in the table.
+  if (a.name() == "abs" && !a.has("input") && a.values().size() == 1) return tracer_for(symbol.abs());
+  const auto operand = [&](std::string_view name) { return symbol_of(a.value(name)); };
+  if (const std::optional<Symbol> result = table::trace(a, operand)) return tracer_for(*result);
+  throw ValueError(
+      fmt::format("fuse: {} is not an elementwise operation or a closing sum, mean, amax or amin", a.name()));
 }
 
 std::vector<Operand> operands_of(std::string_view name, const Arguments& arguments) {

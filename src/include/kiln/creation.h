@@ -51,6 +51,11 @@ KILN_API Tensor empty(const Dims& size, const TensorOptions& options = {});
 KILN_API Tensor zeros(const Dims& size, const TensorOptions& options = {});
 KILN_API Tensor ones(const Dims& size, const TensorOptions& options = {});
 KILN_API Tensor full(const Dims& size, Scalar fill_value, const TensorOptions& options = {});
+/// Uninitialised, with these strides, which may leave gaps or overlap.
+KILN_API Tensor empty_strided(const Dims& size, const Dims& stride, const TensorOptions& options = {});
+/// Uninitialised and dense. `physical_layout` lists the dimensions from the slowest to the fastest.
+KILN_API Tensor empty_permuted(const Dims& size, const Dims& physical_layout,
+                               const TensorOptions& options = {});
 
 // These take the input's shape, dtype, device and order of dimensions.
 KILN_API Tensor empty_like(const Tensor& input, const TensorOptions& options = {});
@@ -59,6 +64,8 @@ KILN_API Tensor ones_like(const Tensor& input, const TensorOptions& options = {}
 KILN_API Tensor full_like(const Tensor& input, Scalar fill_value, const TensorOptions& options = {});
 KILN_API Tensor rand_like(const Tensor& input, const TensorOptions& options = {});
 KILN_API Tensor randn_like(const Tensor& input, const TensorOptions& options = {});
+KILN_API Tensor randint_like(const Tensor& input, std::int64_t low, std::int64_t high,
+                             const TensorOptions& options = {});
 
 /// `start`, `start + step`, ... up to but not including `end`.
 KILN_API Tensor arange(Scalar start, Scalar end, Scalar step, const TensorOptions& options = {});
@@ -89,6 +96,16 @@ inline Tensor randint(std::int64_t high, const Dims& size, const TensorOptions& 
 }
 /// The integers 0 to n - 1 in random order.
 KILN_API Tensor randperm(std::int64_t n, const TensorOptions& options = {});
+
+// Draws from distributions that tensors describe. They have no gradient. A value that describes no
+// distribution is an error, which a GPU throws at the next synchronisation.
+
+/// At least one of the two is a tensor, and they broadcast.
+KILN_API Tensor normal(const Operand& mean, const Operand& std);
+/// 1 with each element's probability, else 0.
+KILN_API Tensor bernoulli(const Tensor& input);
+/// Fills a tensor of any dtype so, from a probability or a tensor of them.
+KILN_API Tensor bernoulli_(const Tensor& input, const Operand& p = 0.5);
 
 /// The position of the process's random sequence, which all devices share.
 struct RngState {

@@ -15,6 +15,7 @@ KILN_API Tensor sign(const Tensor& input);
 KILN_API Tensor ceil(const Tensor& input);
 KILN_API Tensor floor(const Tensor& input);
 KILN_API Tensor trunc(const Tensor& input);
+KILN_API Tensor frac(const Tensor& input);
 KILN_API Tensor sqrt(const Tensor& input);
 KILN_API Tensor rsqrt(const Tensor& input);
 KILN_API Tensor reciprocal(const Tensor& input);
@@ -35,7 +36,17 @@ KILN_API Tensor atan(const Tensor& input);
 KILN_API Tensor sinh(const Tensor& input);
 KILN_API Tensor cosh(const Tensor& input);
 KILN_API Tensor tanh(const Tensor& input);
+KILN_API Tensor acosh(const Tensor& input);
+KILN_API Tensor asinh(const Tensor& input);
+KILN_API Tensor atanh(const Tensor& input);
 KILN_API Tensor erf(const Tensor& input);
+KILN_API Tensor erfc(const Tensor& input);
+KILN_API Tensor erfinv(const Tensor& input);
+KILN_API Tensor lgamma(const Tensor& input);
+/// `sin(pi * input) / (pi * input)`, and 1 at 0.
+KILN_API Tensor sinc(const Tensor& input);
+KILN_API Tensor deg2rad(const Tensor& input);
+KILN_API Tensor rad2deg(const Tensor& input);
 KILN_API Tensor sigmoid(const Tensor& input);
 KILN_API Tensor relu(const Tensor& input);
 KILN_API Tensor logical_not(const Tensor& input);
@@ -43,6 +54,11 @@ KILN_API Tensor bitwise_not(const Tensor& input);
 KILN_API Tensor isnan(const Tensor& input);
 KILN_API Tensor isinf(const Tensor& input);
 KILN_API Tensor isfinite(const Tensor& input);
+KILN_API Tensor isposinf(const Tensor& input);
+KILN_API Tensor isneginf(const Tensor& input);
+KILN_API Tensor signbit(const Tensor& input);
+/// The inverse of `sigmoid`. With `eps`, the input is first clamped to [eps, 1 - eps].
+KILN_API Tensor logit(const Tensor& input, std::optional<double> eps = {});
 KILN_API Tensor round(const Tensor& input, const RoundOptions& options = {});
 /// By default NaN becomes 0, and the infinities become the dtype's extremes.
 KILN_API Tensor nan_to_num(const Tensor& input, std::optional<double> nan = {},
@@ -50,6 +66,8 @@ KILN_API Tensor nan_to_num(const Tensor& input, std::optional<double> nan = {},
 
 KILN_API Tensor add(const Operand& input, const Operand& other, const AlphaOptions& options = {});
 KILN_API Tensor sub(const Operand& input, const Operand& other, const AlphaOptions& options = {});
+/// `other - alpha * input`.
+KILN_API Tensor rsub(const Operand& input, const Operand& other, const AlphaOptions& options = {});
 KILN_API Tensor div(const Operand& input, const Operand& other, const DivOptions& options = {});
 KILN_API Tensor mul(const Operand& input, const Operand& other);
 KILN_API Tensor floor_divide(const Operand& input, const Operand& other);
@@ -57,6 +75,11 @@ KILN_API Tensor remainder(const Operand& input, const Operand& other);
 KILN_API Tensor fmod(const Operand& input, const Operand& other);
 KILN_API Tensor pow(const Operand& input, const Operand& other);
 KILN_API Tensor atan2(const Operand& input, const Operand& other);
+KILN_API Tensor hypot(const Operand& input, const Operand& other);
+KILN_API Tensor copysign(const Operand& input, const Operand& other);
+KILN_API Tensor logaddexp(const Operand& input, const Operand& other);
+/// `input * log(other)`, and 0 where `input` is 0.
+KILN_API Tensor xlogy(const Operand& input, const Operand& other);
 KILN_API Tensor eq(const Operand& input, const Operand& other);
 KILN_API Tensor ne(const Operand& input, const Operand& other);
 KILN_API Tensor lt(const Operand& input, const Operand& other);
@@ -69,11 +92,22 @@ KILN_API Tensor logical_xor(const Operand& input, const Operand& other);
 KILN_API Tensor bitwise_and(const Operand& input, const Operand& other);
 KILN_API Tensor bitwise_or(const Operand& input, const Operand& other);
 KILN_API Tensor bitwise_xor(const Operand& input, const Operand& other);
+// A count that is negative, or not below the width of the dtype, shifts every bit out.
+KILN_API Tensor bitwise_left_shift(const Operand& input, const Operand& other);
+KILN_API Tensor bitwise_right_shift(const Operand& input, const Operand& other);
+// NaN wins in the first two, and loses in the others.
 KILN_API Tensor maximum(const Operand& input, const Operand& other);
 KILN_API Tensor minimum(const Operand& input, const Operand& other);
+KILN_API Tensor fmax(const Operand& input, const Operand& other);
+KILN_API Tensor fmin(const Operand& input, const Operand& other);
+/// Whether each `|input - other|` is at most `atol + rtol * |other|`.
+KILN_API Tensor isclose(const Tensor& input, const Tensor& other, double rtol = 1e-5, double atol = 1e-8,
+                        bool equal_nan = false);
 
 KILN_API Tensor where(const Tensor& condition, const Operand& input, const Operand& other);
 KILN_API Tensor clamp(const Tensor& input, const Operand& min = {}, const Operand& max = {});
+KILN_API Tensor clamp_min(const Tensor& input, const Operand& min);
+KILN_API Tensor clamp_max(const Tensor& input, const Operand& max);
 KILN_API Tensor lerp(const Tensor& input, const Tensor& end, const Operand& weight);
 KILN_API Tensor addcmul(const Tensor& input, const Tensor& tensor1, const Tensor& tensor2,
                         const ValueOptions& options = {});

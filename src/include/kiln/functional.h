@@ -7,16 +7,13 @@
 #include <string_view>
 #include <vector>
 
+#include "kiln/activations.h"
 #include "kiln/elementwise.h"
+#include "kiln/losses.h"
 #include "kiln/matmul.h"
 #include "kiln/tensor.h"
 
 namespace kiln {
-
-struct GeluOptions {
-  /// "none" or "tanh".
-  std::string_view approximate = "none";
-};
 
 struct AttentionOptions {
   /// Broadcasts to the scores: bool, true where a key takes part; or a float that is added to them.
@@ -43,32 +40,7 @@ struct InterpolateOptions {
   bool antialias = false;
 };
 
-struct LossOptions {
-  /// "mean", "sum" or "none".
-  std::string_view reduction = "mean";
-};
-
-struct NllLossOptions {
-  /// One for each class.
-  Tensor weight{};
-  /// A target with this value adds nothing, and does not count in the mean.
-  std::int64_t ignore_index = -100;
-  std::string_view reduction = "mean";
-};
-
-struct CrossEntropyOptions {
-  Tensor weight{};
-  std::int64_t ignore_index = -100;
-  std::string_view reduction = "mean";
-  /// The part of the target that is spread evenly over the classes.
-  double label_smoothing = 0;
-};
-
 namespace nn::functional {
-
-using kiln::relu;
-using kiln::sigmoid;
-using kiln::tanh;
 
 inline Tensor softmax(const Tensor& input, std::int64_t dim, std::optional<DType> dtype = {}) {
   return input.softmax(dim, dtype);
@@ -76,13 +48,6 @@ inline Tensor softmax(const Tensor& input, std::int64_t dim, std::optional<DType
 inline Tensor log_softmax(const Tensor& input, std::int64_t dim, std::optional<DType> dtype = {}) {
   return input.log_softmax(dim, dtype);
 }
-
-KILN_API Tensor leaky_relu(const Tensor& input, double negative_slope = 0.01, bool inplace = false);
-KILN_API Tensor gelu(const Tensor& input, const GeluOptions& options = {});
-KILN_API Tensor silu(const Tensor& input, bool inplace = false);
-
-/// Zeroes each element with probability `p`, and divides the others by `1 - p`.
-KILN_API Tensor dropout(const Tensor& input, double p = 0.5, bool training = true, bool inplace = false);
 
 /// Normalises over the last dimensions, which must be `normalized_shape`, then scales and shifts.
 KILN_API Tensor layer_norm(const Tensor& input, const Dims& normalized_shape, const Tensor& weight = {},
@@ -97,28 +62,13 @@ KILN_API Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& 
 /// Resizes images of shape [N, C, H, W]: `interpolate(x, {.size = {224, 224}, .mode = "bilinear"})`.
 KILN_API Tensor interpolate(const Tensor& input, const InterpolateOptions& options);
 
-/// `input` holds logits, of shape [C] or [N, C, ...]. `target` holds class indices, and lacks that C; or it
-/// holds probabilities, and has the input's shape.
-KILN_API Tensor cross_entropy(const Tensor& input, const Tensor& target,
-                              const CrossEntropyOptions& options = {});
-/// `input` holds log-probabilities, and `target` class indices.
-KILN_API Tensor nll_loss(const Tensor& input, const Tensor& target, const NllLossOptions& options = {});
-KILN_API Tensor mse_loss(const Tensor& input, const Tensor& target, const LossOptions& options = {});
-
 }  // namespace nn::functional
 
-using nn::functional::cross_entropy;
-using nn::functional::dropout;
-using nn::functional::gelu;
 using nn::functional::interpolate;
 using nn::functional::layer_norm;
-using nn::functional::leaky_relu;
 using nn::functional::log_softmax;
-using nn::functional::mse_loss;
-using nn::functional::nll_loss;
 using nn::functional::normalize;
 using nn::functional::scaled_dot_product_attention;
-using nn::functional::silu;
 using nn::functional::softmax;
 
 }  // namespace kiln

@@ -17,11 +17,13 @@
   X(abs) X(neg) X(sign) X(ceil) X(floor) X(trunc) X(round) X(sqrt) X(rsqrt) X(reciprocal) X(square) X(exp) \
   X(exp2) X(expm1) X(log) X(log2) X(log10) X(log1p) X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(sinh) \
   X(cosh) X(tanh) X(erf) X(sigmoid) X(relu) X(silu) X(isnan) X(isinf) X(isfinite) X(logical_not) \
-  X(bitwise_not)
+  X(bitwise_not) X(acosh) X(asinh) X(atanh) X(erfc) X(erfinv) X(lgamma) X(sinc) X(frac) X(deg2rad) \
+  X(rad2deg) X(signbit) X(isposinf) X(isneginf)
 #define KILN_SYMBOL_BINARY(X) \
   X(add) X(sub) X(mul) X(div) X(floor_divide) X(remainder) X(fmod) X(pow) X(atan2) X(maximum) X(minimum) \
   X(eq) X(ne) X(lt) X(le) X(gt) X(ge) X(logical_and) X(logical_or) X(logical_xor) X(bitwise_and) \
-  X(bitwise_or) X(bitwise_xor)
+  X(bitwise_or) X(bitwise_xor) X(bitwise_left_shift) X(bitwise_right_shift) X(hypot) X(copysign) X(xlogy) \
+  X(logaddexp) X(fmax) X(fmin)
 // clang-format on
 
 namespace kiln {
@@ -29,7 +31,7 @@ namespace kiln {
 struct SymbolNode;
 
 /// A value in a function that is being traced. Operations on it compute nothing: they build the function's
-/// graph. They have the names, the promotion and the derivatives of the tensor operations.
+/// graph. They have the names, the promotion, the checks and the derivatives of the tensor operations.
 class KILN_API Symbol {
  public:
   /// A constant, which is compiled into the kernel.
@@ -55,10 +57,14 @@ class KILN_API Symbol {
   Symbol add(const Symbol& other, const AlphaOptions& options) const;
   Symbol sub(const Symbol& other, const AlphaOptions& options) const;
   Symbol div(const Symbol& other, const DivOptions& options) const;
+  Symbol round(const RoundOptions& options) const;
+  Symbol logit(std::optional<double> eps = {}) const;
   Symbol where(const Symbol& condition, const Symbol& other) const {
     return apply("where", {condition, *this, other});
   }
   Symbol clamp(const std::optional<Symbol>& min = {}, const std::optional<Symbol>& max = {}) const;
+  Symbol clamp_min(const Symbol& min) const { return clamp(min, {}); }
+  Symbol clamp_max(const Symbol& max) const { return clamp({}, max); }
   Symbol lerp(const Symbol& end, const Symbol& weight) const { return apply("lerp", {*this, end, weight}); }
   Symbol addcmul(const Symbol& a, const Symbol& b, const ValueOptions& options = {}) const {
     return apply("addcmul", {*this, a, b, options.value});
@@ -106,6 +112,8 @@ KILN_SYMBOL_UNARY(KILN_EACH)
 #define KILN_EACH(name) KILN_SYMBOL_FUNCTION(name, name)
 KILN_SYMBOL_BINARY(KILN_EACH)
 #undef KILN_EACH
+KILN_SYMBOL_FUNCTION(clamp_min, clamp_min)
+KILN_SYMBOL_FUNCTION(clamp_max, clamp_max)
 KILN_SYMBOL_FUNCTION(operator+, add)
 KILN_SYMBOL_FUNCTION(operator-, sub)
 KILN_SYMBOL_FUNCTION(operator*, mul)
@@ -152,6 +160,19 @@ Symbol clamp(const A& input, const std::optional<Symbol>& min = {}, const std::o
   return input.clamp(min, max);
 }
 template <Traced A>
+Symbol logit(const A& input, std::optional<double> eps = {}) {
+  return input.logit(eps);
+}
+template <class A, class B>
+requires Traced<A, B> Symbol rsub(const A& input, const B& other, const AlphaOptions& options = {}) {
+  return Symbol(other).sub(input, options);
+}
+template <class A, class B>
+requires Traced<A, B> Symbol isclose(const A& input, const B& other, double rtol = 1e-5, double atol = 1e-8,
+                                     bool equal_nan = false) {
+  return Symbol::apply("isclose", {input, other, rtol, atol, equal_nan});
+}
+template <Traced A>
 Symbol sum(const A& input, const Dims& dim = {}, bool keepdim = false) {
   return input.sum(dim, keepdim);
 }
@@ -181,10 +202,68 @@ template <Traced A>
 Symbol gelu(const A& input, const GeluOptions& options = {}) {
   return input.gelu(options);
 }
+template <Traced A>
+Symbol elu(const A& input, double alpha = 1) {
+  return Symbol::apply("elu", {input, alpha, 1, 1});
+}
+template <Traced A>
+Symbol celu(const A& input, double alpha = 1) {
+  return Symbol::apply("celu", {input, alpha});
+}
+template <Traced A>
+Symbol softplus(const A& input, double beta = 1, double threshold = 20) {
+  return Symbol::apply("softplus", {input, beta, threshold});
+}
+template <Traced A>
+Symbol hardtanh(const A& input, Scalar min_val = -1, Scalar max_val = 1) {
+  return Symbol::apply("hardtanh", {input, min_val, max_val});
+}
+template <Traced A>
+Symbol threshold(const A& input, Scalar threshold, Scalar value) {
+  return Symbol::apply("threshold", {input, threshold, value});
+}
+template <Traced A>
+Symbol hardshrink(const A& input, double lambd = 0.5) {
+  return Symbol::apply("hardshrink", {input, lambd});
+}
+template <Traced A>
+Symbol softshrink(const A& input, double lambd = 0.5) {
+  return Symbol::apply("softshrink", {input, lambd});
+}
+
+#define KILN_EACH(name)                   \
+  template <Traced A>                     \
+  Symbol name(const A& input) {           \
+    return Symbol::apply(#name, {input}); \
+  }
+KILN_EACH(relu6)
+KILN_EACH(hardsigmoid)
+KILN_EACH(hardswish)
+KILN_EACH(mish)
+KILN_EACH(selu)
+KILN_EACH(logsigmoid)
+KILN_EACH(softsign)
+KILN_EACH(tanhshrink)
+#undef KILN_EACH
 
 }  // namespace nn::functional
 
+using nn::functional::celu;
+using nn::functional::elu;
 using nn::functional::gelu;
+using nn::functional::hardshrink;
+using nn::functional::hardsigmoid;
+using nn::functional::hardswish;
+using nn::functional::hardtanh;
 using nn::functional::leaky_relu;
+using nn::functional::logsigmoid;
+using nn::functional::mish;
+using nn::functional::relu6;
+using nn::functional::selu;
+using nn::functional::softplus;
+using nn::functional::softshrink;
+using nn::functional::softsign;
+using nn::functional::tanhshrink;
+using nn::functional::threshold;
 
 }  // namespace kiln

@@ -71,6 +71,32 @@ Tensor from_host(const Dims& shape, DType dtype, const TensorOptions& options, c
   return autograd::with_grad_option(std::move(result), options);
 }
 
+void check_strides(OpName op, const Dims& size, const Dims& strides) {
+  if (strides.size() != size.size()) fail(op, "shape {} and strides {} differ in length", size, strides);
+  if (std::any_of(strides.begin(), strides.end(), [](std::int64_t stride) { return stride < 0; })) {
+    fail(op, "strides cannot be negative, got {}", strides);
+  }
+}
+
+TensorOptions defaulting_to(OpName op, const Tensor& model, TensorOptions options) {
+  options.dtype = options.dtype.value_or(impl(model, op).dtype);
+  options.device = options.device.value_or(model.device());
+  return options;
+}
+
+Tensor new_filled(OpName op, const Tensor& model, const Dims& size, Scalar value,
+                  const TensorOptions& options) {
+  return filled(op, ops::create(op, size, defaulting_to(op, model, options)), value, options);
+}
+
+Tensor create_strided(OpName op, const Dims& size, const Dims& stride, TensorOptions options) {
+  checked_numel(op, size);
+  check_strides(op, size, stride);
+  options.memory_format.reset();
+  const Tensor memory = ops::create(op, span_of(op, size, stride), options);
+  return autograd::with_grad_option(alias(op, memory, size, stride, 0, memory.dtype()), options);
+}
+
 }  // namespace
 
 Tensor ops::create(OpName op, const Dims& shape, const TensorOptions& options, DType default_dtype) {
@@ -126,10 +152,7 @@ Tensor from_blob(void* data, const Dims& size, const BlobOptions& options) {
   if (checked_numel(op, size) != 0 && data == nullptr)
     fail(op, "the pointer is null but the shape is {}", size);
   const Dims strides = options.strides ? *options.strides : contiguous_strides(size);
-  if (strides.size() != size.size()) fail(op, "shape {} and strides {} differ in length", size, strides);
-  if (std::any_of(strides.begin(), strides.end(), [](std::int64_t stride) { return stride < 0; })) {
-    fail(op, "strides cannot be negative, got {}", strides);
-  }
+  check_strides(op, size, strides);
   if (reinterpret_cast<std::uintptr_t>(data) % element_size(options.dtype) != 0) {
     fail(op, "the pointer {} is not aligned for {}", data, options.dtype);
   }
@@ -152,6 +175,40 @@ Tensor ones(const Dims& size, const TensorOptions& options) {
 Tensor full(const Dims& size, Scalar fill_value, const TensorOptions& options) {
   return filled("full", ops::create("full", size, options, default_dtype_for(fill_value.dtype())), fill_value,
                 options);
+}
+
+Tensor empty_strided(const Dims& size, const Dims& stride, const TensorOptions& options) {
+  return create_strided("empty_strided", size, stride, options);
+}
+
+Tensor empty_permuted(const Dims& size, const Dims& physical_layout, const TensorOptions& options) {
+  constexpr OpName op = "empty_permuted";
+  checked_numel(op, size);
+  if (physical_layout.size() != size.size() ||
+      dim_mask(op, physical_layout, size.size()) != all_dims(size.size()))
+    fail(op, "physical_layout must list each dimension of shape {} once, got {}", size, physical_layout);
+  Dims strides = size;
+  std::int64_t step = 1;
+  for (int i = size.size() - 1; i >= 0; --i) {
+    const int dim = wrap_dim(op, physical_layout[i], size.size());
+    strides[dim] = step;
+    step = checked_multiply(op, step, std::max<std::int64_t>(size[dim], 1));
+  }
+  return create_strided(op, size, strides, options);
+}
+
+Tensor Tensor::new_empty(const Dims& size, const TensorOptions& options) const {
+  return autograd::with_grad_option(
+      ops::create("new_empty", size, defaulting_to("new_empty", *this, options)), options);
+}
+Tensor Tensor::new_zeros(const Dims& size, const TensorOptions& options) const {
+  return new_filled("new_zeros", *this, size, 0, options);
+}
+Tensor Tensor::new_ones(const Dims& size, const TensorOptions& options) const {
+  return new_filled("new_ones", *this, size, 1, options);
+}
+Tensor Tensor::new_full(const Dims& size, Scalar fill_value, const TensorOptions& options) const {
+  return new_filled("new_full", *this, size, fill_value, options);
 }
 
 Tensor empty_like(const Tensor& input, const TensorOptions& options) {

@@ -1,5 +1,6 @@
 // Random tensors.
 
+#include <bit>
 #include <cmath>
 #include <numbers>
 #include <numeric>
@@ -12,12 +13,15 @@
 #include "kiln/creation.h"
 #include "ops/creation/creation.h"
 #include "ops/creation/philox.h"
+#include "ops/elementwise/elementwise.h"
+#include "ops/elementwise/operands.h"
 
 namespace kiln {
 namespace {
 
 using jit::Expr;
 using launch::RecipeBuilder;
+__extension__ using WideInteger = __int128;
 
 // After the draw's arguments, each of these kernels has two numbers.
 constexpr int first_number = ops::Draw::argument_count;
@@ -31,12 +35,15 @@ void build_uniform(RecipeBuilder& builder) {
   builder.result(where(value < cast(to, stored), value, from));
 }
 
-/// The Box-Muller transform.
+/// The Box-Muller transform. The mean and the deviation may be tensors.
 void build_normal(RecipeBuilder& builder) {
   const DType dtype = compute_dtype(builder.promoted());
   const Expr radius = sqrt(-2 * log(1 - ops::random_uniform(builder, dtype, 0)));
   const Expr angle = 2 * std::numbers::pi * ops::random_uniform(builder, dtype, 1);
-  builder.result(builder.value(first_number) + builder.value(first_number + 1) * (radius * cos(angle)));
+  Expr deviation = builder.promoted_value(first_number + 1);
+  if (builder.role(first_number + 1) == launch::Role::input)
+    deviation = where(require(deviation >= 0, jit::Fault::invalid_distribution), deviation, 0);
+  builder.result(builder.promoted_value(first_number) + deviation * (radius * cos(angle)));
 }
 
 void build_randint(RecipeBuilder& builder) {
@@ -46,18 +53,28 @@ void build_randint(RecipeBuilder& builder) {
                                  {ops::random_word(builder, 0), ops::random_word(builder, 1), range}));
 }
 
+/// After the draw comes only the probability.
+void build_bernoulli(RecipeBuilder& builder) {
+  const Expr p = builder.value(first_number);
+  const Expr is_one = ops::random_uniform(builder, launch::dtype_of(p.type())) < p;
+  if (builder.role(first_number) == launch::Role::number) return builder.result(is_one);
+  builder.result(require((p >= 0) & (p <= 1), jit::Fault::not_a_probability) & is_one);
+}
+
+constexpr launch::Definition bernoulli_definition = launch::define<build_bernoulli>("bernoulli");
 constexpr launch::Definition uniform_definition = launch::define<build_uniform>("uniform");
 constexpr launch::Definition normal_definition = launch::define<build_normal>("normal");
 constexpr launch::Definition randint_definition = launch::define<build_randint>("randint");
 
-const launch::Registration random_registration{&uniform_definition, &normal_definition, &randint_definition};
+const launch::Registration random_registration{&uniform_definition, &normal_definition, &randint_definition,
+                                               &bernoulli_definition};
 
-void draw_into(const launch::Definition& definition, const Tensor& target, Scalar a, Scalar b,
+void draw_into(const launch::Definition& definition, const Tensor& target, const Operand& a, const Operand& b,
                DType number_dtype) {
   const ops::Draw draw(target.shape(), target.device());
   launch::Call call(definition, target.device());
   draw.add_to(call);
-  call.number(a, number_dtype).number(b, number_dtype).output(target).map(target.shape());
+  call.operand(a, number_dtype).operand(b, number_dtype).output(target).map(target.shape());
 }
 
 void check_float(OpName op, const Tensor& target) {
@@ -72,14 +89,54 @@ Tensor standard(OpName op, const launch::Definition& definition, Tensor result,
   return autograd::with_grad_option(std::move(result), options);
 }
 
-Tensor redraw(OpName op, const launch::Definition& definition, const Tensor& target, double a, double b) {
+/// The target's old value no longer counts, and nor do the sources.
+void record_redraw(ops::Write& write, std::size_t sources = 0) {
+  if (!write.tracks()) return;
+  write.record({}, [sources](const ops::Backward& backward) {
+    return ops::Gradients(1 + sources, zeros_like(backward.grad()));
+  });
+}
+
+/// `a` and `b` must fit the target's dtype, and so must `width`.
+Tensor redraw(OpName op, const launch::Definition& definition, const Tensor& target, double a, double b,
+              double width = 0) {
   check_float(op, target);
+  check_fits(op, a, target.dtype());
+  check_fits(op, b, target.dtype());
+  if (width > largest_finite(target.dtype()))
+    fail(op, "the range from {} to {} is wider than {} can hold", a, b, target.dtype());
   ops::Write write(op, target);
   draw_into(definition, target, a, b, compute_dtype(target.dtype()));
-  if (write.tracks())
-    write.record(
-        {}, [](const ops::Backward& backward) -> ops::Gradients { return {zeros_like(backward.grad())}; });
+  record_redraw(write);
   return target;
+}
+
+void check_normal(OpName op, double mean, double deviation) {
+  if (!(deviation >= 0)) fail(op, "std cannot be negative, got {}", deviation);
+  if (!std::isfinite(mean) || !std::isfinite(deviation))
+    fail(op, "mean and std must be finite, got {} and {}", mean, deviation);
+}
+
+void draw_bits(const Tensor& target, const Operand& p) {
+  const ops::Draw draw(target.shape(), target.device());
+  launch::Call call(bernoulli_definition, target.device());
+  draw.add_to(call);
+  call.operand(p, target.dtype() == float64 ? float64 : float32).output(target).map(target.shape());
+}
+
+/// The bits of a float dtype's significand, the implied one included.
+int significant_bits(DType dtype) {
+  if (dtype == float16) return 11;
+  if (dtype == bfloat16) return 8;
+  return dtype == float32 ? 24 : 53;
+}
+
+/// The nearest integer that a float dtype holds, at or above `value` if `up`, and else at or below it.
+WideInteger held_integer(WideInteger value, DType dtype, bool up) {
+  const auto size = static_cast<std::uint64_t>(value < 0 ? -value : value);
+  const int lost = std::max(64 - std::countl_zero(size) - significant_bits(dtype), 0);
+  const WideInteger spacing = WideInteger{1} << lost;
+  return (up ? value + spacing - 1 : value) & -spacing;
 }
 
 /// Refuses a dtype that cannot hold every integer from `low` to `last`.
@@ -92,6 +149,23 @@ void check_range(OpName op, std::int64_t low, std::int64_t last, DType dtype) {
         is_floating_point(dtype) ? std::isfinite(kept.to<double>()) : kept.to<std::int64_t>() == bound;
     if (!fits) fail(op, "{} is out of range for {}", bound, dtype);
   }
+}
+
+Tensor draw_integers(OpName op, std::int64_t low, std::int64_t high, Tensor result,
+                     const TensorOptions& options) {
+  if (low >= high) fail(op, "low must be less than high, got {} and {}", low, high);
+  const DType dtype = result.dtype();
+  check_range(op, low, high - 1, dtype);
+  if (is_floating_point(dtype)) {
+    // Rounding must not carry a draw past a bound.
+    const WideInteger first = held_integer(low, dtype, true);
+    const WideInteger last = held_integer(high - 1, dtype, false);
+    if (first > last) fail(op, "{} holds no integer from {} up to {}", dtype, low, high);
+    low = static_cast<std::int64_t>(first);
+    high = static_cast<std::int64_t>(last + 1);
+  }
+  draw_into(randint_definition, result, low, high, int64);
+  return autograd::with_grad_option(std::move(result), options);
 }
 
 }  // namespace
@@ -115,20 +189,64 @@ Tensor randn_like(const Tensor& input, const TensorOptions& options) {
 Tensor Tensor::uniform_(double from, double to) const {
   if (!(from <= to) || !std::isfinite(to - from))
     fail("uniform_", "expected a finite range with from <= to, got {} and {}", from, to);
-  return redraw("uniform_", uniform_definition, *this, from, to);
+  return redraw("uniform_", uniform_definition, *this, from, to, to - from);
 }
 
 Tensor Tensor::normal_(double mean, double std) const {
-  if (!(std >= 0)) fail("normal_", "std cannot be negative, got {}", std);
+  check_normal("normal_", mean, std);
   return redraw("normal_", normal_definition, *this, mean, std);
 }
 
 Tensor randint(std::int64_t low, std::int64_t high, const Dims& size, const TensorOptions& options) {
-  if (low >= high) fail("randint", "low must be less than high, got {} and {}", low, high);
-  check_range("randint", low, high - 1, options.dtype.value_or(int64));
-  Tensor result = ops::create("randint", size, options, int64);
-  draw_into(randint_definition, result, low, high, int64);
-  return autograd::with_grad_option(std::move(result), options);
+  return draw_integers("randint", low, high, ops::create("randint", size, options, int64), options);
+}
+
+Tensor randint_like(const Tensor& input, std::int64_t low, std::int64_t high, const TensorOptions& options) {
+  return draw_integers("randint_like", low, high, ops::create_like("randint_like", input, options), options);
+}
+
+Tensor normal(const Operand& mean, const Operand& std) {
+  constexpr OpName op = "normal";
+  const ops::Meeting meeting(op, {mean, std});
+  if (meeting.has_cpu_scalars()) {
+    std::vector<Tensor> moved;
+    const std::vector<Operand> both = ops::on_device({mean, std}, meeting.device(), moved);
+    return normal(both[0], both[1]);
+  }
+  if (!mean.is_tensor() && !std.is_tensor())
+    fail(op, "mean or std must be a tensor; with two numbers, use normal_ on an empty tensor");
+  const DType dtype = (mean.is_tensor() ? mean : std).tensor().dtype();
+  for (const Operand& operand : {mean, std}) {
+    ops::type_of(op, operand);
+    if (operand.is_tensor()) check_float(op, operand.tensor());
+    if (operand.is_number()) check_fits(op, operand.number(), dtype);
+  }
+  check_normal(op, mean.number().to<double>(), std.number().to<double>());
+  Tensor result = allocate_strided(meeting.shape(), meeting.result_strides(), dtype, meeting.device());
+  draw_into(normal_definition, result, mean, std, compute_dtype(dtype));
+  return result;
+}
+
+Tensor bernoulli(const Tensor& input) {
+  check_float("bernoulli", input);
+  Tensor result = allocate_like(input, input.dtype());
+  draw_bits(result, input);
+  return result;
+}
+
+Tensor bernoulli_(const Tensor& input, const Operand& p) {
+  constexpr OpName op = "bernoulli_";
+  ops::type_of(op, p);
+  if (p.is_tensor()) check_float(op, p.tensor());
+  if (const auto number = p.number().to<double>(); !(number >= 0 && number <= 1))
+    fail(op, "p must be between 0 and 1, got {}", number);
+  const ops::Meeting meeting(op, {p}, &input);
+  if (meeting.has_cpu_scalars()) return bernoulli_(input, p.tensor().to(meeting.device()));
+  const Tensor source = p.is_tensor() ? p.tensor().detach() : Tensor();
+  ops::Write write(op, input, {p.is_tensor() ? &source : nullptr});
+  draw_bits(input, p);
+  record_redraw(write, 1);
+  return input;
 }
 
 Tensor randperm(std::int64_t n, const TensorOptions& options) {
@@ -136,6 +254,8 @@ Tensor randperm(std::int64_t n, const TensorOptions& options) {
   TensorOptions as_asked = options;
   as_asked.dtype = options.dtype.value_or(int64);
   check_range("randperm", 0, std::max<std::int64_t>(n - 1, 0), *as_asked.dtype);
+  if (is_floating_point(*as_asked.dtype) && n - 1 > std::int64_t{1} << significant_bits(*as_asked.dtype))
+    fail("randperm", "{} cannot tell {} integers apart", *as_asked.dtype, n);
   backend::refuse_capture("randperm", "the host shuffles; sort the result of rand instead");
   // A Fisher-Yates shuffle is serial, so the host does it, with bits from the device's kernel.
   const std::vector<std::int64_t> bits =

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "autograd/gradients.h"
+#include "core/element.h"
 #include "kiln/creation.h"
 #include "launch/call.h"
 #include "ops/creation/creation.h"
@@ -87,11 +88,15 @@ Tensor linspace(Scalar start, Scalar end, std::int64_t steps, const TensorOption
   if (steps < 0) fail("linspace", "steps cannot be negative, got {}", steps);
   if (options.dtype == bool_) fail("linspace", "bool is not supported");
   Tensor result = ops::create("linspace", steps, options);
+  for (const Scalar value : {start, end}) check_fits("linspace", value, result.dtype());
   // As in PyTorch, an integer dtype truncates the ends before the steps are taken.
   const auto bound = [&](Scalar value) {
     return result.is_floating_point() ? value.to<double>() : std::trunc(value.to<double>());
   };
-  const double step = steps > 1 ? (bound(end) - bound(start)) / static_cast<double>(steps - 1) : 0;
+  const auto intervals = static_cast<double>(steps - 1);
+  double step = steps > 1 ? (bound(end) - bound(start)) / intervals : 0;
+  // The distance can overflow where no element does. Two elements are the ends, and need no step.
+  if (std::isinf(step)) step = steps == 2 ? 0 : bound(end) / intervals - bound(start) / intervals;
   launch::Call call(linspace_definition, result.device());
   call.counter(impl(result).layout())
       .number(bound(start), float64)

@@ -1,8 +1,5 @@
 // Arithmetic on two operands.
 
-#include <cmath>
-
-#include "core/element.h"
 #include "kiln/elementwise.h"
 #include "ops/elementwise/elementwise.h"
 
@@ -30,6 +27,18 @@ Exprs extremum_derivative(X grad, X a_loses, X b_loses, X tie) {
   return {where(a_loses, 0, share), where(b_loses, 0, share)};
 }
 
+void check_alpha(const Given& given) {
+  if (given.types[2].dtype == bool_ && given.promoted != bool_)
+    fail(given.name, "alpha cannot be a bool when the tensors are {}", given.promoted);
+  given.require_fit(2, compute_dtype(given.promoted));
+}
+
+void check_subtraction(const Given& given) {
+  if (given.types[0].dtype == bool_ || given.types[1].dtype == bool_)
+    fail(given.name, "a bool cannot be subtracted or subtracted from; use ~ or logical_xor, or convert it");
+  if (given.types.size() > 2) check_alpha(given);
+}
+
 constinit const Elementwise add_op{
     .name = "add",
     .formula = [](X a, X b) { return a + b; },
@@ -43,6 +52,7 @@ constinit const Elementwise add_alpha_op{
     .name = "add",
     .part = "alpha",
     .coefficients = 1,
+    .check = check_alpha,
     .formula = [](X a, X b, X alpha) { return a + alpha * b; },
     .derivative =
         [](X grad, X /*a*/, X /*b*/, X alpha, X /*y*/) {
@@ -53,6 +63,7 @@ constinit const Elementwise add_alpha_op{
 constinit const Elementwise sub_op{
     .name = "sub",
     .accepts = Accepts::numbers,
+    .check = check_subtraction,
     .formula = [](X a, X b) { return a - b; },
     .derivative =
         [](X grad, X /*a*/, X /*b*/, X /*y*/) {
@@ -65,6 +76,7 @@ constinit const Elementwise sub_alpha_op{
     .part = "alpha",
     .accepts = Accepts::numbers,
     .coefficients = 1,
+    .check = check_subtraction,
     .formula = [](X a, X b, X alpha) { return a - alpha * b; },
     .derivative =
         [](X grad, X /*a*/, X /*b*/, X alpha, X /*y*/) {
@@ -143,9 +155,11 @@ constinit const Elementwise atan2_op{
     .formula = [](X a, X b) { return atan2(a, b); },
     .derivative =
         [](X grad, X a, X b, X /*y*/) {
-          const Expr squares = a * a + b * b;
-          const Expr scale = where(squares == 0, 0, grad / squares);
-          return Exprs{b * scale, -a * scale};
+          // The sum of the squares would overflow or vanish long before the gradient does.
+          const Expr unit = maximum(abs(a), abs(b));
+          const Expr scale = grad / ((a / unit) * (a / unit) + (b / unit) * (b / unit));
+          return Exprs{where(unit == 0, 0, scale * (b / unit) / unit),
+                       where(unit == 0, 0, -scale * (a / unit) / unit)};
         },
 };
 
@@ -161,26 +175,33 @@ constinit const Elementwise minimum_op{
     .derivative = [](X grad, X a, X b, X /*y*/) { return extremum_derivative(grad, b < a, a < b, a == b); },
 };
 
+/// `a` is chosen at a tie, and wherever `b` is NaN.
+Exprs choice_derivative(X grad, X a_is_chosen) {
+  return {where(a_is_chosen, grad, 0), where(a_is_chosen, 0, grad)};
+}
+
+constinit const Elementwise fmax_op{
+    .name = "fmax",
+    .formula = [](X a, X b) { return where((a >= b) | is_nan(b), a, b); },
+    .derivative = [](X grad, X a, X b, X /*y*/) { return choice_derivative(grad, (a >= b) | is_nan(b)); },
+};
+
+constinit const Elementwise fmin_op{
+    .name = "fmin",
+    .formula = [](X a, X b) { return where((a <= b) | is_nan(b), a, b); },
+    .derivative = [](X grad, X a, X b, X /*y*/) { return choice_derivative(grad, (a <= b) | is_nan(b)); },
+};
+
 const Listing binary_listings{&add_alpha_op, &sub_alpha_op, &div_trunc_op, &div_floor_op};
 
 /// A given alpha takes its kernel whatever its value, so that a changing one compiles nothing more.
 Tensor combine(const Elementwise& plain, const Elementwise& scaled, OpName name, const Operand& input,
                const Operand& other, const AlphaOptions& options) {
   if (!options.alpha) return apply_as(plain, name, {input, other});
-  Promoter promoter;
-  promoter.add(type_of(name, input));
-  promoter.add(type_of(name, other));
-  const DType dtype = promoter.result();
-  if (options.alpha->is_bool() && dtype != bool_)
-    fail(name, "alpha cannot be a bool when the tensors are {}", dtype);
-  check_fits(name, *options.alpha, compute_dtype(dtype));
   return apply_as(scaled, name, {input, other, *options.alpha});
 }
 
 Tensor subtract(OpName name, const Operand& input, const Operand& other, const AlphaOptions& options) {
-  if (type_of(name, input).dtype == bool_ || type_of(name, other).dtype == bool_) {
-    fail(name, "a bool cannot be subtracted or subtracted from; use ~ or logical_xor, or convert it");
-  }
   return combine(sub_op, sub_alpha_op, name, input, other, options);
 }
 
@@ -190,10 +211,6 @@ Tensor divide(OpName name, const Operand& input, const Operand& other, const Div
   if (options.rounding_mode == "floor") return apply_as(div_floor_op, name, {input, other});
   fail(name, "rounding_mode must be 'trunc', 'floor' or None, got '{}'", *options.rounding_mode);
 }
-
-const Listing sub_listing(
-    sub_op, [](List<Operand> operands) { return subtract("sub", operands[0], operands[1], {}); },
-    [](List<Operand> operands) { return subtract("sub_", operands[0], operands[1], {}); });
 
 }  // namespace
 }  // namespace ops
@@ -205,9 +222,14 @@ KILN_BINARY(fmod)
 KILN_BINARY(atan2)
 KILN_BINARY_FUNCTIONS(maximum)
 KILN_BINARY_FUNCTIONS(minimum)
+KILN_BINARY_FUNCTIONS(fmax)
+KILN_BINARY_FUNCTIONS(fmin)
+KILN_LIST(fmax, nullptr)
+KILN_LIST(fmin, nullptr)
 KILN_LIST(maximum, nullptr)
 KILN_LIST(minimum, nullptr)
 KILN_LIST(add, KILN_IN_PLACE(add))
+KILN_LIST(sub, KILN_IN_PLACE(sub))
 KILN_LIST(div, KILN_IN_PLACE(div))
 
 Tensor add(const Operand& input, const Operand& other, const AlphaOptions& options) {
@@ -228,6 +250,12 @@ Tensor Tensor::sub(const Operand& other, const AlphaOptions& options) const {
 }
 Tensor Tensor::sub_(const Operand& other, const AlphaOptions& options) const {
   return ops::subtract("sub_", *this, other, options);
+}
+
+Tensor rsub(const Operand& input, const Operand& other, const AlphaOptions& options) {
+  const Operand& minuend = other;
+  const Operand& subtrahend = input;
+  return ops::subtract("rsub", minuend, subtrahend, options);
 }
 
 Tensor div(const Operand& input, const Operand& other, const DivOptions& options) {

@@ -10,12 +10,30 @@
 namespace kiln::ops {
 namespace {
 
+class GivenOperands : public Given {
+ public:
+  GivenOperands(OpName operation, List<Operand> operands, const OperandType* operand_types, DType dtype)
+      : Given(operation, {operand_types, operands.size()}, dtype), operands_(operands) {}
+
+  std::optional<Scalar> number(int i) const override {
+    return operands_[i].is_number() ? std::optional(operands_[i].number()) : std::nullopt;
+  }
+  std::optional<Dims> shape(int i) const override {
+    return operands_[i].is_tensor() ? std::optional(operands_[i].tensor().shape()) : std::nullopt;
+  }
+
+ private:
+  List<Operand> operands_;
+};
+
 ResolvedTypes resolve(const Elementwise& op, OpName name, List<Operand> operands) {
   if (static_cast<int>(operands.size()) != op.arity())
     fail(name, "expected {} operands, got {}", op.arity(), operands.size());
   OperandType types[max_arity];
   for (int i = 0; i < op.arity(); ++i) types[i] = type_of(name, operands[i]);
-  return resolve_types(op, name, types);
+  const ResolvedTypes resolved = resolve_types(op, name, types);
+  if (op.check != nullptr) op.check(GivenOperands(name, operands, types, resolved.promoted));
+  return resolved;
 }
 
 void launch_forward(const Elementwise& op, List<Operand> operands, DType promoted, const Tensor& result) {
@@ -30,17 +48,17 @@ void launch_forward(const Elementwise& op, List<Operand> operands, DType promote
 
 }  // namespace
 
-Tensor apply(const Elementwise& op, List<Operand> operands) {
-  const ResolvedTypes types = resolve(op, op.name, operands);
-  const Meeting meeting(op.name, operands);
+Tensor apply(const Elementwise& op, OpName name, List<Operand> operands) {
+  const ResolvedTypes types = resolve(op, name, operands);
+  const Meeting meeting(name, operands);
   if (meeting.has_cpu_scalars()) {
     std::vector<Tensor> moved;
-    return ops::apply(op, on_device(operands, meeting.device(), moved));
+    return ops::apply(op, name, on_device(operands, meeting.device(), moved));
   }
   Tensor result = allocate_strided(meeting.shape(), meeting.result_strides(), types.result, meeting.device());
   launch_forward(op, operands, types.promoted, result);
   if (meeting.needs_grad() && is_floating_point(types.result) && is_grad_enabled()) {
-    ElementwiseGradient(op, operands, types.promoted, nullptr).record(op.name, result);
+    ElementwiseGradient(op, operands, types.promoted, nullptr).record(name, result);
   }
   return result;
 }
@@ -58,7 +76,7 @@ Tensor apply_in_place(const Elementwise& op, OpName name, List<Operand> operands
   const DType dtype = impl(target).dtype;
   if (types.result != dtype && !can_cast(types.result, dtype)) {
     fail(name, "the result is {}, which the {} target cannot hold; use {} to get a new tensor", types.result,
-         dtype, op.name);
+         dtype, name.substr(0, name.size() - 1));
   }
 
   const Tensor* sources[max_arity];

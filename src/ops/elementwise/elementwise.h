@@ -4,6 +4,7 @@
 // class, the in-place form, the backward kernel, its use in `fuse`, and its name in the REPL.
 
 #include <atomic>
+#include <optional>
 #include <span>
 #include <tuple>
 #include <utility>
@@ -21,16 +22,17 @@ using jit::Exprs;
 inline constexpr int max_arity = 5;
 
 enum class Promotion : std::uint8_t {
-  common,       // the operands' promoted dtype
-  to_float,     // the same, with float32 for integers and bools
-  bool_to_int,  // the same, with int64 for bools
-  compare,      // compared in the promoted dtype; the result is bool
-  logical,      // each operand counts as "not zero"; the result is bool
-  first,        // the first operand's dtype
+  common,        // the operands' promoted dtype
+  to_float,      // the same, with float32 for integers and bools
+  bool_to_int,   // the same, with int64 for bools
+  compare,       // compared in the promoted dtype; the result is bool
+  compare_real,  // the same, with float64 for integers and bools
+  logical,       // each operand counts as "not zero"; the result is bool
+  first,         // the first operand's dtype
 };
 
 /// The promoted dtypes that an operation takes.
-enum class Accepts : std::uint8_t { all, numbers, floats, integers_and_bool };
+enum class Accepts : std::uint8_t { all, numbers, floats, integers, integers_and_bool };
 
 /// A lambda without captures that takes one `Expr` for each operand.
 template <class Result>
@@ -63,6 +65,31 @@ class Formula {
 /// A formula's parameter.
 using X = const Expr&;
 
+/// What an operation's check sees of one use, eager or fused.
+class Given {
+ public:
+  Given(OpName operation, std::span<const OperandType> operands, DType dtype)
+      : name(operation), types(operands), promoted(dtype) {}
+  virtual ~Given() = default;
+
+  /// Nothing if the operand is a tensor.
+  virtual std::optional<Scalar> number(int operand) const = 0;
+  /// Nothing if the operand is a number, or a value within a fused function.
+  virtual std::optional<Dims> shape(int /*operand*/) const { return std::nullopt; }
+
+  /// Refuses the operand if it is a number that the dtype cannot hold.
+  void require_fit(int operand, DType dtype) const;
+  /// Refuses the operand if it is a tensor whose dtype is not the first operand's.
+  void require_input_dtype(int operand, std::string_view parameter) const;
+
+  OpName name;
+  std::span<const OperandType> types;
+  DType promoted;
+};
+
+/// The check of an operation that stores or compares its numbers as they are.
+void require_numbers_fit(const Given& given);
+
 void build_forward(launch::RecipeBuilder& builder, const void* operation);
 void build_backward(launch::RecipeBuilder& builder, const void* operation);
 
@@ -79,8 +106,12 @@ struct Elementwise {
   int condition = -1;
   /// How many operands at the end are numbers that have no say in promotion, such as `alpha`.
   int coefficients = 0;
+  /// For integer tensors, a float coefficient is truncated where it would be refused.
+  bool truncates_coefficients = false;
   /// Half types compute in float32. This first rounds every operand to the half type, as a comparison must.
   bool rounds_operands = promotion == Promotion::compare;
+  /// What else the operation refuses. Eager calls and `fuse` both run this, so make no such check elsewhere.
+  void (*check)(const Given&) = nullptr;
   Formula<Expr> formula;
   /// Takes the result's gradient, the operands and the result, and gives a gradient for each operand that has
   /// one. What it does not use is not saved. Without a derivative, gradients are zero.
@@ -114,21 +145,25 @@ Exprs differentiate(const Elementwise& op, const Expr& grad, const Exprs& operan
 
 OperandType type_of(OpName op, const Operand& operand);
 
-Tensor apply(const Elementwise& op, List<Operand> operands);
+/// `name` is for errors and the gradient's node.
+Tensor apply(const Elementwise& op, OpName name, List<Operand> operands);
+inline Tensor apply(const Elementwise& op, List<Operand> operands) {
+  return ops::apply(op, op.name, operands);
+}
 /// Writes to the first operand. `name` ends in an underscore.
 Tensor apply_in_place(const Elementwise& op, OpName name, List<Operand> operands);
 /// Either of the two, as the name says.
 inline Tensor apply_as(const Elementwise& op, OpName name, List<Operand> operands) {
-  return name.ends_with('_') ? apply_in_place(op, name, operands) : apply(op, operands);
+  return name.ends_with('_') ? apply_in_place(op, name, operands) : ops::apply(op, name, operands);
 }
 
 /// Every elementwise operation is listed in one of these, at namespace scope in its file.
 struct Listing {
   using Function = Tensor (*)(List<Operand>);
 
-  /// Operations with options or further checks, which `kiln::call` does not offer.
+  /// Operations with options, which `kiln::call` does not offer.
   Listing(std::initializer_list<const Elementwise*> operations);
-  /// One that `kiln::call` offers, through the functions that make its checks. `in_place` may be null.
+  /// One that `kiln::call` offers. `in_place` may be null.
   Listing(const Elementwise& op, Function function, Function in_place);
 };
 

@@ -1,5 +1,6 @@
 // An elementwise definition as dtypes and expressions; no tensor is involved.
 
+#include "core/element.h"
 #include "core/tensor_impl.h"
 #include "ops/elementwise/elementwise.h"
 
@@ -12,12 +13,28 @@ void check_accepted(const Elementwise& op, OpName name, DType dtype) {
   }
   if (op.accepts == Accepts::floats && !is_floating_point(dtype))
     fail(name, "expected a floating-point dtype, got {}", dtype);
+  if (op.accepts == Accepts::integers && (is_floating_point(dtype) || dtype == bool_))
+    fail(name, "expected an integer dtype, got {}", dtype);
   if (op.accepts == Accepts::integers_and_bool && is_floating_point(dtype)) {
     fail(name, "expected an integer or bool dtype, got {}", dtype);
   }
 }
 
 }  // namespace
+
+void Given::require_fit(int operand, DType dtype) const {
+  if (const std::optional<Scalar> value = number(operand)) check_fits(name, *value, dtype);
+}
+
+void Given::require_input_dtype(int operand, std::string_view parameter) const {
+  if (types[0].standing == Standing::number || types[operand].standing == Standing::number) return;
+  if (types[operand].dtype != types[0].dtype)
+    fail(name, "{} must have the input's dtype {}, got {}", parameter, types[0].dtype, types[operand].dtype);
+}
+
+void require_numbers_fit(const Given& given) {
+  for (int i = 0; i < static_cast<int>(given.types.size()); ++i) given.require_fit(i, given.promoted);
+}
 
 OperandType type_of(OpName op, const Operand& operand) {
   if (operand.is_number()) return {operand.number().dtype(), Standing::number};
@@ -40,8 +57,10 @@ ResolvedTypes resolve_types(const Elementwise& op, OpName name, std::span<const 
   if (op.accepts != Accepts::all) check_accepted(op, name, promoted);
   if (op.promotion == Promotion::to_float) promoted = float_or_default(promoted);
   if (op.promotion == Promotion::bool_to_int && promoted == bool_) promoted = int64;
+  if (op.promotion == Promotion::compare_real)
+    return {is_floating_point(promoted) ? promoted : float64, bool_};
   for (int i = op.arity() - op.coefficients; i < op.arity(); ++i) {
-    if (is_floating_point(operands[i].dtype) && !is_floating_point(promoted)) {
+    if (is_floating_point(operands[i].dtype) && !is_floating_point(promoted) && !op.truncates_coefficients) {
       fail(name, "the coefficient cannot be a float when the tensors are {}", promoted);
     }
   }

@@ -7,6 +7,7 @@ kiln_sources += files(
   'operands.cpp',
   'pow.cpp',
   'registry.cpp',
+  'special.cpp',
   'ternary.cpp',
   'unary.cpp',
   'unary_float.cpp',

@@ -2,16 +2,26 @@
 
 #include "ops/elementwise/pow.h"
 
-#include "core/element.h"
 #include "kiln/elementwise.h"
 
 namespace kiln {
 namespace ops {
 namespace {
 
+void check_power(const Given& given) {
+  if (is_floating_point(given.promoted)) return;
+  const std::optional<Scalar> exponent = given.number(1);
+  if (!exponent && given.promoted == bool_)
+    fail(given.name, "bool is not supported; convert to an integer dtype");
+  if (exponent && exponent->to<double>() < 0)
+    fail(given.name, "an integer cannot be raised to the negative power {}", *exponent);
+  given.require_fit(1, given.promoted);
+}
+
 constinit const Elementwise pow_op{
     .name = "pow",
     .parameters = "input exponent",
+    .check = check_power,
     .formula = [](X x, X e) { return x.type() == jit::Type::b8 ? x | ~e : pow(x, e); },
     .derivative =
         [](X grad, X x, X e, X y) {
@@ -26,6 +36,7 @@ constinit const Elementwise pow_op{
 constinit const Elementwise squaring_op{
     .name = "pow",
     .shortcut = "2",
+    .check = check_power,
     .formula = [](X x, X /*e*/) { return x * x; },
     .derivative =
         [](X grad, X x, X e, X /*y*/) {
@@ -36,6 +47,7 @@ constinit const Elementwise squaring_op{
 constinit const Elementwise cube_op{
     .name = "pow",
     .shortcut = "3",
+    .check = check_power,
     .formula = [](X x, X /*e*/) { return x * x * x; },
     .derivative =
         [](X grad, X x, X e, X /*y*/) {
@@ -46,6 +58,7 @@ constinit const Elementwise cube_op{
 constinit const Elementwise root_op{
     .name = "pow",
     .shortcut = "0.5",
+    .check = check_power,
     .formula = [](X x, X /*e*/) { return is_float(x.type()) ? sqrt(x) : x; },
     .derivative =
         [](X grad, X x, X e, X /*y*/) {
@@ -56,6 +69,7 @@ constinit const Elementwise root_op{
 constinit const Elementwise inverse_root_op{
     .name = "pow",
     .shortcut = "-0.5",
+    .check = check_power,
     .formula = [](X x, X /*e*/) { return is_float(x.type()) ? rsqrt(x) : x; },
     .derivative =
         [](X grad, X x, X e, X /*y*/) {
@@ -64,20 +78,7 @@ constinit const Elementwise inverse_root_op{
 };
 
 Tensor power(OpName name, const Operand& input, const Operand& exponent) {
-  Promoter promoter;
-  promoter.add(type_of(name, input));
-  promoter.add(type_of(name, exponent));
-  const DType dtype = promoter.result();
-  if (!exponent.is_number()) {
-    if (dtype == bool_) fail(name, "bool is not supported; convert to an integer dtype");
-    return apply_as(pow_op, name, {input, exponent});
-  }
-  if (!is_floating_point(dtype)) {
-    if (exponent.number().to<double>() < 0)
-      fail(name, "an integer cannot be raised to the negative power {}", exponent.number());
-    check_fits(name, exponent.number(), dtype);
-  }
-  return apply_as(pow_for(exponent.number()), name, {input, exponent});
+  return apply_as(exponent.is_number() ? pow_for(exponent.number()) : pow_op, name, {input, exponent});
 }
 
 const Listing shortcuts{&squaring_op, &cube_op, &root_op, &inverse_root_op};

@@ -1,6 +1,7 @@
 #include "kiln/registry.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "kiln/elementwise.h"
 #include "ops/elementwise/elementwise.h"
@@ -19,8 +20,15 @@ std::vector<Listed>& listed() {
   return *all;
 }
 
+/// Those that `call` offers. A model comes this way for each such node.
+std::unordered_map<std::string_view, Listed>& callable() {
+  static auto* by_name = new std::unordered_map<std::string_view, Listed>;
+  return *by_name;
+}
+
 void enlist(const Listed& entry) {
   listed().push_back(entry);
+  if (entry.function != nullptr) callable().emplace(entry.op->name, entry);
   const launch::Registration registration{&entry.op->forward, &entry.op->backward};
 }
 
@@ -68,15 +76,13 @@ const std::vector<OperationInfo>& elementwise_operations() {
 Tensor call(std::string_view name, List<Operand> operands) {
   const bool in_place = name.ends_with('_');
   const std::string_view stem = name.substr(0, name.size() - (in_place ? 1 : 0));
-  for (const Listed& entry : listed()) {
-    const ops::Listing::Function function = in_place ? entry.in_place : entry.function;
-    if (function == nullptr || entry.op->name != stem) continue;
-    if (static_cast<int>(operands.size()) != entry.op->arity()) {
-      fail(name, "expected {} operands, got {}", entry.op->arity(), operands.size());
-    }
-    return function(operands);
-  }
-  fail("call", "there is no elementwise operation named '{}'", name);
+  const auto found = callable().find(stem);
+  if (found == callable().end() || (in_place && found->second.in_place == nullptr))
+    fail("call", "there is no elementwise operation named '{}'", name);
+  const Listed& entry = found->second;
+  if (static_cast<int>(operands.size()) != entry.op->arity())
+    fail(name, "expected {} operands, got {}", entry.op->arity(), operands.size());
+  return (in_place ? entry.in_place : entry.function)(operands);
 }
 
 DType result_type(const Operand& a, const Operand& b) {

@@ -1,17 +1,17 @@
 // The unary operations that also serve integers.
 
+#include "ops/elementwise/unary.h"
+
 #include <cmath>
 
 #include "core/element.h"
+#include "jit/special.h"
 #include "kiln/elementwise.h"
 #include "ops/elementwise/elementwise.h"
 
 namespace kiln {
 namespace ops {
 namespace {
-
-Expr is_inf(X x) { return is_float(x.type()) ? abs(x) == highest(x.type()) : constant(0, jit::Type::b8); }
-Expr is_finite(X x) { return is_float(x.type()) ? abs(x) < highest(x.type()) : constant(1, jit::Type::b8); }
 
 constinit const Elementwise abs_op{
     .name = "abs",
@@ -50,6 +50,13 @@ constinit const Elementwise trunc_op{
     .formula = [](X x) { return is_float(x.type()) ? trunc(x) : x; },
 };
 
+constinit const Elementwise frac_op{
+    .name = "frac",
+    .accepts = Accepts::floats,
+    .formula = [](X x) { return x - trunc(x); },
+    .derivative = [](X grad, X /*x*/, X /*y*/) { return grad; },
+};
+
 constinit const Elementwise round_op{
     .name = "round",
     .accepts = Accepts::numbers,
@@ -62,7 +69,11 @@ constinit const Elementwise round_decimals_op{
     .part = "decimals",
     .accepts = Accepts::floats,
     .coefficients = 2,
-    .formula = [](X x, X up, X down) { return rint(x * up / down) / up * down; },
+    .formula =
+        [](X x, X up, X down) {
+          // A number that overflows when it is scaled has no digit to lose.
+          return where(is_finite(x * up), rint(x * up / down) / up * down, x);
+        },
 };
 
 constinit const Elementwise square_op{
@@ -97,6 +108,26 @@ constinit const Elementwise isfinite_op{
     .formula = [](X x) { return is_finite(x); },
 };
 
+constinit const Elementwise isposinf_op{
+    .name = "isposinf",
+    .promotion = Promotion::compare,
+    .formula = [](X x) { return is_inf(x) & (x > 0); },
+};
+
+constinit const Elementwise isneginf_op{
+    .name = "isneginf",
+    .promotion = Promotion::compare,
+    .formula = [](X x) { return is_inf(x) & (x < 0); },
+};
+
+constinit const Elementwise signbit_op{
+    .name = "signbit",
+    .promotion = Promotion::compare,
+    // Rounding would lose the sign of a NaN.
+    .rounds_operands = false,
+    .formula = [](X x) { return (is_float(x.type()) ? copysign(1, x) : x) < 0; },
+};
+
 constinit const Elementwise logical_not_op{
     .name = "logical_not",
     .promotion = Promotion::logical,
@@ -112,6 +143,7 @@ constinit const Elementwise bitwise_not_op{
 constinit const Elementwise nan_to_num_op{
     .name = "nan_to_num",
     .coefficients = 3,
+    .truncates_coefficients = true,
     .formula =
         [](X x, X nan, X posinf, X neginf) {
           return where(is_nan(x), nan, where(is_inf(x), where(x > 0, posinf, neginf), x));
@@ -124,9 +156,8 @@ const Listing unary_listings{&round_decimals_op, &nan_to_num_op};
 
 Tensor round_with(OpName name, const Tensor& input, const RoundOptions& options) {
   if (options.decimals == 0) return apply_as(round_op, name, {input});
-  const double scale = std::pow(10.0, std::fabs(static_cast<double>(options.decimals)));
-  return apply_as(round_decimals_op, name,
-                  {input, options.decimals > 0 ? scale : 1, options.decimals > 0 ? 1 : scale});
+  const auto [up, down] = rounding_scales(options.decimals);
+  return apply_as(round_decimals_op, name, {input, up, down});
 }
 
 Tensor replace_non_finite(OpName name, const Tensor& input, std::optional<double> nan,
@@ -139,6 +170,12 @@ Tensor replace_non_finite(OpName name, const Tensor& input, std::optional<double
 }
 
 }  // namespace
+
+std::pair<double, double> rounding_scales(std::int64_t decimals) {
+  const double scale = std::pow(10.0, std::fabs(static_cast<double>(decimals)));
+  return decimals > 0 ? std::pair(scale, 1.0) : std::pair(1.0, scale);
+}
+
 }  // namespace ops
 
 KILN_UNARY(abs)
@@ -147,6 +184,7 @@ KILN_UNARY(sign)
 KILN_UNARY(ceil)
 KILN_UNARY(floor)
 KILN_UNARY(trunc)
+KILN_UNARY(frac)
 KILN_UNARY(square)
 KILN_UNARY(relu)
 KILN_UNARY(logical_not)
@@ -157,6 +195,12 @@ KILN_UNARY_FUNCTIONS(isinf)
 KILN_LIST(isinf, nullptr)
 KILN_UNARY_FUNCTIONS(isfinite)
 KILN_LIST(isfinite, nullptr)
+KILN_UNARY_FUNCTIONS(isposinf)
+KILN_LIST(isposinf, nullptr)
+KILN_UNARY_FUNCTIONS(isneginf)
+KILN_LIST(isneginf, nullptr)
+KILN_UNARY_FUNCTIONS(signbit)
+KILN_LIST(signbit, nullptr)
 KILN_LIST(round, KILN_IN_PLACE(round))
 
 Tensor round(const Tensor& input, const RoundOptions& options) {

@@ -2,6 +2,7 @@
 
 #include <numbers>
 
+#include "jit/special.h"
 #include "kiln/elementwise.h"
 #include "ops/elementwise/elementwise.h"
 
@@ -20,14 +21,14 @@ constinit const Elementwise rsqrt_op{
     .name = "rsqrt",
     .promotion = Promotion::to_float,
     .formula = [](X x) { return rsqrt(x); },
-    .derivative = [](X grad, X /*x*/, X y) { return -0.5 * grad * (y * y * y); },
+    .derivative = [](X grad, X /*x*/, X y) { return -0.5 * grad * y * y * y; },
 };
 
 constinit const Elementwise reciprocal_op{
     .name = "reciprocal",
     .promotion = Promotion::to_float,
     .formula = [](X x) { return 1 / x; },
-    .derivative = [](X grad, X /*x*/, X y) { return -grad * (y * y); },
+    .derivative = [](X grad, X /*x*/, X y) { return -grad * y * y; },
 };
 
 constinit const Elementwise exp_op{
@@ -69,7 +70,7 @@ constinit const Elementwise log10_op{
     .name = "log10",
     .promotion = Promotion::to_float,
     .formula = [](X x) { return log10(x); },
-    .derivative = [](X grad, X x, X /*y*/) { return grad / (x * std::numbers::ln10); },
+    .derivative = [](X grad, X x, X /*y*/) { return grad * std::numbers::log10e / x; },
 };
 
 constinit const Elementwise log1p_op{
@@ -104,21 +105,22 @@ constinit const Elementwise asin_op{
     .name = "asin",
     .promotion = Promotion::to_float,
     .formula = [](X x) { return asin(x); },
-    .derivative = [](X grad, X x, X /*y*/) { return grad * rsqrt(1 - x * x); },
+    .derivative = [](X grad, X x, X /*y*/) { return grad * rsqrt((1 - x) * (1 + x)); },
 };
 
 constinit const Elementwise acos_op{
     .name = "acos",
     .promotion = Promotion::to_float,
     .formula = [](X x) { return acos(x); },
-    .derivative = [](X grad, X x, X /*y*/) { return grad * -rsqrt(1 - x * x); },
+    .derivative = [](X grad, X x, X /*y*/) { return grad * -rsqrt((1 - x) * (1 + x)); },
 };
 
 constinit const Elementwise atan_op{
     .name = "atan",
     .promotion = Promotion::to_float,
     .formula = [](X x) { return atan(x); },
-    .derivative = [](X grad, X x, X /*y*/) { return grad / (x * x + 1); },
+    .derivative = [](X grad, X x,
+                     X /*y*/) { return where(abs(x) > 1, grad / (x + 1 / x) / x, grad / (x * x + 1)); },
 };
 
 constinit const Elementwise sinh_op{
@@ -142,6 +144,27 @@ constinit const Elementwise tanh_op{
     .derivative = [](X grad, X /*x*/, X y) { return grad * (1 - y * y); },
 };
 
+constinit const Elementwise acosh_op{
+    .name = "acosh",
+    .promotion = Promotion::to_float,
+    .formula = [](X x) { return acosh(x); },
+    .derivative = [](X grad, X x, X /*y*/) { return grad * rsqrt(abs(x) - 1) * rsqrt(abs(x) + 1); },
+};
+
+constinit const Elementwise asinh_op{
+    .name = "asinh",
+    .promotion = Promotion::to_float,
+    .formula = [](X x) { return asinh(x); },
+    .derivative = [](X grad, X x, X /*y*/) { return grad / hypot(x, constant(1, x.type())); },
+};
+
+constinit const Elementwise atanh_op{
+    .name = "atanh",
+    .promotion = Promotion::to_float,
+    .formula = [](X x) { return atanh(x); },
+    .derivative = [](X grad, X x, X /*y*/) { return grad / ((1 - x) * (1 + x)); },
+};
+
 constinit const Elementwise erf_op{
     .name = "erf",
     .promotion = Promotion::to_float,
@@ -152,8 +175,22 @@ constinit const Elementwise erf_op{
 constinit const Elementwise sigmoid_op{
     .name = "sigmoid",
     .promotion = Promotion::to_float,
-    .formula = [](X x) { return 1 / (1 + exp(-x)); },
+    .formula = [](X x) { return logistic(x); },
     .derivative = [](X grad, X /*x*/, X y) { return grad * (1 - y) * y; },
+};
+
+constinit const Elementwise deg2rad_op{
+    .name = "deg2rad",
+    .promotion = Promotion::to_float,
+    .formula = [](X x) { return x * (std::numbers::pi / 180); },
+    .derivative = [](X grad, X /*x*/, X /*y*/) { return grad * (std::numbers::pi / 180); },
+};
+
+constinit const Elementwise rad2deg_op{
+    .name = "rad2deg",
+    .promotion = Promotion::to_float,
+    .formula = [](X x) { return x * (180 / std::numbers::pi); },
+    .derivative = [](X grad, X /*x*/, X /*y*/) { return grad * (180 / std::numbers::pi); },
 };
 
 }  // namespace
@@ -178,7 +215,12 @@ KILN_UNARY(atan)
 KILN_UNARY(sinh)
 KILN_UNARY(cosh)
 KILN_UNARY(tanh)
+KILN_UNARY(acosh)
+KILN_UNARY(asinh)
+KILN_UNARY(atanh)
 KILN_UNARY(erf)
 KILN_UNARY(sigmoid)
+KILN_UNARY(deg2rad)
+KILN_UNARY(rad2deg)
 
 }  // namespace kiln

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "core/element.h"
 #include "kiln/fuse.h"
 #include "ops/fusion/text.h"
 
@@ -23,6 +24,8 @@ std::string head_of(const Step& step) {
       return full_name(step.operation->forward);
     case Step::Kind::cast:
       return std::string(cast_prefix).append(to_string(step.dtype));
+    case Step::Kind::largest:
+      return "largest";
     case Step::Kind::detach:
       break;
   }
@@ -39,6 +42,7 @@ std::optional<T> parse_number(std::string_view word) {
 Step parse_head(std::string_view word) {
   if (word == "in") return {};
   if (word == "detach") return {.kind = Step::Kind::detach};
+  if (word == "largest") return {.kind = Step::Kind::largest};
   if (word == "True" || word == "False") return {.kind = Step::Kind::constant, .constant = word == "True"};
   if (const auto integer = parse_number<std::int64_t>(word))
     return {.kind = Step::Kind::constant, .constant = *integer};
@@ -67,7 +71,7 @@ std::vector<int> parse_operands(std::string_view words, const Graph& graph, std:
 
 std::size_t operand_count(const Step& step) {
   if (step.kind == Step::Kind::operation) return step.operation->arity();
-  return step.kind == Step::Kind::cast || step.kind == Step::Kind::detach ? 1 : 0;
+  return step.kind == Step::Kind::argument || step.kind == Step::Kind::constant ? 0 : 1;
 }
 
 StepType operation_type(const Step& step, const std::vector<StepType>& earlier) {
@@ -128,6 +132,11 @@ Graph parse_graph(std::string_view text) {
   return graph;
 }
 
+double largest_of(const Step& step, const std::vector<StepType>& types) {
+  const DType dtype = types[step.operands[0]].type.dtype;
+  return is_floating_point(dtype) ? largest_finite(dtype) : 0;
+}
+
 std::vector<StepType> infer_types(const Graph& graph, std::span<const OperandType> arguments) {
   std::vector<StepType> types;
   for (const Step& step : graph.steps) {
@@ -146,6 +155,9 @@ std::vector<StepType> infer_types(const Graph& graph, std::span<const OperandTyp
         break;
       case Step::Kind::detach:
         types.push_back({types[step.operands[0]].type});
+        break;
+      case Step::Kind::largest:
+        types.push_back({{float64, Standing::number}});
         break;
     }
   }

@@ -15,7 +15,8 @@ inline constexpr OpName fuse_op = "fuse";
 inline constexpr int max_depth = 1000;
 
 struct Step {
-  enum class Kind : std::uint8_t { argument, constant, operation, cast, detach };
+  /// `largest` is a number: the largest finite value of its operand's dtype, or 0 if that is not a float.
+  enum class Kind : std::uint8_t { argument, constant, operation, cast, detach, largest };
 
   Kind kind = Kind::argument;
   Scalar constant{};
@@ -53,6 +54,9 @@ struct StepType {
   /// What an operation computes in.
   DType promoted = float32;
 };
+
+/// The value of a `largest` step.
+double largest_of(const Step& step, const std::vector<StepType>& types);
 
 std::vector<StepType> infer_types(const Graph& graph, std::span<const OperandType> arguments);
 

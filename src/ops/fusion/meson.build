@@ -1,4 +1,5 @@
 kiln_sources += files(
+  'checks.cpp',
   'cuda_kernel.cpp',
   'dag.cpp',
   'elementwise_kernel.cpp',

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kiln/fuse.h"
+#include "ops/fusion/checks.h"
 #include "ops/fusion/interned.h"
 #include "ops/fusion/recipes.h"
 #include "ops/reductions/reduction.h"
@@ -74,6 +75,9 @@ struct Program::Typing {
   const Typing* next = nullptr;
   int zero_dim_mask = 0;
   std::vector<DType> results{};
+  std::vector<StepType> steps{};
+  /// The steps whose checks depend on the numbers in a call.
+  std::vector<int> checked_at_each_call{};
 };
 
 Program::Program(std::string_view text)
@@ -97,6 +101,8 @@ Program::Program(std::string_view text)
 std::unique_ptr<Program::Typing> Program::make_typing(std::span<const OperandType> arguments) const {
   auto typing = std::make_unique<Typing>();
   const std::vector<StepType> types = infer_types(graph_, arguments);
+  typing->checked_at_each_call = check_types(graph_, types);
+  if (!typing->checked_at_each_call.empty()) typing->steps = types;
   for (const Result& result : graph_.results) typing->results.push_back(result_dtype(result, types));
 
   std::vector<OperandType> as_dimensioned(arguments.begin(), arguments.end());
@@ -136,6 +142,7 @@ const Program::Typing& Program::typing_for(List<Operand> arguments) const {
 
 std::vector<Tensor> Program::run(List<Operand> arguments, const ClosingDims& closing) const {
   const Typing& typing = typing_for(arguments);
+  check_call(graph_, typing.steps, typing.checked_at_each_call, arguments);
   const Meeting meeting(fuse_op, arguments);
   if (meeting.has_cpu_scalars()) {
     std::vector<Tensor> moved;

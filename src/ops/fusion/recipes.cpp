@@ -65,9 +65,23 @@ class Evaluation {
     return convert_operands(*step.operation, types_[index].promoted, std::move(operands));
   }
 
+  Expr apply_step(const Step& step, const Exprs& operands) const {
+    Expr value = operation_of(step).formula(operands);
+    if (step.operation->name != "pow" || !is_float(value.type())) return value;
+    const int exponent = step.operands[1];
+    if (types_[exponent].type.standing != Standing::number ||
+        graph_.steps[exponent].kind == Step::Kind::constant)
+      return value;
+    // Eager code looks at the number, and a root differs from the power at -0 and -inf.
+    for (const double quick : quick_exponents)
+      value = where(operands[1] == quick, pow_for(quick).formula(operands), value);
+    return value;
+  }
+
   Expr evaluate(int index) const {
     const Step& step = graph_.steps[index];
-    if (step.kind == Step::Kind::operation) return operation_of(step).formula(operands_of(index));
+    if (step.kind == Step::Kind::operation) return apply_step(step, operands_of(index));
+    if (step.kind == Step::Kind::largest) return constant(largest_of(step, types_), jit::Type::f64);
     if (step.kind == Step::Kind::cast) return cast(values_[step.operands[0]], launch::type_of(step.dtype));
     if (step.kind == Step::Kind::detach) return values_[step.operands[0]];
     if (step.constant.is_floating_point()) return constant(step.constant.to<double>(), jit::Type::f64);

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ops/elementwise/unary.h"
 #include "ops/fusion/symbol_node.h"
 
 namespace kiln {
@@ -65,9 +66,19 @@ Symbol Symbol::clamp(const std::optional<Symbol>& min, const std::optional<Symbo
 
 Symbol Symbol::nan_to_num(std::optional<double> nan, std::optional<double> posinf,
                           std::optional<double> neginf) const {
-  if (!posinf || !neginf)
-    fail("nan_to_num", "in a fused function give posinf and neginf, whose defaults depend on the dtype");
-  return apply("nan_to_num", {*this, nan.value_or(0), *posinf, *neginf});
+  const Symbol largest = from({.step = {.kind = Step::Kind::largest}}, {*this});
+  return apply("nan_to_num", {*this, nan.value_or(0), posinf ? Symbol(*posinf) : largest,
+                              neginf ? Symbol(*neginf) : -largest});
+}
+
+Symbol Symbol::round(const RoundOptions& options) const {
+  if (options.decimals == 0) return round();
+  const auto [up, down] = ops::rounding_scales(options.decimals);
+  return apply("round.decimals", {*this, up, down});
+}
+
+Symbol Symbol::logit(std::optional<double> eps) const {
+  return apply("logit", {*this, eps.value_or(ops::no_logit_eps)});
 }
 
 Symbol Symbol::gelu(const GeluOptions& options) const {

@@ -1,7 +1,10 @@
+// The losses over classes.
+
+#include "ops/nn/losses.h"
+
 #include "core/promotion.h"
 #include "kiln/creation.h"
-#include "kiln/functional.h"
-#include "ops/elementwise/operands.h"
+#include "kiln/losses.h"
 #include "ops/nn/checks.h"
 #include "ops/reductions/reduction.h"
 
@@ -11,31 +14,9 @@ namespace {
 using jit::Expr;
 using launch::Definition;
 using launch::RecipeBuilder;
-
-/// Manifests store these values.
-enum class Total : std::uint8_t { none, sum, mean };
-
-Total total_named(OpName op, std::string_view reduction) {
-  if (reduction == "mean") return Total::mean;
-  if (reduction == "sum") return Total::sum;
-  if (reduction != "none") fail(op, "reduction must be 'mean', 'sum' or 'none', got '{}'", reduction);
-  return Total::none;
-}
-
-Total total_of(const RecipeBuilder& builder) { return static_cast<Total>(builder.attribute(0)); }
-
-// The squared error. The arguments are the input, the target and the divisor; backward adds the gradient.
-
-Expr error_of(const RecipeBuilder& builder) { return builder.promoted_value(0) - builder.promoted_value(1); }
-
-void build_mse(RecipeBuilder& builder) {
-  const Expr square = error_of(builder) * error_of(builder);
-  builder.result(total_of(builder) == Total::none ? square : builder.sum({square})[0] / builder.value(2));
-}
-
-void build_mse_backward(RecipeBuilder& builder) {
-  builder.result(error_of(builder) * (builder.value(3) * (2 / builder.value(2))));
-}
+using ops::Total;
+using ops::total_named;
+using ops::total_of;
 
 // The negative log-likelihood. Both kernels start with the target, ignore_index and the table of weights,
 // which is read only if attribute 1 is set.
@@ -84,16 +65,11 @@ constexpr NllKernels nll_kernels_named(OpName op) {
   return {launch::define<build_nll>(op), as_backward(launch::define<build_nll_backward>(op))};
 }
 
-constexpr Definition mse_forward = launch::define<build_mse>("mse_loss");
-constexpr Definition mse_backward = as_backward(launch::define<build_mse_backward>("mse_loss"));
 // Twice, so that a target out of range names the function that was called.
 constexpr NllKernels nll_kernels = nll_kernels_named("nll_loss");
 constexpr NllKernels cross_entropy_kernels = nll_kernels_named("cross_entropy");
 
-const launch::Registration losses_registration{&mse_forward,
-                                               &mse_backward,
-                                               &nll_kernels.forward,
-                                               &nll_kernels.backward,
+const launch::Registration losses_registration{&nll_kernels.forward, &nll_kernels.backward,
                                                &cross_entropy_kernels.forward,
                                                &cross_entropy_kernels.backward};
 
@@ -212,14 +188,24 @@ Tensor entropy_of_probabilities(const Tensor& input, const Tensor& target, const
   return sum_of(terms, total == Total::none ? Dims(class_dim) : Dims()).div(-divisor).to(terms.dtype());
 }
 
-}  // namespace
-
-Tensor nn::functional::nll_loss(const Tensor& input, const Tensor& target, const NllLossOptions& options) {
+std::pair<Tensor, Tensor> run_nll(const Tensor& input, const Tensor& target, const NllLossOptions& options) {
   constexpr OpName op = "nll_loss";
   const Likelihood likelihood{&nll_kernels, class_dim_of(op, input, options.weight), options.ignore_index,
                               total_named(op, options.reduction)};
-  return likelihood.run(input, likelihood.checked_target(impl(input), target, options.weight), options.weight)
-      .first;
+  return likelihood.run(input, likelihood.checked_target(impl(input), target, options.weight),
+                        options.weight);
+}
+
+}  // namespace
+
+Tensor nn::functional::nll_loss(const Tensor& input, const Tensor& target, const NllLossOptions& options) {
+  return run_nll(input, target, options).first;
+}
+
+std::pair<Tensor, Tensor> ops::nll_loss_with_weight(const Tensor& input, const Tensor& target,
+                                                    const NllLossOptions& options) {
+  const auto [loss, weights] = run_nll(input, target, options);
+  return {loss, weights.defined() ? weights.to(loss.dtype()) : loss.new_zeros({})};
 }
 
 Tensor nn::functional::cross_entropy(const Tensor& input, const Tensor& target,
@@ -244,45 +230,6 @@ Tensor nn::functional::cross_entropy(const Tensor& input, const Tensor& target,
   if (total == Total::mean) spread = spread.div(weights);
   const double share = smoothing / static_cast<double>(input.size(class_dim));
   return loss.mul(1 - smoothing).sub(spread.mul(share).to(loss.dtype()));
-}
-
-Tensor nn::functional::mse_loss(const Tensor& input, const Tensor& target, const LossOptions& options) {
-  constexpr OpName op = "mse_loss";
-  const Total total = total_named(op, options.reduction);
-  const ops::Meeting meeting(op, {input, target});
-  const Device device = meeting.device();
-  if (meeting.has_cpu_scalars()) return mse_loss(input.to(device), target.to(device), options);
-  Promoter promoter;
-  for (const Tensor* operand : {&input, &target})
-    promoter.add({operand->dtype(), operand->dim() == 0 ? Standing::zero_dim : Standing::dimensioned});
-  const DType dtype = promoter.result();
-  if (!is_floating_point(dtype))
-    fail(op, "expected a floating-point dtype, got {} and {}", input.dtype(), target.dtype());
-
-  const Dims& shape = meeting.shape();
-  const std::int64_t divisor = total == Total::mean ? product(shape) : 1;
-  launch::Call call(mse_forward, device);
-  call.input(input).input(target).number(divisor, compute_dtype(dtype));
-  Tensor result;
-  if (total == Total::none) {
-    result = allocate_strided(shape, meeting.result_strides(), dtype, device);
-    call.output(result).map(shape);
-  } else {
-    const ops::Reduction all(shape, all_dims(shape.size()), false);
-    result = all.add_output(call.attribute(0, static_cast<int>(Total::sum)), dtype, device);
-    all.run(call);
-  }
-  if (!ops::tracks(input, target)) return result;
-  ops::record(op, {input, target}, {result}, {input, target},
-              [=](const ops::Backward& backward) -> ops::Gradients {
-                const ops::Meeting both(op, {backward.saved(0), backward.saved(1)});
-                Tensor grad = allocate_strided(both.shape(), both.result_strides(), dtype, device);
-                launch::Call slope(mse_backward, device);
-                slope.input(backward.saved(0)).input(backward.saved(1)).number(divisor, compute_dtype(dtype));
-                slope.input(backward.grad()).output(grad).map(both.shape());
-                return {grad, backward.needs(1) ? grad.neg() : Tensor()};
-              });
-  return result;
 }
 
 }  // namespace kiln

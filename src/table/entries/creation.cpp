@@ -10,12 +10,17 @@ namespace {
 #define OPTIONS "dtype=None, device=None, requires_grad=False, pin_memory=False"
 #define LIKE_OPTIONS OPTIONS ", memory_format=None"
 
-/// For `new_zeros` and its like, whose dtype and device default to the input's.
-TensorOptions options_like_input(const Args& a) {
+/// The options, with this dtype unless they name one.
+TensorOptions options_or(const Args& a, DType dtype) {
   TensorOptions options = a.tensor_options();
-  options.dtype = options.dtype.value_or(a.input().dtype());
-  options.device = options.device.value_or(a.input().device());
+  options.dtype = options.dtype.value_or(dtype);
   return options;
+}
+
+/// The arguments of a random operation, once its `generator` is known to be the only one that kiln has.
+const Args& drawing(const Args& a) {
+  if (a.has("generator")) a.refuse("generator", "None");
+  return a;
 }
 
 constexpr Entry creation_list[] = {
@@ -28,6 +33,16 @@ constexpr Entry creation_list[] = {
     {"full(size: sequence, fill_value, *, " OPTIONS ")", function,
      [](const Args& a) { return full(a.dims("size"), a.scalar("fill_value"), a.tensor_options()); },
      "size=(n,4), fill_value=2.5"},
+    {"scalar_tensor(s, *, " OPTIONS ")", function,
+     [](const Args& a) { return full({}, a.scalar("s"), options_or(a, float32)); }, "s=2"},
+    {"empty_strided(size, stride, *, " OPTIONS ")", function,
+     [](const Args& a) { return empty_strided(a.dims("size"), a.dims("stride"), a.tensor_options()); },
+     "size=(n,4), stride=(5,1)"},
+    {"empty_permuted(size, physical_layout, *, " OPTIONS ")", function,
+     [](const Args& a) {
+       return empty_permuted(a.dims("size"), a.dims("physical_layout"), a.tensor_options());
+     },
+     "size=(n,4), physical_layout=(1,0)"},
     {"empty_like(input, *, " LIKE_OPTIONS ")", function,
      [](const Args& a) { return empty_like(a.input(), a.tensor_options()); }},
     {"zeros_like(input, *, " LIKE_OPTIONS ")", function,
@@ -38,13 +53,22 @@ constexpr Entry creation_list[] = {
      [](const Args& a) { return full_like(a.input(), a.scalar("fill_value"), a.tensor_options()); },
      "fill_value=2.5"},
     {"new_empty(input, *size, " OPTIONS ")", method,
-     [](const Args& a) { return empty(a.dims("size"), options_like_input(a)); }, "size=(n,2)"},
+     [](const Args& a) { return a.input().new_empty(a.dims("size"), a.tensor_options()); }, "size=(n,2)"},
+    {"new_empty_strided(input, size, stride, *, " OPTIONS ")", method,
+     [](const Args& a) {
+       TensorOptions options = options_or(a, a.input().dtype());
+       options.device = options.device.value_or(a.input().device());
+       return empty_strided(a.dims("size"), a.dims("stride"), options);
+     },
+     "size=(n,4), stride=(5,1)"},
     {"new_zeros(input, *size, " OPTIONS ")", method,
-     [](const Args& a) { return zeros(a.dims("size"), options_like_input(a)); }, "size=(n,2)"},
+     [](const Args& a) { return a.input().new_zeros(a.dims("size"), a.tensor_options()); }, "size=(n,2)"},
     {"new_ones(input, *size, " OPTIONS ")", method,
-     [](const Args& a) { return ones(a.dims("size"), options_like_input(a)); }, "size=(n,2)"},
+     [](const Args& a) { return a.input().new_ones(a.dims("size"), a.tensor_options()); }, "size=(n,2)"},
     {"new_full(input, size: sequence, fill_value, *, " OPTIONS ")", method,
-     [](const Args& a) { return full(a.dims("size"), a.scalar("fill_value"), options_like_input(a)); },
+     [](const Args& a) {
+       return a.input().new_full(a.dims("size"), a.scalar("fill_value"), a.tensor_options());
+     },
      "size=(n,2), fill_value=2.5"},
     {"arange(end, *, step=1, " OPTIONS ")", function,
      [](const Args& a) { return arange(0, a.scalar("end"), a.scalar("step"), a.tensor_options()); }, "end=n"},
@@ -61,28 +85,57 @@ constexpr Entry creation_list[] = {
     {"eye(n, m=None, *, " OPTIONS ")", function,
      [](const Args& a) { return eye(a.integer("n"), a.integer(a.has("m") ? "m" : "n"), a.tensor_options()); },
      "n=n"},
-    {"rand(*size, " OPTIONS ")", function,
-     [](const Args& a) { return rand(a.dims("size"), a.tensor_options()); }, "size=(n,4)"},
-    {"randn(*size, " OPTIONS ")", function,
-     [](const Args& a) { return randn(a.dims("size"), a.tensor_options()); }, "size=(n,4)"},
-    {"rand_like(input, *, " LIKE_OPTIONS ")", function,
-     [](const Args& a) { return rand_like(a.input(), a.tensor_options()); }},
-    {"randn_like(input, *, " LIKE_OPTIONS ")", function,
-     [](const Args& a) { return randn_like(a.input(), a.tensor_options()); }},
-    {"randint(high, size: sequence, *, " OPTIONS ")", function,
-     [](const Args& a) { return randint(0, a.integer("high"), a.dims("size"), a.tensor_options()); },
+    {"rand(*size, generator=None, " OPTIONS ")", function,
+     [](const Args& a) { return rand(a.dims("size"), drawing(a).tensor_options()); }, "size=(n,4)"},
+    {"randn(*size, generator=None, " OPTIONS ")", function,
+     [](const Args& a) { return randn(a.dims("size"), drawing(a).tensor_options()); }, "size=(n,4)"},
+    {"rand_like(input, *, generator=None, " LIKE_OPTIONS ")", function,
+     [](const Args& a) { return rand_like(a.input(), drawing(a).tensor_options()); }},
+    {"randn_like(input, *, generator=None, " LIKE_OPTIONS ")", function,
+     [](const Args& a) { return randn_like(a.input(), drawing(a).tensor_options()); }},
+    {"randint(high, size: sequence, *, generator=None, " OPTIONS ")", function,
+     [](const Args& a) { return randint(0, a.integer("high"), a.dims("size"), drawing(a).tensor_options()); },
      "high=5, size=(n,4)"},
-    {"randint(low, high, size: sequence, *, " OPTIONS ")", function,
+    {"randint(low, high, size: sequence, *, generator=None, " OPTIONS ")", function,
      [](const Args& a) {
-       return randint(a.integer("low"), a.integer("high"), a.dims("size"), a.tensor_options());
+       return randint(a.integer("low"), a.integer("high"), a.dims("size"), drawing(a).tensor_options());
      },
      "low=2, high=5, size=(n,4)"},
-    {"randperm(n, *, " OPTIONS ")", function,
-     [](const Args& a) { return randperm(a.integer("n"), a.tensor_options()); }, "n=n"},
-    {"uniform_(input, from=0, to=1)", method,
-     [](const Args& a) { return a.input().uniform_(a.real("from"), a.real("to")); }},
-    {"normal_(input, mean=0, std=1)", method,
-     [](const Args& a) { return a.input().normal_(a.real("mean"), a.real("std")); }},
+    {"randperm(n, *, generator=None, " OPTIONS ")", function,
+     [](const Args& a) { return randperm(a.integer("n"), drawing(a).tensor_options()); }, "n=n"},
+    {"randint_like(input, high, *, generator=None, " LIKE_OPTIONS ")", function,
+     [](const Args& a) { return randint_like(a.input(), 0, a.integer("high"), drawing(a).tensor_options()); },
+     "high=5"},
+    {"randint_like(input, low, high, *, generator=None, " LIKE_OPTIONS ")", function,
+     [](const Args& a) {
+       return randint_like(a.input(), a.integer("low"), a.integer("high"), drawing(a).tensor_options());
+     },
+     "low=2, high=5"},
+    {"uniform_(input, from=0, to=1, *, generator=None)", method,
+     [](const Args& a) { return drawing(a).input().uniform_(a.real("from"), a.real("to")); }},
+    {"uniform(input, from=0, to=1, *, generator=None)", aten,
+     [](const Args& a) { return empty_like(drawing(a).input()).uniform_(a.real("from"), a.real("to")); }},
+    {"normal_(input, mean=0, std=1, *, generator=None)", method,
+     [](const Args& a) { return drawing(a).input().normal_(a.real("mean"), a.real("std")); }},
+    {"normal_functional(input, mean=0, std=1, *, generator=None)", aten,
+     [](const Args& a) { return empty_like(drawing(a).input()).normal_(a.real("mean"), a.real("std")); }},
+    {"normal(mean, std=1.0, *, generator=None)", function,
+     [](const Args& a) { return normal(drawing(a).operand("mean"), a.operand("std")); }, "std=positive[n,4]"},
+    {"normal(mean, std, size, *, generator=None, " OPTIONS ")", function,
+     [](const Args& a) {
+       TensorOptions options = drawing(a).tensor_options();
+       const bool requires_grad = std::exchange(options.requires_grad, false);
+       return empty(a.dims("size"), options)
+           .normal_(a.real("mean"), a.real("std"))
+           .requires_grad_(requires_grad);
+     },
+     "mean=1.0, std=2.0, size=(n,4)"},
+    {"bernoulli(input, *, generator=None)", function | method,
+     [](const Args& a) { return bernoulli(drawing(a).input()); }, "input=unit[n,4]"},
+    {"bernoulli(input, p, *, generator=None)", function | method,
+     [](const Args& a) { return bernoulli_(empty_like(drawing(a).input()), a.operand("p")); }, "p=0.25"},
+    {"bernoulli_(input, p=0.5, *, generator=None)", method,
+     [](const Args& a) { return bernoulli_(drawing(a).input(), a.operand("p")); }},
 };
 
 #undef LIKE_OPTIONS
