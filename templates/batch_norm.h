@@ -12,7 +12,7 @@
 // The tables. One that a call does not have stands for another tensor, and is not touched.
 #define KILN_INPUT t0
 #define KILN_OUTPUT t1
-// [4, channels]: what forward leaves for backward.
+// [5, channels]: what forward leaves for backward.
 #define KILN_SAVED t2
 #define KILN_PARTIALS t3
 // Forward, the residual. Backward, the forward result, whose signs are ReLU's mask.
@@ -54,12 +54,15 @@ struct Terms {
   Real second;
 };
 
-// Forward, the mean and the sum of squared distances from it. Backward, the sums of the terms.
+// Forward, the mean is `base + first`, since one number would round away the spread of data far from zero,
+// and `second` is the sum of squared distances from it. Backward, `first` and `second` are the sums of the
+// terms.
 template <class T>
 struct Partial {
   T count;
   T first;
   T second;
+  T base;
 };
 
 constexpr bool reads_other = is_backward ? has_residual && has_relu : has_residual;
@@ -89,7 +92,7 @@ KILN_INLINE Partial<T> summarize(T count, T first, T second, Real pivot) {
   if (is_backward) return {count, first, second};
   const T offset = first * (1 / count);
   const T squares = second - first * offset;
-  return {count, pivot + offset, squares < 0 ? 0 : squares};
+  return {count, offset, squares < 0 ? 0 : squares, pivot};
 }
 
 // Chan, Golub and LeVeque's rule for the moments of a union.
@@ -97,9 +100,12 @@ template <class T>
 KILN_INLINE Partial<T> merge(const Partial<T>& a, const Partial<T>& b) {
   const T count = a.count + b.count;
   if (is_backward) return {count, a.first + b.first, a.second + b.second};
-  const T share = count == 0 ? 0 : b.count / count;
-  const T gap = b.first - a.first;
-  return {count, a.first + gap * share, a.second + b.second + (gap * share) * (gap * a.count)};
+  if (a.count == 0) return b;
+  const T share = b.count / count;
+  const T gap = (b.base - a.base) + (b.first - a.first);
+  const T first = a.first + gap * share;
+  const T base = a.base + first;
+  return {count, first - (base - a.base), a.second + b.second + (gap * share) * (gap * a.count), base};
 }
 
 KILN_INLINE Real result(const Sample& e, const Channel& channel) {
@@ -125,14 +131,26 @@ KILN_INLINE void move_towards(Running* running, i64 offset, T batch, T momentum)
 }
 
 template <class T>
-KILN_INLINE void update_running(const Arguments& args, i64 c, const Partial<T>& total) {
+KILN_INLINE void update_running(const Arguments& args, i64 c, T count, T mean, T variance) {
   const Context& context = args.context;
   if (c == 0 && args.raises_batches) store(context.KILN_BATCHES, 0, load(context.KILN_BATCHES, 0) + 1);
-  if (total.count == 0 || args.running_mean_stride < 0) return;
+  if (count == 0 || args.running_mean_stride < 0) return;
   const T momentum = args.has_momentum ? T(context.n1) : 1 / T(load(context.KILN_BATCHES, 0));
-  move_towards(context.KILN_RUNNING_MEAN, c * args.running_mean_stride, total.first, momentum);
-  move_towards(context.KILN_RUNNING_VAR, c * args.running_var_stride, total.second / (total.count - 1),
+  move_towards(context.KILN_RUNNING_MEAN, c * args.running_mean_stride, mean, momentum);
+  move_towards(context.KILN_RUNNING_VAR, c * args.running_var_stride, variance * (count / (count - 1)),
                momentum);
+}
+
+// The slow way, for a channel whose squares do not fit the element's precision.
+KILN_INLINE f64 wide_variance(const Arguments& args, i64 c, f64 mean) {
+  f64 squares = 0;
+  for (i64 plane = c; plane < args.outer * args.channels; plane += args.channels) {
+    for (i64 i = plane * args.inner; i < (plane + 1) * args.inner; ++i) {
+      const f64 distance = load(args.context.KILN_INPUT, i) - mean;
+      squares += distance * distance;
+    }
+  }
+  return squares / (args.outer * args.inner);
 }
 
 // Of the tasks that share a channel, only the owner writes what there is one of.
@@ -143,27 +161,39 @@ KILN_INLINE Channel conclude(const Arguments& args, i64 c, const Partial<T>& tot
   Channel channel = saved_channel(args, c);
   if (is_backward) {
     const T inverse_deviation = saved[3 * args.channels];
-    const T weight_grad = total.count == 0 ? 0 : total.second * inverse_deviation;
+    const T rest = saved[4 * args.channels];
+    const T centred = args.training ? total.second - rest * total.first : total.second;
+    const T weight_grad = total.count == 0 ? 0 : centred * inverse_deviation;
     if (is_owner && args.weight_stride >= 0) store(context.KILN_WEIGHT, c, weight_grad);
     if (is_owner && args.bias_stride >= 0) store(context.KILN_BIAS, c, total.first);
     if (!args.training) return channel;
-    channel.grad_mean = total.first / total.count;
     channel.slope = weight_grad * inverse_deviation / total.count;
+    channel.grad_mean = total.first / total.count - rest * channel.slope;
     return channel;
   }
-  const T variance = args.training ? total.second / total.count
-                                   : T(load(context.KILN_RUNNING_VAR, c * args.running_var_stride));
-  const T inverse_deviation = 1 / sqrt(variance + T(context.n0));
-  channel.mean =
-      args.training ? total.first : T(load(context.KILN_RUNNING_MEAN, c * args.running_mean_stride));
+  T variance = args.training ? total.second / total.count
+                             : T(load(context.KILN_RUNNING_VAR, c * args.running_var_stride));
+  T inverse_deviation = 1 / sqrt(variance + T(context.n0));
+  channel.mean = args.training ? total.base + total.first
+                               : T(load(context.KILN_RUNNING_MEAN, c * args.running_mean_stride));
+  // What the mean lost when it was rounded.
+  const T rest = args.training ? (total.base - channel.mean) + total.first : 0;
+  const bool fits = inverse_deviation > 0 && inverse_deviation < T(0x1p50);
+  if (sizeof(Real) == 4 && args.training && !fits && rest == rest) {
+    const f64 wide = wide_variance(args, c, f64(channel.mean) + f64(rest));
+    variance = wide;
+    inverse_deviation = 1 / sqrt(wide + context.n0);
+  }
   channel.scale =
       inverse_deviation * (args.weight_stride < 0 ? 1 : T(load(context.KILN_WEIGHT, c * args.weight_stride)));
   channel.bias = args.bias_stride < 0 ? 0 : Real(load(context.KILN_BIAS, c * args.bias_stride));
+  if (rest != 0) channel.bias -= rest * channel.scale;
   if (!is_owner) return channel;
   saved[0] = channel.mean;
   saved[args.channels] = channel.scale;
   saved[2 * args.channels] = channel.bias;
   saved[3 * args.channels] = inverse_deviation;
-  if (args.training) update_running(args, c, total);
+  saved[4 * args.channels] = rest;
+  if (args.training) update_running(args, c, total.count, total.base + total.first, variance);
   return channel;
 }

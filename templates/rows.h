@@ -37,6 +37,8 @@ struct State {
   Real shift;
   Real scale;
   Terms sums;
+  // What the mean lost when it was rounded, times the scale.
+  Real rest;
 };
 
 struct Forward {
@@ -45,7 +47,7 @@ struct Forward {
   static constexpr bool starts_with_max = false;
   // A result is the last pass's first term times the scale, so that term may be kept instead of made again.
   static constexpr bool scales_terms = false;
-  static constexpr bool saves_moments = false;
+  static constexpr bool saves_moments = gives_moments;
 };
 
 struct Backward : Forward {
@@ -122,30 +124,55 @@ struct LogSoftmaxBackward : SoftmaxBackward {
   }
 };
 
-// The number is epsilon. The second pass measures from the first one's mean, and corrects that for its
-// rounding.
-struct LayerNorm : Forward {
+// A power of two that brings the squares of a row into range, given the sum of its magnitudes. Tiny squares
+// matter only beside a tiny epsilon.
+KILN_INLINE Real unit_for(Real size, Real epsilon) {
+  constexpr bool is_double = sizeof(Real) == 8;
+  constexpr Real large = is_double ? 0x1p480 : 0x1p50;
+  constexpr Real small = is_double ? 0x1p-160 : 0x1p-20;
+  constexpr Real step = is_double ? 0x1p560 : 0x1p70;
+  return size > large ? 1 / step : size < small && epsilon < small * small ? step : 1;
+}
+
+// Layer norm, or RMS norm, which takes no mean away. The number is epsilon. The second pass measures from the
+// first one's mean, in the unit that the scale holds meanwhile, and corrects that mean for its rounding.
+template <bool is_centred>
+struct Norm : Forward {
   static constexpr int passes = 2;
 
   static KILN_INLINE Real weighted(const Context& context, const Element& e, Real value) {
     return has_weight ? value * Real(load(context.KILN_WEIGHT, e.position)) : value;
   }
+  static KILN_INLINE Real scaled(const Element& e, const State& state) {
+    return (is_centred ? e.x - state.shift : e.x) * state.scale;
+  }
   static KILN_INLINE Real normalized(const Element& e, const State& state) {
-    return (e.x - state.shift) * state.scale;
+    return is_centred ? scaled(e, state) - state.rest : scaled(e, state);
   }
 
   template <int pass>
   static KILN_INLINE Terms terms(const Context&, const Element& e, const State& state) {
-    if (pass == 0) return {e.x};
-    const Real distance = e.x - state.shift;
-    return {distance, distance * distance};
+    if (pass == 0) return {is_centred ? e.x : 0, fabs(e.x)};
+    const Real distance = scaled(e, state);
+    return {is_centred ? distance : 0, distance * distance};
   }
   template <int pass>
   static KILN_INLINE void conclude(const Context& context, State& state, Terms totals, Real count) {
-    const Real mean = totals.first / count;
-    state.shift += mean;
+    const Real mean = is_centred ? totals.first / count : 0;
+    if (pass == 0) {
+      state.shift = mean;
+      state.scale = unit_for(totals.second, context.n0);
+      return;
+    }
+    const Real unit = state.scale;
     const Real variance = totals.second / count - mean * mean;
-    if (pass == 1) state.scale = 1 / sqrt((variance < 0 ? 0 : variance) + context.n0);
+    // A constant row leaves only epsilon, which a small unit could round to nothing.
+    state.scale = variance <= 0 ? 1 / sqrt(context.n0) : unit / sqrt(variance + context.n0 * unit * unit);
+    if (!is_centred) return;
+    const Real correction = mean / unit;
+    const Real corrected = state.shift + correction;
+    state.rest = (correction - (corrected - state.shift)) * state.scale;
+    state.shift = corrected;
   }
   static KILN_INLINE Real result(const Context& context, const Element& e, const State& state) {
     const Real value = weighted(context, e, normalized(e, state));
@@ -154,7 +181,9 @@ struct LayerNorm : Forward {
 };
 
 // The row is at hand, so its moments are found again instead of being saved by the forward kernel.
-struct LayerNormBackward : LayerNorm {
+template <bool is_centred>
+struct NormBackward : Norm<is_centred> {
+  using Base = Norm<is_centred>;
   static constexpr int passes = 3;
   static constexpr bool has_grad = true;
   // For the weight's gradient.
@@ -162,18 +191,18 @@ struct LayerNormBackward : LayerNorm {
 
   template <int pass>
   static KILN_INLINE Terms terms(const Context& context, const Element& e, const State& state) {
-    if (pass < 2) return LayerNorm::terms<pass>(context, e, state);
-    const Real grad = weighted(context, e, e.grad);
-    return {grad, grad * normalized(e, state)};
+    if (pass < 2) return Base::template terms<pass>(context, e, state);
+    const Real grad = Base::weighted(context, e, e.grad);
+    return {is_centred ? grad : 0, grad * Base::normalized(e, state)};
   }
   template <int pass>
   static KILN_INLINE void conclude(const Context& context, State& state, Terms totals, Real count) {
-    if (pass < 2) LayerNorm::conclude<pass>(context, state, totals, count);
+    if (pass < 2) Base::template conclude<pass>(context, state, totals, count);
     if (pass == 2) state.sums = {totals.first / count, totals.second / count};
   }
   static KILN_INLINE Real result(const Context& context, const Element& e, const State& state) {
-    return state.scale *
-           (weighted(context, e, e.grad) - state.sums.first - normalized(e, state) * state.sums.second);
+    return state.scale * (Base::weighted(context, e, e.grad) - state.sums.first -
+                          Base::normalized(e, state) * state.sums.second);
   }
 };
 
@@ -200,6 +229,7 @@ KILN_INLINE PairOf<T> merge(PairOf<T> a, PairOf<U> b) {
 
 KILN_INLINE void save_moments(const Context& context, i64 row, const State& state) {
   if (!Operation::saves_moments) return;
-  store(context.KILN_MOMENTS, 2 * row, state.shift);
-  store(context.KILN_MOMENTS, 2 * row + 1, state.scale);
+  store(context.KILN_MOMENTS, 3 * row, state.shift);
+  store(context.KILN_MOMENTS, 3 * row + 1, state.scale);
+  store(context.KILN_MOMENTS, 3 * row + 2, state.rest);
 }

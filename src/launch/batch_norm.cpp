@@ -111,8 +111,8 @@ void run_batch_norm(const Definition& definition, const NormOperands& operands) 
   const bool gathers = is_backward || operands.training;
   const Split split = make_plan(operands, gathers);
   const bool has_two_launches = gathers && split.splits > 1;
-  // Room for three doubles, in the dtype of the table that stands in for it otherwise.
-  const Tensor partials = has_two_launches ? allocate(definition.name, {split.splits, split.channels, 6},
+  // Room for four doubles, in the dtype of the table that stands in for it otherwise.
+  const Tensor partials = has_two_launches ? allocate(definition.name, {split.splits, split.channels, 8},
                                                       operands.saved.dtype(), input.device)
                                            : operands.saved;
 

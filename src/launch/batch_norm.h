@@ -11,7 +11,8 @@ namespace kiln::launch {
 struct NormOperands {
   Tensor input{};
   Tensor output{};
-  /// [4, C] in the dtype of the computation: written forward, and read backward.
+  /// [5, C] in the dtype of the computation: written forward, and read backward. Row 0 is the mean, and row 3
+  /// the reciprocal deviation.
   Tensor saved{};
   /// Forward, the residual. Backward, the forward result where there was both a residual and ReLU.
   Tensor other{};

@@ -24,16 +24,27 @@ bool has_format(const TensorImpl& tensor, bool is_last) {
                  : is_contiguous(tensor.shape, tensor.strides);
 }
 
+/// A transposed convolution's output padding can leave room for windows that do not exist.
+bool fills_input(const Convolution& c) {
+  for (int axis = 0; axis < 2; ++axis) {
+    const std::int64_t room =
+        c.input[axis] + 2 * c.padding[axis] - c.dilation[axis] * (c.kernel[axis] - 1) - 1;
+    if (room / c.stride[axis] + 1 != c.output[axis]) return false;
+  }
+  return true;
+}
+
 /// Carries out one pass.
 class Pass {
  public:
   Pass(const ConvolutionKernels& kernels, const Convolution& convolution, const Tensor& first,
-       const Tensor& second)
+       const Tensor& second, const Tensor& bias)
       : kernels_(kernels),
         convolution_(convolution),
         device_(impl(first).device),
         first_(first),
         second_(second),
+        bias_(bias),
         result_(allocate(result_shape(convolution), convolution.channels_last)) {}
 
   Tensor run() && {
@@ -73,6 +84,8 @@ class Pass {
 
   /// Naming the tensors also ties them to the stream.
   Call& with_tables(Call& call, const Tensor& result, const Tensor& scratch) const {
+    // The bias travels as an address, so that one kernel serves with and without it.
+    if (bias_.defined()) Call(kernels_.pass, device_).table(bias_);
     return call.table(first_).table(second_).table(result).table(scratch).promoted(convolution_.dtype);
   }
 
@@ -82,7 +95,7 @@ class Pass {
   }
 
   bool suits_library() const {
-    if (thread_options().general_only) return false;
+    if (thread_options().general_only || !fills_input(convolution_) || bias_.defined()) return false;
     return device_.is_cuda() || !cpu_template_is_quicker(convolution_);
   }
 
@@ -116,7 +129,8 @@ class Pass {
                                                     .padding = extent(c.padding),
                                                     .dilation = extent(c.dilation),
                                                     .sharing = sharing,
-                                                    .is_joining = is_joining};
+                                                    .is_joining = is_joining,
+                                                    .bias = bias_.defined() ? impl(bias_).data() : nullptr};
     Call call(kernels_.pass, device_);
     with_tables(call, result, scratch).run_template(geometry, arguments);
   }
@@ -161,6 +175,7 @@ class Pass {
   Device device_;
   Tensor first_;
   Tensor second_;
+  const Tensor& bias_;
   Tensor result_;
 };
 
@@ -180,8 +195,8 @@ template void build_convolution<ConvolutionPass::input_gradient>(RecipeBuilder&)
 template void build_convolution<ConvolutionPass::weight_gradient>(RecipeBuilder&);
 
 Tensor convolve(const ConvolutionKernels& kernels, const Convolution& convolution, const Tensor& first,
-                const Tensor& second) {
-  return Pass(kernels, convolution, first, second).run();
+                const Tensor& second, const Tensor& bias) {
+  return Pass(kernels, convolution, first, second, bias).run();
 }
 
 }  // namespace kiln::launch

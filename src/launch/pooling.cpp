@@ -20,8 +20,11 @@ Scalar lowest_of(DType dtype) {
 
 void build_pooling(RecipeBuilder& builder, PoolKind kind, bool is_backward) {
   builder.recipe().family = "pooling";
-  builder.recipe().constants = {
-      {"kind", static_cast<int>(kind)}, {"is_backward", is_backward}, {"shared_planes", shared_planes}};
+  builder.recipe().constants = {{"is_maximum", kind.is_maximum},
+                                {"is_adaptive", kind.is_adaptive},
+                                {"has_depth", kind.has_depth},
+                                {"is_backward", is_backward},
+                                {"shared_planes", shared_planes}};
 }
 
 void run_pooling(const Definition& definition, const Pooling& pooling, const PoolOperands& operands) {
@@ -31,18 +34,20 @@ void run_pooling(const Definition& definition, const Pooling& pooling, const Poo
     call.table(table->defined() ? *table : operands.source);
   call.number(lowest_of(target.dtype), compute_dtype(target.dtype)).promoted(target.dtype);
 
-  const std::int64_t batch = target.rank() == 4 ? target.shape[0] : 1;
+  const int channel_dim = target.rank() - pooling.rank - 1;
+  const std::int64_t batch = channel_dim == 1 ? target.shape[0] : 1;
   const std::int64_t images = pooling.is_channels_last ? batch : 1;
-  const std::int64_t channels = target.shape[target.rank() - 3] * (pooling.is_channels_last ? 1 : batch);
-  const std::int64_t rows = target.numel == 0 ? 0 : images * target.shape[target.rank() - 2];
+  const std::int64_t channels = target.shape[channel_dim] * (pooling.is_channels_last ? 1 : batch);
+  const std::int64_t rows = target.numel == 0 ? 0 : target.numel / (channels * target.shape.back());
   const std::int64_t groups = divide_up(channels, shared_planes);
   const std::int64_t blocks =
       divide_up(rows * groups * target.shape[target.rank() - 1], jit::cuda_block_threads);
   const templates::PoolingArguments<> arguments{.images = images,
                                                 .channels = channels,
                                                 .is_channels_last = pooling.is_channels_last,
-                                                .down = pooling.axes[0],
-                                                .across = pooling.axes[1],
+                                                .deep = pooling.axes[0],
+                                                .down = pooling.axes[1],
+                                                .across = pooling.axes[2],
                                                 .counts_padding = pooling.counts_padding,
                                                 .divisor = pooling.divisor,
                                                 .writes_winners = operands.winners.defined(),

@@ -7,17 +7,25 @@
 
 namespace kiln::launch {
 
-/// In the template's order.
-enum class PoolKind : std::uint8_t { maximum, average, adaptive };
+struct PoolKind {
+  bool is_maximum;
+  bool is_adaptive;
+  bool has_depth;
+};
 
 using templates::PoolAxis;
 
 struct Pooling {
-  PoolAxis axes[2];
+  /// The last so many of `axes` exist.
+  int rank = 2;
+  PoolAxis axes[3]{};
   bool is_channels_last = false;
   bool counts_padding = false;
   /// 0 unless it is overridden.
   std::int64_t divisor = 0;
+
+  PoolAxis& axis(int d) { return axes[3 - rank + d]; }
+  const PoolAxis& axis(int d) const { return axes[3 - rank + d]; }
 };
 
 /// Dense tensors in the pooling's format. Backward, the source is the result's gradient.

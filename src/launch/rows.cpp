@@ -32,11 +32,9 @@ void build_rows(RecipeBuilder& builder, std::string_view operation, bool has_inn
   jit::Recipe& recipe = builder.recipe();
   recipe.family = "rows";
   recipe.snippet = std::string("#define KILN_ROW_OPERATION ").append(operation);
-  recipe.constants = {{"has_weight", builder.attribute(0)},
-                      {"has_bias", builder.attribute(1)},
-                      {"has_inner", has_inner},
-                      {"cpu_strip_rows", cpu_strip_rows},
-                      {"cuda_held_elements", cuda_held_elements}};
+  recipe.constants = {{"has_weight", builder.attribute(0)},    {"has_bias", builder.attribute(1)},
+                      {"gives_moments", builder.attribute(2)}, {"has_inner", has_inner},
+                      {"cpu_strip_rows", cpu_strip_rows},      {"cuda_held_elements", cuda_held_elements}};
 }
 
 Tensor run_rows(const Definition& definition, const RowOperands& operands, int first, int last) {
@@ -54,6 +52,7 @@ Tensor run_rows(const Definition& definition, const RowOperands& operands, int f
     call.table(table->defined() ? *table : operands.input);
   call.number(operands.epsilon, compute_dtype(input.dtype)).promoted(input.dtype);
   call.attribute(0, operands.weight.defined() ? 1 : 0).attribute(1, operands.bias.defined() ? 1 : 0);
+  call.attribute(2, operands.moments.defined() && !definition.is_backward ? 1 : 0);
 
   const std::int64_t group = group_for(length, inner);
   const std::int64_t blocks = std::min<std::int64_t>(divide_up(rows, row_block_threads / group), INT32_MAX);

@@ -12,7 +12,7 @@ struct RowOperands {
   Tensor grad{};
   Tensor weight{};
   Tensor bias{};
-  /// Receives two numbers for each row.
+  /// Receives each row's mean, its reciprocal deviation, and what rounding the mean added to the results.
   Tensor moments{};
   double epsilon = 0;
 };

@@ -34,6 +34,8 @@ struct ConvolutionArguments {
   Sharing sharing;
   // Set in the launch that adds up the depth's parts.
   i64 is_joining;
+  // Null, or a dense element for each of the result's channels. The weight's gradient has none.
+  const void* bias;
 };
 
 }  // namespace kiln::templates

@@ -4,10 +4,10 @@
 
 namespace kiln::templates {
 
-// The height or the width. Adaptive pooling uses only the first two.
+// The depth, the height or the width. Adaptive pooling uses only the first two.
 struct PoolAxis {
-  i64 pixels = 0;
-  i64 windows = 0;
+  i64 pixels = 1;
+  i64 windows = 1;
   i64 kernel = 1;
   i64 stride = 1;
   i64 padding = 0;
@@ -20,6 +20,7 @@ struct PoolingArguments {
   i64 images;
   i64 channels;
   i64 is_channels_last;
+  Axis deep;
   Axis down;
   Axis across;
   i64 counts_padding;

@@ -79,7 +79,7 @@ static void gather_rows(const Arguments& args, const Task task, Total* totals) {
     // All the channels have one count, which takes the divisions out of the loop.
     const f64 before = row - count - task.begin;
     for (i64 c = 0; c < task.channels; ++c) {
-      totals[c] = merge<f64>({before, totals[c].first, totals[c].second},
+      totals[c] = merge<f64>({before, totals[c].first, totals[c].second, totals[c].base},
                              summarize<f64>(count, firsts[c], seconds[c], lanes.mean[c]));
     }
   }

@@ -9,6 +9,7 @@
 //                                           and returns a `Lookahead`
 //   copy_right(to, depth, columns)          fills panels, `panel_size` apart
 //   locate_rows(rows, starts)               where each row of the result starts
+//   finish_row(totals, columns)             the last word on a row's sums before they are rounded
 #include "cpu/vectors.h"
 
 // The extra line keeps strips and panels out of each other's cache sets.
@@ -185,8 +186,9 @@ KILN_INLINE void multiply_block(const Problem& problem, Range rows, Range column
         multiply_strip_of<Problem>(strips.height(strip), buffers.strips + strip * strip_size, buffers.panels,
                                    some_depth.size, columns.size, totals + row, step == 0, ahead);
       }
-      if (!is_direct && step == steps - 1) {
-        for (int i = 0; i < some_rows.size; ++i) store_run(results[i], totals[i], columns.size);
+      for (int i = 0; step == steps - 1 && i < some_rows.size; ++i) {
+        problem.finish_row(totals[i], columns);
+        if (!is_direct) store_run(results[i], totals[i], columns.size);
       }
       done += some_rows.size;
     }

@@ -100,6 +100,13 @@ struct Windows {
       starts[i] = args.context.t2 + (pixel * args.groups + group) * result_channels();
     }
   }
+
+  KILN_INLINE void finish_row(Sum* totals, Range columns) const {
+    if (args.bias == nullptr) return;
+    const Element* bias = static_cast<const Element*>(args.bias) + group * result_channels() + columns.start;
+    KILN_INDEPENDENT
+    for (i64 j = 0; j < columns.size; ++j) totals[j] += Sum(load(bias, j));
+  }
 };
 
 __attribute__((noinline)) static void run(const Windows windows, i64 task) {

@@ -65,6 +65,8 @@ struct Filters {
     }
   }
 
+  KILN_INLINE void finish_row(Sum*, Range) const {}
+
   KILN_INLINE void locate_rows(Range rows, Result** starts) const {
     for (i64 i = 0; i < rows.size; ++i) starts[i] = result + (rows.start + i) * patches.columns();
   }

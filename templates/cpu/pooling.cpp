@@ -8,6 +8,7 @@
 #define KILN_LANES KILN_INDEPENDENT _Pragma("GCC unroll 2") for (int lane = 0; lane < width; ++lane)
 #endif
 #define KILN_ROLLED
+#define KILN_VISITOR KILN_LAMBDA
 
 #include "pooling.h"
 
@@ -15,11 +16,13 @@ KILN_ENTRY(const Arguments& given, i64 begin, i64 end) {
   // No store can change a copy, so its fields need not be read again.
   const Arguments args = given;
   const i64 rows = args.down.target_size();
+  const i64 slices = deep(args).target_size();
   for (i64 task = begin; task < end; ++task) {
-    const i64 group = task / rows;
+    const i64 group = task / rows / slices;
     const i64 first = args.is_channels_last ? 0 : group * shared_planes;
     const i64 last = args.is_channels_last ? args.channels : smaller(args.channels, first + shared_planes);
-    Site site{args.is_channels_last ? group : 0, task % rows};
+    Site site{args.is_channels_last ? group : 0, task / rows % slices, task % rows};
+    if (has_depth) site.slices = args.deep.reads(site.slice, args.counts_padding);
     site.rows = args.down.reads(site.row, args.counts_padding);
     for (; site.column < args.across.target_size(); ++site.column) {
       site.columns = args.across.reads(site.column, args.counts_padding);

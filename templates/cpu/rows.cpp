@@ -105,13 +105,15 @@ struct Strip {
 struct StateLanes {
   PairLanes<Real, cpu_strip_rows> moments;
   PairLanes<Real, cpu_strip_rows> sums;
+  alignas(64) Real rests[cpu_strip_rows];
 
   KILN_INLINE State get(i64 lane) const {
-    return {moments.first[lane], moments.second[lane], sums.get(lane)};
+    return {moments.first[lane], moments.second[lane], sums.get(lane), rests[lane]};
   }
   KILN_INLINE void set(i64 lane, const State& state) {
     moments.set(lane, {state.shift, state.scale});
     sums.set(lane, state.sums);
+    rests[lane] = state.rest;
   }
 };
 

@@ -73,6 +73,11 @@ struct Product {
     return args.context.t0 + (pixel * args.groups + group) * sides.source_channels;
   }
 
+  KILN_INLINE Sum biased(Sum sum, i64 column) const {
+    if (args.bias == nullptr) return sum;
+    return sum + Sum(load(static_cast<const Element*>(args.bias), group * sides.result_channels + column));
+  }
+
   // `depth` is a tap's row, its column and a channel of the source.
   KILN_INLINE Sum weight(const Cursor& depth, i64 column) const {
     const i64 filter = group * args.out_channels + (is_forward ? column : depth.fast);
@@ -105,7 +110,7 @@ KILN_INLINE void sum_elements(const Arguments& args, const Sides& sides) {
           sum += Sum(load(pixel, depth.fast)) * product.weight(depth, column);
       }
     }
-    store(args.context.t2, element, sum);
+    store(args.context.t2, element, product.biased(sum, column));
   }
 }
 
@@ -167,7 +172,7 @@ KILN_INLINE void sum_tile(const Product& product, const Row (&rows)[per_thread],
   for_each_sum([&](int i, int j) {
     const i64 column = first_column + own_column(j);
     if (rows[i].result >= 0 && column < sides.result_channels)
-      store(product.args.context.t2, rows[i].result + column, sums[i][j]);
+      store(product.args.context.t2, rows[i].result + column, product.biased(sums[i][j], column));
   });
 }
 

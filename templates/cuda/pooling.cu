@@ -2,6 +2,7 @@
 // what is next in memory.
 #define KILN_LANES KILN_UNROLL for (int lane = 0; lane < width; ++lane)
 #define KILN_ROLLED _Pragma("unroll 1")
+#define KILN_VISITOR
 
 #include "pooling.h"
 
@@ -15,7 +16,8 @@ KILN_INLINE i64 take_digit(i64& index, i64 base) {
 
 extern "C" __global__ void KILN_ENTRY(const __grid_constant__ Arguments args) {
   const i64 groups = (args.channels + shared_planes - 1) / shared_planes;
-  const i64 count = args.images * groups * args.down.target_size() * args.across.target_size();
+  const i64 count =
+      args.images * groups * deep(args).target_size() * args.down.target_size() * args.across.target_size();
   KILN_ROLLED
   for (i64 index = i64(blockIdx.x) * block_threads + threadIdx.x; index < count;
        index += i64(gridDim.x) * block_threads) {
@@ -24,8 +26,10 @@ extern "C" __global__ void KILN_ENTRY(const __grid_constant__ Arguments args) {
     Site site;
     site.column = take_digit(rest, args.across.target_size());
     site.row = take_digit(rest, args.down.target_size());
+    site.slice = has_depth ? take_digit(rest, args.deep.target_size()) : 0;
     site.image = args.is_channels_last ? rest : 0;
     if (!args.is_channels_last) group = rest;
+    if (has_depth) site.slices = args.deep.reads(site.slice, args.counts_padding);
     site.rows = args.down.reads(site.row, args.counts_padding);
     site.columns = args.across.reads(site.column, args.counts_padding);
 

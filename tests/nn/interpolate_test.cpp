@@ -52,7 +52,7 @@ TEST_CASE("interpolate treats height and width alike, and keeps channels-last") 
 
 TEST_CASE("interpolate refuses what it cannot resize") {
   const Tensor x = ones({1, 1, 2, 2});
-  CHECK_ERROR(interpolate(x[0], {.size = 4}), "interpolate", "[1, 2, 2]");
+  CHECK_ERROR(interpolate(x[0][0], {.size = 4}), "interpolate", "[2, 2]");
   CHECK_ERROR(interpolate(x, {}), "interpolate", "size", "scale_factor");
   CHECK_ERROR(interpolate(x, {.size = {0, 2}}), "interpolate", "[0, 2]");
   CHECK_ERROR(interpolate(x, {.size = {1, 2, 3}}), "interpolate", "3 numbers");

@@ -1,6 +1,7 @@
 #pragma once
 
-// Convolution of images, as in `torch.nn.functional`. It is also visible as `kiln::conv2d`.
+// Convolution of sequences, images and volumes, as in `torch.nn.functional`. The convolutions are also
+// visible as `kiln::NAME`. A size is one number, or one for each axis.
 
 #include <cstdint>
 #include <initializer_list>
@@ -10,7 +11,7 @@
 
 namespace kiln {
 
-/// The zeros around an image: one number, a pair for the height and the width, "valid" for none, or "same"
+/// The zeros around an image: one number, one for each axis, "valid" for none, or "same"
 /// for a result of the input's size.
 class KILN_API ConvPadding {
  public:
@@ -30,7 +31,6 @@ class KILN_API ConvPadding {
   bool is_same_ = false;
 };
 
-/// `stride` and `dilation` are one number, or a pair for the height and the width.
 struct Conv2dOptions {
   Dims stride = 1;
   ConvPadding padding{};
@@ -39,15 +39,61 @@ struct Conv2dOptions {
   std::int64_t groups = 1;
 };
 
+using Conv1dOptions = Conv2dOptions;
+using Conv3dOptions = Conv2dOptions;
+
+struct ConvTransposeOptions {
+  Dims stride = 1;
+  /// Taken off each side of the result.
+  Dims padding = 0;
+  /// Added to the end of each axis of the result. It is less than the stride or the dilation.
+  Dims output_padding = 0;
+  std::int64_t groups = 1;
+  Dims dilation = 1;
+};
+
+struct UnfoldOptions {
+  Dims dilation = 1;
+  Dims padding = 0;
+  Dims stride = 1;
+};
+
+using FoldOptions = UnfoldOptions;
+
 namespace nn::functional {
 
 /// `input` is [N, C, H, W] or [C, H, W], `weight` is [O, C / groups, kH, kW], and `bias` is [O]. The result
 /// is channels-last if the input or the weight is.
 KILN_API Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias = {},
                        const Conv2dOptions& options = {});
+/// The same with one axis, L, in the place of H and W. The result is contiguous.
+KILN_API Tensor conv1d(const Tensor& input, const Tensor& weight, const Tensor& bias = {},
+                       const Conv1dOptions& options = {});
+/// The same with three: D, H and W.
+KILN_API Tensor conv3d(const Tensor& input, const Tensor& weight, const Tensor& bias = {},
+                       const Conv3dOptions& options = {});
+
+// Each of these is the gradient of a convolution's input, so `weight` is [C, O / groups, ...].
+KILN_API Tensor conv_transpose1d(const Tensor& input, const Tensor& weight, const Tensor& bias = {},
+                                 const ConvTransposeOptions& options = {});
+KILN_API Tensor conv_transpose2d(const Tensor& input, const Tensor& weight, const Tensor& bias = {},
+                                 const ConvTransposeOptions& options = {});
+KILN_API Tensor conv_transpose3d(const Tensor& input, const Tensor& weight, const Tensor& bias = {},
+                                 const ConvTransposeOptions& options = {});
+
+/// Makes a column of each window: [N, C, H, W] gives [N, C * kH * kW, windows]. N may be left out.
+KILN_API Tensor unfold(const Tensor& input, const Dims& kernel_size, const UnfoldOptions& options = {});
+/// Adds such columns up into images whose height and width are `output_size`.
+KILN_API Tensor fold(const Tensor& input, const Dims& output_size, const Dims& kernel_size,
+                     const FoldOptions& options = {});
 
 }  // namespace nn::functional
 
+using nn::functional::conv1d;
 using nn::functional::conv2d;
+using nn::functional::conv3d;
+using nn::functional::conv_transpose1d;
+using nn::functional::conv_transpose2d;
+using nn::functional::conv_transpose3d;
 
 }  // namespace kiln

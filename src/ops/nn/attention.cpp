@@ -1,5 +1,7 @@
 // Attention, composed of other operations, which also give its derivative.
 
+#include "ops/nn/attention.h"
+
 #include <cmath>
 #include <limits>
 
@@ -40,13 +42,13 @@ Tensor share_heads(const Tensor& tensor, std::int64_t heads) {
   return tensor.unsqueeze(-3).expand(shape).flatten(-4, -3);
 }
 
-Tensor masked(const Tensor& scores, const AttentionOptions& options, DType dtype) {
-  Tensor mask = options.attn_mask;
-  if (options.is_causal) {
-    if (mask.defined()) fail(attention_op, "attn_mask and is_causal cannot both be given");
-    const auto positions = [&](int dim) { return arange(scores.size(dim), {.device = scores.device()}); };
-    mask = positions(-2).unsqueeze(1).ge(positions(-1));
-  }
+/// Query `i` sees the keys up to `i + lead`.
+Tensor causal_mask(const Tensor& scores, std::int64_t lead) {
+  const TensorOptions where{.device = scores.device()};
+  return arange(lead, lead + scores.size(-2), 1, where).unsqueeze(1).ge(arange(scores.size(-1), where));
+}
+
+Tensor masked(const Tensor& scores, const Tensor& mask, DType dtype) {
   if (!mask.defined()) return scores;
   if (!broadcasts_to(mask.shape(), scores.shape()))
     fail(attention_op, "attn_mask of shape {} does not broadcast to the scores' shape {}", mask.shape(),
@@ -59,8 +61,8 @@ Tensor masked(const Tensor& scores, const AttentionOptions& options, DType dtype
 
 }  // namespace
 
-Tensor nn::functional::scaled_dot_product_attention(const Tensor& query, const Tensor& key,
-                                                    const Tensor& value, const AttentionOptions& options) {
+Tensor ops::attend(const Tensor& query, const Tensor& key, const Tensor& value,
+                   const AttentionOptions& options, const AttentionExtras& extras) {
   check_operands(ops::float_tensor(attention_op, query), impl(key, attention_op), impl(value, attention_op),
                  options.enable_gqa ? 3 : 2);
   ops::check_fraction(attention_op, "dropout_p", options.dropout_p);
@@ -70,9 +72,20 @@ Tensor nn::functional::scaled_dot_product_attention(const Tensor& query, const T
     return options.enable_gqa ? share_heads(tensor.to(dtype), query.size(-3)) : tensor.to(dtype);
   };
   const double scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(query.size(-1))));
-  const Tensor scores = query.to(dtype).mul(scale).matmul(prepared(key).transpose(-1, -2));
-  const Tensor weights = ops::masked_softmax(masked(scores, options, query.dtype()));
-  return dropout(weights, options.dropout_p).matmul(prepared(value)).to(query.dtype());
+  Tensor scores = query.to(dtype).mul(scale).matmul(prepared(key).transpose(-1, -2));
+  scores = masked(scores, options.attn_mask, query.dtype());
+  if (options.is_causal)
+    scores =
+        masked(scores, causal_mask(scores, extras.aligns_ends ? key.size(-2) - query.size(-2) : 0), dtype);
+  if (extras.logsumexp != nullptr) *extras.logsumexp = scores.detach().logsumexp(-1);
+  return dropout(masked_softmax(scores), options.dropout_p).matmul(prepared(value)).to(query.dtype());
+}
+
+Tensor nn::functional::scaled_dot_product_attention(const Tensor& query, const Tensor& key,
+                                                    const Tensor& value, const AttentionOptions& options) {
+  if (options.is_causal && options.attn_mask.defined())
+    fail(attention_op, "attn_mask and is_causal cannot both be given");
+  return ops::attend(query, key, value, options, {});
 }
 
 }  // namespace kiln

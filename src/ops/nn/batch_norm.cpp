@@ -6,6 +6,7 @@
 #include "core/promotion.h"
 #include "launch/batch_norm.h"
 #include "ops/nn/checks.h"
+#include "ops/nn/normalization.h"
 #include "ops/nn/restride.h"
 
 namespace kiln {
@@ -25,41 +26,16 @@ const launch::Registration batch_norm_registration{&batch_norm_definition<false>
 
 /// Contiguous, or with the channels last where a 4-D or 5-D input has them there.
 Dims result_strides(const TensorImpl& input) {
-  Dims strides = contiguous_strides(input.shape);
-  if (input.rank() < 4 || input.rank() > 5 || is_contiguous(input.shape, input.strides)) return strides;
-  Dims last = strides;
-  last[1] = 1;
-  for (int d = 2; d < input.rank(); ++d) last[d] *= input.shape[1];
-  const bool resembles = input.rank() == 4 && resembles_channels_last(input.shape, input.strides);
-  return resembles || ops::has_strides(input, last) ? last : strides;
+  const bool is_last =
+      !is_contiguous(input.shape, input.strides) &&
+      (ops::has_channels_last(input) ||
+       (input.rank() == 4 && ops::has_strides(input, ops::channel_strides(input.shape, true))));
+  return ops::channel_strides(input.shape, is_last);
 }
 
 void check_norm_device(std::string_view name, const TensorImpl& tensor, const TensorImpl& input) {
   if (tensor.device != input.device)
     fail(batch_norm_op, "{} must be on the input's device {}, got {}", name, input.device, tensor.device);
-}
-
-void check_parameter(std::string_view name, const Tensor& parameter, const TensorImpl& input) {
-  if (!parameter.defined()) return;
-  const TensorImpl& self = impl(parameter);
-  if (self.rank() != 1 || self.numel != input.shape[1]) {
-    fail(batch_norm_op, "{} must have shape [{}] for an input of shape {}, got {}", name, input.shape[1],
-         input.shape, self.shape);
-  }
-  if (self.dtype != input.dtype && self.dtype != compute_dtype(input.dtype))
-    fail(batch_norm_op, "{} must have the input's dtype {}, got {}", name, input.dtype, self.dtype);
-  check_norm_device(name, self, input);
-}
-
-void check_statistics(const Tensor& mean, const Tensor& variance, const TensorImpl& input, bool training) {
-  check_parameter("running_mean", mean, input);
-  check_parameter("running_var", variance, input);
-  if (mean.defined() != variance.defined())
-    fail(batch_norm_op, "running_mean and running_var must be given together");
-  if (!training && !mean.defined())
-    fail(batch_norm_op, "running_mean and running_var are needed when not training");
-  if (ops::tracks(mean, variance))
-    fail(batch_norm_op, "running_mean and running_var cannot require grad; detach them");
 }
 
 void check_norm_options(const BatchNormOptions& options, const TensorImpl& input, bool has_statistics) {
@@ -148,15 +124,16 @@ struct BatchNormDerivative {
 
 }  // namespace
 
-Tensor nn::functional::batch_norm(const Tensor& input, const Tensor& running_mean, const Tensor& running_var,
-                                  const Tensor& weight, const Tensor& bias, const BatchNormOptions& options) {
+Tensor ops::batch_norm(const Tensor& input, const Tensor& running_mean, const Tensor& running_var,
+                       const Tensor& weight, const Tensor& bias, const BatchNormOptions& options,
+                       Statistics* statistics) {
   const TensorImpl& self = ops::float_tensor(batch_norm_op, input);
   // As in PyTorch, an empty list stands for no samples of any number of channels.
   if (self.rank() == 1 && self.numel == 0) return input.clone();
   if (self.rank() < 2) fail(batch_norm_op, "expected an input of shape [N, C, ...], got {}", self.shape);
-  check_statistics(running_mean, running_var, self, options.training);
-  check_parameter("weight", weight, self);
-  check_parameter("bias", bias, self);
+  check_running(batch_norm_op, running_mean, running_var, self, !options.training);
+  check_parameter(batch_norm_op, "weight", weight, self.shape[1], self);
+  check_parameter(batch_norm_op, "bias", bias, self.shape[1], self);
   check_norm_options(options, self, running_mean.defined());
 
   const Dims strides = result_strides(self);
@@ -164,7 +141,7 @@ Tensor nn::functional::batch_norm(const Tensor& input, const Tensor& running_mea
   launch::NormOperands operands{
       .input = ops::restrided(input, strides),
       .output = allocate_strided(self.shape, strides, self.dtype, self.device),
-      .saved = allocate(batch_norm_op, {4, self.shape[1]}, compute_dtype(self.dtype), self.device),
+      .saved = allocate(batch_norm_op, {5, self.shape[1]}, compute_dtype(self.dtype), self.device),
       .other = residual.defined() ? ops::restrided(residual, strides) : residual,
       .weight = weight,
       .bias = bias,
@@ -176,6 +153,8 @@ Tensor nn::functional::batch_norm(const Tensor& input, const Tensor& running_mea
       .eps = options.eps};
   if (options.training) prepare_updates(operands, input, options);
   launch::run_batch_norm(batch_norm_definition<false>, operands);
+  // The caller may write to these, so they are not the rows that backward reads.
+  if (statistics != nullptr) *statistics = {operands.saved[0].clone(), operands.saved[3].clone()};
 
   if (ops::tracks(input, weight, bias, residual)) {
     const auto dtype_of = [&](const Tensor& parameter) {
@@ -188,6 +167,11 @@ Tensor nn::functional::batch_norm(const Tensor& input, const Tensor& running_mea
                 BatchNormDerivative{options.training, options.relu, {dtype_of(weight), dtype_of(bias)}});
   }
   return std::move(operands.output);
+}
+
+Tensor nn::functional::batch_norm(const Tensor& input, const Tensor& running_mean, const Tensor& running_var,
+                                  const Tensor& weight, const Tensor& bias, const BatchNormOptions& options) {
+  return ops::batch_norm(input, running_mean, running_var, weight, bias, options, nullptr);
 }
 
 }  // namespace kiln

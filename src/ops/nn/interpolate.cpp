@@ -1,13 +1,15 @@
-// Resizing images. Along each axis, a result pixel is a weighted sum of a few source pixels: its taps. One
-// small kernel lists the taps of an axis, and the others only follow the lists.
+// Resizing sequences, images and volumes; see ops/nn/taps.h.
+
+#include "ops/nn/interpolate.h"
 
 #include <cmath>
+#include <numbers>
 
-#include "autograd/history.h"
-#include "core/promotion.h"
 #include "kiln/creation.h"
-#include "kiln/functional.h"
-#include "ops/reductions/reduction.h"
+#include "kiln/pooling.h"
+#include "ops/nn/checks.h"
+#include "ops/nn/restride.h"
+#include "ops/nn/taps.h"
 
 namespace kiln {
 namespace {
@@ -16,13 +18,29 @@ using jit::Expr;
 using jit::Type;
 using launch::RecipeBuilder;
 
-constexpr OpName interpolate_op = "interpolate";
-
 /// Manifests store these values.
-enum class Filter : std::uint8_t { nearest, nearest_exact, bilinear, bilinear_corners, antialias };
+enum class Filter : std::uint8_t {
+  nearest,
+  nearest_exact,
+  linear,
+  linear_corners,
+  smooth_linear,
+  cubic,
+  cubic_corners,
+  smooth_cubic,
+  smooth_lanczos,
+};
 
 Filter filter_of(const RecipeBuilder& builder) { return static_cast<Filter>(builder.attribute(0)); }
 bool is_nearest(Filter filter) { return filter <= Filter::nearest_exact; }
+bool is_cubic(Filter filter) { return filter == Filter::cubic || filter == Filter::cubic_corners; }
+bool has_negative_weights(Filter filter) { return filter >= Filter::cubic; }
+/// An antialiasing filter, which widens with the pixels that shrink into one.
+bool is_smooth(Filter filter) { return filter == Filter::smooth_linear || filter >= Filter::smooth_cubic; }
+/// In pixels, before it widens.
+int radius_of(Filter filter) {
+  return filter == Filter::smooth_lanczos ? 3 : has_negative_weights(filter) ? 2 : 1;
+}
 
 struct Tap {
   /// Negative for a tap that only fills up the window.
@@ -30,110 +48,122 @@ struct Tap {
   Expr weight;
 };
 
-/// `scale` is source pixels for each result pixel, and `last` the last source pixel.
-Tap tap_of(Filter filter, const Expr& pixel, const Expr& tap, const Expr& scale, const Expr& last) {
-  const Type real = scale.type();
-  const Expr corner = scale * cast(pixel, real);
-  const Expr centre = scale * (cast(pixel, real) + 0.5);
-  if (is_nearest(filter))
-    return {minimum(cast(filter == Filter::nearest ? corner : centre, Type::i64), last), constant(1, real)};
-  if (filter != Filter::antialias) {
-    const Expr position = filter == Filter::bilinear_corners ? corner : maximum(centre - 0.5, 0);
-    const Expr before = minimum(cast(position, Type::i64), last);
-    const Expr fraction = minimum(position - cast(before, real), 1);
-    return {minimum(before + tap, last), where(tap == 0, 1 - fraction, fraction)};
-  }
-  // A triangle that is as wide as the pixels which shrink into one. Its weights are normalised afterwards.
-  const Expr radius = maximum(scale, 1);
-  const Expr source = maximum(cast(centre - radius + 0.5, Type::i64), 0) + tap;
-  const Expr is_inside = (source < cast(centre + radius + 0.5, Type::i64)) & (source <= last);
-  const Expr height = maximum(1 - abs((cast(source, real) - centre + 0.5) / radius), 0);
-  return {where(is_inside, source, -1), where(is_inside, height, 0)};
+/// The arguments of the kernel that lists the taps.
+struct TapPlace {
+  Expr pixel;
+  Expr tap;
+  /// Source pixels for each result pixel.
+  Expr scale;
+  /// The last source pixel.
+  Expr last;
+
+  Expr corner() const { return scale * cast(pixel, scale.type()); }
+  Expr centre() const { return scale * (cast(pixel, scale.type()) + 0.5); }
+};
+
+Tap linear_tap(const TapPlace& at, const Expr& position) {
+  const Expr before = minimum(cast(position, Type::i64), at.last);
+  const Expr fraction = minimum(position - cast(before, position.type()), 1);
+  // An axis that is only copied must not meet its neighbour, which may be infinite.
+  return {minimum(before + where(at.scale == 1, 0, at.tap), at.last),
+          where(at.tap == 0, 1 - fraction, fraction)};
 }
 
-/// Takes `tap_of`'s arguments and the axis's stride, and gives each tap's offset and weight.
+/// For bytes, the taps that fall on one edge pixel are joined before their weight is rounded, as PyTorch's
+/// are.
+Tap cubic_tap(const TapPlace& at, const Expr& position, bool joins) {
+  const Type real = position.type();
+  const Expr before = minimum(cast(floor(position), Type::i64), at.last);
+  const Expr fraction = minimum(position - cast(before, real), 1);
+  const auto tap_number = [&](const Expr& tap) -> Tap {
+    return {minimum(maximum(before + tap - 1, 0), at.last),
+            ops::cubic_weight(abs(fraction + cast(1 - tap, real)), -0.75)};
+  };
+  Tap own = tap_number(at.tap);
+  if (!joins) return own;
+  Expr joined = constant(0, real);
+  for (int tap = 0; tap < 4; ++tap) {
+    const Tap other = tap_number(jit::integer_constant(tap));
+    joined = joined + where(other.source == own.source, other.weight, 0);
+  }
+  return {own.source, where((at.tap > 0) & (tap_number(at.tap - 1).source == own.source), 0, joined)};
+}
+
+Expr smooth_weight(Filter filter, const Expr& distance) {
+  if (filter == Filter::smooth_linear) return 1 - distance;
+  if (filter == Filter::smooth_cubic) return ops::cubic_weight(distance, -0.5);
+  const Expr angle = distance * std::numbers::pi;
+  return where(distance == 0, 1, sin(angle) / angle * sin(angle / 3) / (angle / 3));
+}
+
+/// The weights are normalised afterwards.
+Tap smooth_tap(const TapPlace& at, Filter filter) {
+  const Expr centre = at.centre();
+  const Expr width = maximum(at.scale, 1);
+  const Expr radius = where(at.scale == 1, 1, width * radius_of(filter));
+  const Expr source = maximum(cast(centre - radius + 0.5, Type::i64), 0) + at.tap;
+  const Expr is_inside = (source < cast(centre + radius + 0.5, Type::i64)) & (source <= at.last);
+  const Expr distance = abs((cast(source, centre.type()) - centre + 0.5) / width);
+  return {where(is_inside, source, -1),
+          where(is_inside & (distance < radius_of(filter)), smooth_weight(filter, distance), 0)};
+}
+
+Tap tap_of(const TapPlace& at, Filter filter, bool joins) {
+  if (is_smooth(filter)) return smooth_tap(at, filter);
+  if (is_cubic(filter))
+    return cubic_tap(at, filter == Filter::cubic_corners ? at.corner() : at.centre() - 0.5, joins);
+  if (!is_nearest(filter))
+    return linear_tap(at, filter == Filter::linear_corners ? at.corner() : maximum(at.centre() - 0.5, 0));
+  return {minimum(cast(filter == Filter::nearest ? at.corner() : at.centre(), Type::i64), at.last),
+          constant(1, at.scale.type())};
+}
+
+/// Takes a `TapPlace` and the axis's stride, and gives each tap's offset and weight.
 void build_taps(RecipeBuilder& builder) {
-  const Tap tap =
-      tap_of(filter_of(builder), builder.value(0), builder.value(1), builder.value(2), builder.value(3));
+  const Tap tap = tap_of({builder.value(0), builder.value(1), builder.value(2), builder.value(3)},
+                         filter_of(builder), builder.attribute(1) != 0);
   builder.result(where(tap.source < 0, -1, tap.source * builder.value(4)));
   builder.result(tap.weight);
 }
 
-// The other kernels take the source as a table, the offset of each image plane, and then for each tap an
-// offset and a weight down, and an offset and a weight across.
-
-struct Reach {
-  Expr offset;
-  Expr weight;
-  Expr exists;
-};
-
-Reach reach_of(const RecipeBuilder& builder, int down = 0, int across = 0) {
-  const Expr row = builder.value(2 + 4 * down);
-  const Expr column = builder.value(4 + 4 * across);
-  return {builder.value(1) + row + column, builder.value(3 + 4 * down) * builder.value(5 + 4 * across),
-          (row >= 0) & (column >= 0)};
-}
-
-void finish_pixel(RecipeBuilder& builder, const Expr& value) {
-  builder.result(is_floating_point(builder.promoted()) ? value : floor(value + 0.5));
-}
-
-/// A window of one or two taps is written out, and a wider one is a reduction.
+/// A window of fixed width is written out, and a smooth filter's is a reduction.
 void build_resize(RecipeBuilder& builder) {
-  const jit::Table source = builder.table(0);
   const Filter filter = filter_of(builder);
-  if (is_nearest(filter)) return builder.result(load(source, reach_of(builder).offset));
-  const auto term = [&](int down, int across) {
-    const Reach reach = reach_of(builder, down, across);
-    const Expr pixel =
-        filter == Filter::antialias ? load(source, reach.offset, reach.exists) : load(source, reach.offset);
-    return reach.weight * cast(pixel, reach.weight.type());
-  };
-  if (filter == Filter::antialias) return finish_pixel(builder, builder.sum({term(0, 0)})[0]);
-  finish_pixel(builder, (term(0, 0) + term(0, 1)) + (term(1, 0) + term(1, 1)));
+  const int axes = 2 + builder.attribute(1);
+  if (is_nearest(filter)) return builder.result(ops::first_tap(builder, axes));
+  Expr value = ops::weighted_taps(builder, axes, is_smooth(filter));
+  if (is_smooth(filter)) value = builder.sum({value})[0];
+  builder.result(is_floating_point(builder.promoted()) ? value
+                                                       : minimum(maximum(floor(value + 0.5), 0), 255));
 }
 
-/// Runs over each pair of taps; the result's gradient comes last.
-void build_spread(RecipeBuilder& builder) {
-  const Reach reach = reach_of(builder);
-  builder.effect(accumulate(builder.table(0), reach.offset, reach.weight * builder.value(6), reach.exists));
-}
+constexpr launch::Definition taps_definition = launch::define<build_taps>("interpolate", "taps");
+constexpr launch::Definition resize_definition = launch::define<build_resize>("interpolate");
 
-constexpr launch::Definition taps_definition = launch::define<build_taps>(interpolate_op, "taps");
-constexpr launch::Definition resize_definition = launch::define<build_resize>(interpolate_op);
-constexpr launch::Definition spread_definition = launch::define<build_spread>(interpolate_op, "spread");
+const launch::Registration interpolate_registration{&taps_definition, &resize_definition};
 
-const launch::Registration interpolate_registration{&taps_definition, &resize_definition, &spread_definition};
-
-/// The height or the width.
-struct Axis {
+struct ResizedAxis {
   std::int64_t from;
   std::int64_t to;
   double scale;
 };
 
-/// Of shape [window, pixels].
-struct Taps {
-  Tensor offsets;
-  Tensor weights;
-};
-
 /// PyTorch, like Pillow, weighs bytes with 16-bit integers that have as many fractional bits as fit, up
 /// to 22. Rounding in the same way gives the same pixels.
-Tensor in_fixed_point(const Tensor& weights) {
+Tensor in_fixed_point(const Tensor& weights, bool has_signs) {
   const Tensor bits = weights.amax().reciprocal().mul(32767.5).log2().ceil().sub(1).clamp({}, 22);
   const Tensor unit = bits.exp2();
-  return weights.mul(unit).add(0.5).floor().div(unit);
+  const Tensor rounded = (has_signs ? weights.abs() : weights).mul(unit).add(0.5).floor().div(unit);
+  return has_signs ? rounded.mul(weights.sign()) : rounded;
 }
 
-/// The kernels run over [taps down, taps across, N, C, H, W], or over its end.
 struct Resize {
+  OpName op;
   Filter filter;
   Dims source_shape;
-  Axis axes[2];
+  std::vector<ResizedAxis> axes{};
 
-  /// The step that changes one axis, when the width goes first.
+  /// The step that changes one axis of an image, when the width goes first.
   Resize only(int axis) const {
     Resize step = *this;
     const std::int64_t kept = axis == 1 ? axes[0].from : axes[1].to;
@@ -141,149 +171,178 @@ struct Resize {
     return step;
   }
 
-  Taps taps(int axis, const TensorImpl& source) const {
-    const auto [from, to, scale] = axes[axis];
-    const double widest =
-        scale == 1 ? 1 : std::min(2 * std::ceil(std::max(scale, 1.0)) + 1, static_cast<double>(from));
-    const std::int64_t window = filter == Filter::antialias ? static_cast<std::int64_t>(widest)
-                                : is_nearest(filter)        ? 1
-                                                            : 2;
-    const Dims shape{window, to};
-    const Dims along_pixels{0, 1};
-    const Dims along_taps{1, 0};
+  std::int64_t window_of(const ResizedAxis& axis) const {
+    if (!is_smooth(filter)) return is_nearest(filter) ? 1 : 2 * radius_of(filter);
+    const double widest = 2 * std::ceil(radius_of(filter) * std::max(axis.scale, 1.0)) + 1;
+    return axis.scale == 1 ? 1 : static_cast<std::int64_t>(std::min(widest, static_cast<double>(axis.from)));
+  }
+
+  ops::Taps taps_along(int dim, const TensorImpl& source) const {
+    const ResizedAxis& axis = axes[dim - 2];
+    Dims along_taps = Dims::filled(1 + source.rank(), 0);
+    Dims along_pixels = along_taps;
+    along_taps[0] = along_pixels[1 + dim] = 1;
+    Dims shape = Dims::filled(1 + source.rank(), 1);
+    shape[0] = window_of(axis);
+    shape[1 + dim] = axis.to;
     const bool mixes_bytes = source.dtype == uint8 && !is_nearest(filter);
     const DType real = source.dtype == float64 || mixes_bytes ? float64 : float32;
-    Taps result{allocate(interpolate_op, shape, int64, source.device),
-                allocate(interpolate_op, shape, real, source.device)};
+    ops::Taps result{allocate(op, shape, int64, source.device), allocate(op, shape, real, source.device)};
     launch::Call call(taps_definition, source.device);
     call.counter({&shape, &along_pixels}).counter({&shape, &along_taps});
     // PyTorch finds a nearest pixel in float32 whatever the dtype.
-    call.number(scale, is_nearest(filter) ? float32 : real)
-        .number(from - 1, int64)
-        .number(source.strides[2 + axis], int64);
-    call.attribute(0, static_cast<int>(filter)).output(result.offsets).output(result.weights).map(shape);
-    if (filter == Filter::antialias) result.weights.div_(result.weights.sum(0));
-    if (mixes_bytes) result.weights = in_fixed_point(result.weights);
+    call.number(axis.scale, is_nearest(filter) ? float32 : real)
+        .number(axis.from - 1, int64)
+        .number(source.strides[dim], int64);
+    call.attribute(0, static_cast<int>(filter)).attribute(1, mixes_bytes && is_cubic(filter) ? 1 : 0);
+    call.output(result.offsets).output(result.weights).map(shape);
+    if (is_smooth(filter)) result.weights.div_(result.weights.sum(0));
+    if (mixes_bytes) result.weights = in_fixed_point(result.weights, has_negative_weights(filter));
     return result;
   }
 
-  /// Calls `finish(call, shape)` once `call` has the source and the taps. With `listed` 0, taps are
-  /// dimensions of the shape; else so many are given as arguments.
-  template <class Finish>
-  void with_taps(const launch::Definition& definition, const Tensor& source, int listed,
-                 const Finish& finish) const {
-    const TensorImpl& self = impl(source);
-    const Taps down = taps(0, self);
-    const Taps across = taps(1, self);
-    const std::int64_t height = axes[0].to;
-    const std::int64_t width = axes[1].to;
-    const Dims shape{listed == 0 ? down.offsets.size(0) : 1,
-                     listed == 0 ? across.offsets.size(0) : 1,
-                     self.shape[0],
-                     self.shape[1],
-                     height,
-                     width};
-    const Dims plane_steps{0, 0, self.strides[0], self.strides[1], 0, 0};
-    const Dims down_steps{height, 0, 0, 0, 1, 0};
-    const Dims across_steps{0, width, 0, 0, 0, 1};
-    launch::Call call(definition, self.device);
-    call.table(source).counter({&shape, &plane_steps});
-    for (int tap = 0; tap < std::max(listed, 1); ++tap) {
-      for (const Tensor* list : {&down.offsets, &down.weights})
-        call.input(*list, {&shape, &down_steps}, tap * height);
-      for (const Tensor* list : {&across.offsets, &across.weights})
-        call.input(*list, {&shape, &across_steps}, tap * width);
-    }
-    finish(call, shape);
+  std::vector<ops::Taps> taps_in(const TensorImpl& source) const {
+    std::vector<ops::Taps> taps;
+    for (int dim = 2; dim < source.rank(); ++dim) taps.push_back(taps_along(dim, source));
+    return taps;
   }
 
   Tensor forward(const Tensor& input) const {
     const TensorImpl& self = impl(input);
-    const Dims size{self.shape[0], self.shape[1], axes[0].to, axes[1].to};
-    checked_numel(interpolate_op, size);
-    const MemoryFormat format =
-        resembles_channels_last(self.shape, self.strides) ? channels_last : contiguous_format;
-    Tensor result =
-        allocate_strided(size, format_strides(interpolate_op, size, format), self.dtype, self.device);
-    const int listed = filter == Filter::antialias ? 0 : is_nearest(filter) ? 1 : 2;
-    with_taps(resize_definition, input, listed, [&](launch::Call& call, const Dims& shape) {
-      call.attribute(0, static_cast<int>(filter)).output(result);
-      listed == 0 ? call.reduce(shape, all_dims(2)) : call.map(shape);
-    });
+    const int count = self.rank() - 2;
+    Dims size{self.shape[0], self.shape[1]};
+    for (const ResizedAxis& axis : axes) size.push_back(axis.to);
+    Tensor result = ops::allocate_channels(op, size, ops::has_channels_last(self), self);
+    const std::vector<ops::Taps> taps = taps_in(self);
+    ops::TapCall resize(resize_definition, input, size, taps, !is_smooth(filter));
+    launch::Call& call =
+        resize.call().attribute(0, static_cast<int>(filter)).attribute(1, count - 2).output(result);
+    is_smooth(filter) ? call.reduce(resize.shape(), all_dims(count)) : call.map(resize.shape());
     return result;
   }
 
   ops::Gradients operator()(const ops::Backward& backward) const {
     const Tensor& grad = backward.grad();
     const Tensor sums = zeros(source_shape, {.dtype = compute_dtype(grad.dtype()), .device = grad.device()});
-    with_taps(spread_definition, sums, 0, [&](launch::Call& call, const Dims& shape) {
-      call.input(grad).promoted(sums.dtype()).serial().map(shape);
-    });
+    ops::spread_over_taps(grad, taps_in(impl(sums)), sums);
     return {sums};
   }
 };
 
-Filter checked_filter(const InterpolateOptions& options) {
-  if (options.mode == "bilinear") {
-    if (options.antialias) return Filter::antialias;
-    return options.align_corners.value_or(false) ? Filter::bilinear_corners : Filter::bilinear;
+/// Nothing for "area", which is pooling.
+std::optional<Filter> checked_filter(OpName op, const TensorImpl& input, const InterpolateOptions& options) {
+  const std::string_view mode = options.mode;
+  const bool has_corners = options.align_corners.value_or(false);
+  if (options.antialias && mode != "bilinear" && mode != "bicubic" && mode != "lanczos")
+    fail(op, "antialias needs mode 'bilinear', 'bicubic' or 'lanczos', got '{}'", mode);
+  if (mode == "nearest" || mode == "nearest-exact" || mode == "area") {
+    if (options.align_corners) fail(op, "align_corners does not apply to mode '{}'", mode);
+    if (mode == "area") return {};
+    return mode == "nearest" ? Filter::nearest : Filter::nearest_exact;
   }
-  if (options.mode != "nearest" && options.mode != "nearest-exact")
-    fail(interpolate_op, "mode must be 'nearest', 'nearest-exact' or 'bilinear', got '{}'", options.mode);
-  if (options.align_corners || options.antialias)
-    fail(interpolate_op, "align_corners and antialias need mode 'bilinear', got '{}'", options.mode);
-  return options.mode == "nearest" ? Filter::nearest : Filter::nearest_exact;
+  const bool is_linear = mode == "linear" || mode == "bilinear" || mode == "trilinear";
+  if (!is_linear && mode != "bicubic" && mode != "lanczos") {
+    fail(op,
+         "mode must be 'nearest', 'nearest-exact', 'area', 'linear', 'bilinear', 'trilinear', 'bicubic' or "
+         "'lanczos', got '{}'",
+         mode);
+  }
+  const int axes = mode == "linear" ? 1 : mode == "trilinear" ? 3 : 2;
+  if (input.rank() != axes + 2)
+    fail(op, "mode '{}' takes an input of shape [N, C, {}], got {}", mode, ops::axis_names(axes),
+         input.shape);
+  if (input.dtype == uint8 && axes != 2) fail(op, "mode '{}' takes a floating-point dtype, got uint8", mode);
+  if (mode == "lanczos") {
+    if (has_corners || !options.antialias)
+      fail(op, "mode 'lanczos' needs antialias, and cannot align corners");
+    return Filter::smooth_lanczos;
+  }
+  if (options.antialias) return is_linear ? Filter::smooth_linear : Filter::smooth_cubic;
+  if (is_linear) return has_corners ? Filter::linear_corners : Filter::linear;
+  return has_corners ? Filter::cubic_corners : Filter::cubic;
 }
 
-Axis checked_axis(const InterpolateOptions& options, Filter filter, std::int64_t from, std::size_t axis) {
-  std::optional<double> factor;
-  std::int64_t to = 0;
-  if (options.size.empty()) {
-    factor = options.scale_factor[axis % options.scale_factor.size()];
-    const double scaled = std::floor(static_cast<double>(from) * *factor);
-    if (!(scaled >= 1 && scaled < 0x1p62))
-      fail(interpolate_op, "a scale_factor of {} turns {} pixels into {}", *factor, from, scaled);
-    to = static_cast<std::int64_t>(scaled);
-  } else {
-    to = options.size[static_cast<int>(axis) % options.size.size()];
-    if (to < 1) fail(interpolate_op, "size must be positive, got {}", options.size);
+double factor_along(const InterpolateOptions& options, std::size_t axis) {
+  return options.scale_factor.empty() ? 0 : options.scale_factor[axis % options.scale_factor.size()];
+}
+
+std::int64_t checked_size(OpName op, const InterpolateOptions& options, std::int64_t from, int axis) {
+  if (!options.size.empty()) {
+    if (options.size[axis % options.size.size()] < 1) fail(op, "size must be positive, got {}", options.size);
+    return options.size[axis % options.size.size()];
   }
+  const double factor = factor_along(options, axis);
+  const double scaled = std::floor(static_cast<double>(from) * factor);
+  if (!(scaled >= 1 && scaled < 0x1p62))
+    fail(op, "a scale_factor of {} turns {} pixels into {}", factor, from, scaled);
+  return static_cast<std::int64_t>(scaled);
+}
+
+double scale_along(const InterpolateOptions& options, Filter filter, std::int64_t from, std::int64_t to,
+                   int axis) {
   const auto ratio = [](std::int64_t a, std::int64_t b) {
     return static_cast<double>(a) / static_cast<double>(b);
   };
-  if (options.align_corners.value_or(false)) return {from, to, to == 1 ? 0 : ratio(from - 1, to - 1)};
-  // As in PyTorch, an axis that keeps its size is copied, and a nearest one that doubles is doubled exactly.
-  const bool is_exact = to == from || (filter == Filter::nearest && to == 2 * from);
-  return {from, to, factor && !options.recompute_scale_factor && !is_exact ? 1 / *factor : ratio(from, to)};
+  if (options.align_corners.value_or(false)) return to == from ? 1 : to == 1 ? 0 : ratio(from - 1, to - 1);
+  // As in PyTorch, an axis that keeps its size is mostly copied, and a nearest one that doubles is doubled
+  // exactly.
+  const bool is_exact = (to == from && !is_cubic(filter)) || (filter == Filter::nearest && to == 2 * from);
+  const double factor = factor_along(options, axis);
+  return factor > 0 && !options.recompute_scale_factor && !is_exact ? 1 / factor : ratio(from, to);
 }
 
 }  // namespace
 
-Tensor nn::functional::interpolate(const Tensor& input, const InterpolateOptions& options) {
-  const TensorImpl& self = impl(input, interpolate_op);
-  if (self.rank() != 4 || std::count(self.shape.begin() + 1, self.shape.end(), 0) != 0)
-    fail(interpolate_op, "expected images of shape [N, C, H, W], of which only N may be 0, got {}",
+Tensor ops::upsample(OpName op, int axes, const Tensor& input, const InterpolateOptions& options) {
+  const TensorImpl& self = impl(input, op);
+  if (self.rank() != axes + 2 || std::count(self.shape.begin() + 1, self.shape.end(), 0) != 0)
+    fail(op, "expected an input of shape [N, C, {}], of which only N may be 0, got {}", axis_names(axes),
          self.shape);
   if (!is_floating_point(self.dtype) && self.dtype != uint8)
-    fail(interpolate_op, "expected a floating-point dtype or uint8, got {}", self.dtype);
-  if (options.size.empty() == options.scale_factor.empty())
-    fail(interpolate_op, "exactly one of size and scale_factor must be given");
-  if (const std::size_t count = options.size.size() + options.scale_factor.size(); count > 2)
-    fail(interpolate_op, "expected a height and a width, or one number for both, got {} numbers", count);
-  if (options.recompute_scale_factor && !options.size.empty())
-    fail(interpolate_op, "recompute_scale_factor needs scale_factor, not size");
+    fail(op, "expected a floating-point dtype or uint8, got {}", self.dtype);
+  if (options.size.empty() && options.scale_factor.empty()) fail(op, "size or scale_factor must be given");
+  for (const int count : {options.size.size(), static_cast<int>(options.scale_factor.size())}) {
+    if (count > 1 && count != axes)
+      fail(op, "expected one number, or one for each of [{}], got {} numbers", axis_names(axes), count);
+  }
+  const std::optional<Filter> filter = checked_filter(op, self, options);
+  Dims size;
+  for (int axis = 0; axis < axes; ++axis)
+    size.push_back(checked_size(op, options, self.shape[2 + axis], axis));
+  if (!filter) {
+    float_tensor(op, input);
+    return (axes == 1   ? adaptive_avg_pool1d
+            : axes == 2 ? adaptive_avg_pool2d
+                        : adaptive_avg_pool3d)(input, size);
+  }
 
-  const Filter filter = checked_filter(options);
-  const Resize resize{
-      filter,
-      self.shape,
-      {checked_axis(options, filter, self.shape[2], 0), checked_axis(options, filter, self.shape[3], 1)}};
+  Resize resize{op, *filter, self.shape};
+  for (int axis = 0; axis < axes; ++axis) {
+    const std::int64_t from = self.shape[2 + axis];
+    const double scale = scale_along(options, *filter, from, size[axis], axis);
+    // Positions must convert to integers.
+    if (!(scale * static_cast<double>(size[axis]) < 0x1p60))
+      fail(op, "a scale of {} is too small", 1 / scale);
+    resize.axes.push_back({from, size[axis], scale});
+  }
   // PyTorch, like Pillow, resizes bytes across and then down, and rounds in between.
-  if (self.dtype == uint8 && !is_nearest(filter))
+  if (self.dtype == uint8 && !is_nearest(*filter))
     return resize.only(0).forward(resize.only(1).forward(input));
   Tensor result = resize.forward(input);
-  if (ops::tracks(input)) ops::record(interpolate_op, {input}, {result}, {}, resize);
+  if (tracks(input)) record(op, {input}, {result}, {}, resize);
   return result;
+}
+
+Tensor nn::functional::interpolate(const Tensor& input, const InterpolateOptions& options) {
+  constexpr OpName op = "interpolate";
+  const int axes = impl(input, op).rank() - 2;
+  if (axes < 1 || axes > 3)
+    fail(op, "expected an input of shape [N, C] and one to three axes, got {}", input.shape());
+  if (options.size.empty() == options.scale_factor.empty())
+    fail(op, "exactly one of size and scale_factor must be given");
+  if (options.recompute_scale_factor && !options.size.empty())
+    fail(op, "recompute_scale_factor needs scale_factor, not size");
+  return ops::upsample(op, axes, input, options);
 }
 
 }  // namespace kiln

@@ -1,4 +1,4 @@
-// max_pool2d, avg_pool2d and adaptive_avg_pool2d, whose formulas are in templates/pooling.h.
+// Pooling along one, two or three axes, whose formulas are in templates/pooling.h.
 
 #include "kiln/pooling.h"
 
@@ -13,7 +13,6 @@ namespace {
 
 using launch::Definition;
 using launch::Pooling;
-using launch::PoolKind;
 using launch::RecipeBuilder;
 
 struct Kernels {
@@ -21,13 +20,19 @@ struct Kernels {
   Definition backward;
 };
 
-template <PoolKind kind>
+template <bool is_maximum, bool is_adaptive, bool has_depth>
 constexpr Kernels kernels_of(OpName op, std::string_view companions = {}) {
   return {{.name = op,
-           .build = [](RecipeBuilder& builder, const void*) { build_pooling(builder, kind, false); },
+           .build =
+               [](RecipeBuilder& builder, const void*) {
+                 build_pooling(builder, {is_maximum, is_adaptive, has_depth}, false);
+               },
            .companions = companions},
           {.name = op,
-           .build = [](RecipeBuilder& builder, const void*) { build_pooling(builder, kind, true); },
+           .build =
+               [](RecipeBuilder& builder, const void*) {
+                 build_pooling(builder, {is_maximum, is_adaptive, has_depth}, true);
+               },
            .is_backward = true}};
 }
 
@@ -36,168 +41,280 @@ void build_whole_mean(RecipeBuilder& builder) {
   builder.result(builder.sum({builder.value(0)})[0] / builder.value(1));
 }
 
-constexpr Kernels maximum_kernels = kernels_of<PoolKind::maximum>("max_pool2d");
-constexpr Kernels average_kernels = kernels_of<PoolKind::average>("avg_pool2d");
-constexpr Kernels adaptive_kernels = kernels_of<PoolKind::adaptive>(
-    "adaptive_avg_pool2d", "adaptive_avg_pool2d.whole({0}, number {compute}) -> {0}");
-constexpr Definition whole_definition =
+/// One axis is served as two. The second of each pair is for three.
+using KernelPair = Kernels[2];
+
+constexpr KernelPair maximum_kernels{kernels_of<true, false, false>("max_pool2d"),
+                                     kernels_of<true, false, true>("max_pool3d")};
+constexpr KernelPair average_kernels{kernels_of<false, false, false>("avg_pool2d"),
+                                     kernels_of<false, false, true>("avg_pool3d")};
+constexpr KernelPair adaptive_maximum_kernels{kernels_of<true, true, false>("adaptive_max_pool2d"),
+                                              kernels_of<true, true, true>("adaptive_max_pool3d")};
+constexpr KernelPair adaptive_average_kernels{
+    kernels_of<false, true, false>("adaptive_avg_pool2d",
+                                   "adaptive_avg_pool2d.whole({0}, number {compute}) -> {0}"),
+    kernels_of<false, true, true>("adaptive_avg_pool3d",
+                                  "adaptive_avg_pool3d.whole({0}, number {compute}) -> {0}")};
+constexpr Definition whole_definitions[] = {
     launch::define<build_whole_mean>("adaptive_avg_pool2d", "whole")
         .with_companions(
-            "adaptive_avg_pool2d(table {0}, table {0}, table {0}, table {0}, number {compute}) as {0}");
+            "adaptive_avg_pool2d(table {0}, table {0}, table {0}, table {0}, number {compute}) as {0}"),
+    launch::define<build_whole_mean>("adaptive_avg_pool3d", "whole")
+        .with_companions(
+            "adaptive_avg_pool3d(table {0}, table {0}, table {0}, table {0}, number {compute}) as {0}")};
 
-const launch::Registration pooling_registration{&maximum_kernels.forward,  &maximum_kernels.backward,
-                                                &average_kernels.forward,  &average_kernels.backward,
-                                                &adaptive_kernels.forward, &adaptive_kernels.backward,
-                                                &whole_definition};
+const launch::Registration pooling_registration{&maximum_kernels[0].forward,
+                                                &maximum_kernels[0].backward,
+                                                &maximum_kernels[1].forward,
+                                                &maximum_kernels[1].backward,
+                                                &average_kernels[0].forward,
+                                                &average_kernels[0].backward,
+                                                &average_kernels[1].forward,
+                                                &average_kernels[1].backward,
+                                                &adaptive_maximum_kernels[0].forward,
+                                                &adaptive_maximum_kernels[0].backward,
+                                                &adaptive_maximum_kernels[1].forward,
+                                                &adaptive_maximum_kernels[1].backward,
+                                                &adaptive_average_kernels[0].forward,
+                                                &adaptive_average_kernels[0].backward,
+                                                &adaptive_average_kernels[1].forward,
+                                                &adaptive_average_kernels[1].backward,
+                                                &whole_definitions[0],
+                                                &whole_definitions[1]};
 
-/// A pooling whose axes know only their pixels.
-Pooling pooling_of(OpName op, const TensorImpl& input, std::int64_t fewest_channels = 1) {
-  const int rank = input.rank();
-  if ((rank != 3 && rank != 4) || input.shape[rank - 3] < fewest_channels || input.shape[rank - 2] == 0 ||
-      input.shape[rank - 1] == 0)
-    fail(op, "expected images of shape [N, C, H, W] or [C, H, W], of which only N may be 0, got {}",
-         input.shape);
-  return {.axes = {{.pixels = input.shape[rank - 2]}, {.pixels = input.shape[rank - 1]}},
-          .is_channels_last = rank == 4 && resembles_channels_last(input.shape, input.strides)};
-}
-
-std::int64_t along(OpName op, std::string_view name, const Dims& sizes, int axis, std::int64_t least) {
-  if (sizes.empty() || sizes.size() > 2) fail(op, "{} must be one number or two, got {}", name, sizes);
-  const std::int64_t size = sizes[axis % sizes.size()];
-  if (size < least || size > INT32_MAX)
-    fail(op, "{} must be between {} and {}, got {}", name, least, INT32_MAX, sizes);
-  return size;
-}
-
-Pooling sliding_windows(OpName op, const TensorImpl& input, const Dims& kernel_size,
-                        const MaxPool2dOptions& options) {
-  Pooling pooling = pooling_of(op, input);
-  for (int d = 0; d < 2; ++d) {
-    launch::PoolAxis& axis = pooling.axes[d];
-    axis.kernel = along(op, "kernel_size", kernel_size, d, 1);
-    axis.stride = options.stride.empty() ? axis.kernel : along(op, "stride", options.stride, d, 1);
-    axis.padding = along(op, "padding", options.padding, d, 0);
-    axis.dilation = along(op, "dilation", options.dilation, d, 1);
-    if (axis.padding > axis.kernel / 2)
-      fail(op, "padding must be at most half of kernel_size {}, got {}", kernel_size, options.padding);
-    const std::int64_t reach = (axis.kernel - 1) * axis.dilation + 1;
-    const std::int64_t room =
-        axis.pixels + 2 * axis.padding - reach + (options.ceil_mode ? axis.stride - 1 : 0);
-    if (room < 0) {
-      fail(op, "a window of kernel_size {} and dilation {} does not fit an input of shape {} with padding {}",
-           kernel_size, options.dilation, input.shape, options.padding);
+/// One call of a pooling function.
+class Pooler {
+ public:
+  /// The axes know only their pixels until the windows are chosen.
+  Pooler(OpName op, const KernelPair& kernels, int rank, const Tensor& input,
+         std::int64_t fewest_channels = 1)
+      : op_(op),
+        kernels_(kernels[rank == 3 ? 1 : 0]),
+        input_(input),
+        self_(impl(input, op)),
+        pooling_{.rank = rank} {
+    const int first = self_.rank() - rank;
+    if ((first != 1 && first != 2) || self_.shape[first - 1] < fewest_channels ||
+        std::count(self_.shape.begin() + first, self_.shape.end(), 0) != 0) {
+      fail(op, "expected an input of shape [N, C, {0}] or [C, {0}], of which only N may be 0, got {1}",
+           ops::axis_names(rank), self_.shape);
     }
-    axis.windows = room / axis.stride + 1;
-    // No window starts beyond the image.
-    if (options.ceil_mode && (axis.windows - 1) * axis.stride >= axis.pixels + axis.padding) --axis.windows;
+    for (int d = 0; d < rank; ++d) pooling_.axis(d).pixels = self_.shape[first + d];
+    pooling_.is_channels_last = first == 2 && ops::has_channels_last(self_);
   }
-  return pooling;
+
+  Pooling& pooling() { return pooling_; }
+
+  void slide_windows(const Dims& kernel_size, const MaxPool2dOptions& options) {
+    const Dims kernel = ops::for_each_axis(op_, "kernel_size", kernel_size, pooling_.rank, 1);
+    const Dims stride =
+        options.stride.empty() ? kernel : ops::for_each_axis(op_, "stride", options.stride, pooling_.rank, 1);
+    const Dims padding = ops::for_each_axis(op_, "padding", options.padding, pooling_.rank, 0);
+    const Dims dilation = ops::for_each_axis(op_, "dilation", options.dilation, pooling_.rank, 1);
+    for (int d = 0; d < pooling_.rank; ++d) {
+      launch::PoolAxis& axis = pooling_.axis(d);
+      axis = {axis.pixels, 0, kernel[d], stride[d], padding[d], dilation[d]};
+      if (axis.padding > axis.kernel / 2)
+        fail(op_, "padding must be at most half of kernel_size {}, got {}", kernel_size, options.padding);
+      const std::int64_t reach = (axis.kernel - 1) * axis.dilation + 1;
+      const std::int64_t room =
+          axis.pixels + 2 * axis.padding - reach + (options.ceil_mode ? axis.stride - 1 : 0);
+      if (room < 0) {
+        fail(op_,
+             "a window of kernel_size {} and dilation {} does not fit an input of shape {} with padding {}",
+             kernel_size, options.dilation, self_.shape, options.padding);
+      }
+      axis.windows = room / axis.stride + 1;
+      // No window starts beyond the image.
+      if (options.ceil_mode && (axis.windows - 1) * axis.stride >= axis.pixels + axis.padding) --axis.windows;
+    }
+  }
+
+  void adapt_windows(const Dims& output_size) {
+    const Dims sizes = ops::for_each_axis(op_, "output_size", output_size, pooling_.rank, 0);
+    for (int d = 0; d < pooling_.rank; ++d) {
+      launch::PoolAxis& axis = pooling_.axis(d);
+      axis.windows = sizes[d];
+      // The kernels form this product. They need no kernel size, but `maxima` wants a bound on it.
+      checked_multiply(op_, axis.pixels + 1, axis.windows + 1);
+      axis.kernel = axis.pixels / std::max<std::int64_t>(axis.windows, 1) + 2;
+    }
+  }
+
+  ValuesIndices maxima(bool with_indices) const {
+    if (self_.dtype == bool_) fail(op_, "expected a numeric dtype, got {}", self_.dtype);
+    // The kernels tell a window's pixels apart by the low 32 bits of their places.
+    std::int64_t spanned = 0;
+    for (const launch::PoolAxis& axis : pooling_.axes)
+      spanned = spanned * axis.pixels + std::min((axis.kernel - 1) * axis.dilation, axis.pixels - 1);
+    if (spanned >= UINT32_MAX)
+      fail(op_, "a window spans over 2^32 pixels of an input of shape {}", self_.shape);
+
+    launch::PoolOperands operands = forward_operands();
+    if (ops::tracks(input_)) operands.winners = allocate_result(int32);
+    if (with_indices) operands.indices = allocate_result(int64);
+    run_pooling(kernels_.forward, pooling_, operands);
+    return {with_history(operands), operands.indices};
+  }
+
+  Tensor means() const {
+    const launch::PoolOperands operands = forward_operands();
+    run_pooling(kernels_.forward, pooling_, operands);
+    return with_history(operands);
+  }
+
+  /// A reduction shares a whole image among threads, where the template would give it to one.
+  Tensor whole_means() const {
+    const launch::PoolOperands operands = forward_operands();
+    const auto& [deep, down, across] = pooling_.axes;
+    launch::Call(whole_definitions[pooling_.rank == 3 ? 1 : 0], self_.device)
+        .input(operands.source)
+        .number(deep.pixels * down.pixels * across.pixels, compute_dtype(self_.dtype))
+        .output(operands.target)
+        .reduce(self_.shape, all_dims(self_.rank()) & ~all_dims(self_.rank() - pooling_.rank));
+    return with_history(operands);
+  }
+
+ private:
+  Tensor allocate_result(DType dtype) const {
+    Dims shape = self_.shape;
+    for (int d = 0; d < pooling_.rank; ++d)
+      shape[self_.rank() - pooling_.rank + d] = pooling_.axis(d).windows;
+    checked_numel(op_, shape);
+    return allocate_strided(shape, ops::channel_strides(shape, pooling_.is_channels_last), dtype,
+                            self_.device);
+  }
+
+  launch::PoolOperands forward_operands() const {
+    Tensor result = allocate_result(self_.dtype);
+    return {ops::restrided(input_, ops::channel_strides(self_.shape, pooling_.is_channels_last)),
+            std::move(result)};
+  }
+
+  /// Records the derivative where one is needed, and returns the result.
+  Tensor with_history(const launch::PoolOperands& operands) const {
+    if (!ops::tracks(input_)) return operands.target;
+    ops::record(op_, {input_}, {operands.target}, {operands.winners},
+                [kernel = &kernels_.backward, pooling = pooling_,
+                 shape = self_.shape](const ops::Backward& backward) -> ops::Gradients {
+                  const TensorImpl& grad = impl(backward.grad());
+                  Tensor result = ops::allocate_channels(kernel->name, shape, pooling.is_channels_last, grad);
+                  const Tensor source = ops::restrided(
+                      backward.grad(), ops::channel_strides(grad.shape, pooling.is_channels_last));
+                  run_pooling(*kernel, pooling, {source, result, backward.saved(0)});
+                  return {result};
+                });
+    return operands.target;
+  }
+
+  OpName op_;
+  const Kernels& kernels_;
+  const Tensor& input_;
+  const TensorImpl& self_;
+  Pooling pooling_;
+};
+
+ValuesIndices find_maxima(OpName op, int rank, const Tensor& input, const Dims& kernel_size,
+                          const MaxPool2dOptions& options, bool with_indices) {
+  Pooler pooler(op, maximum_kernels, rank, input);
+  pooler.slide_windows(kernel_size, options);
+  return pooler.maxima(with_indices);
 }
 
-Dims dense_strides(OpName op, const Pooling& pooling, const Dims& shape) {
-  return format_strides(op, shape, pooling.is_channels_last ? channels_last : contiguous_format);
+ValuesIndices find_adaptive_maxima(OpName op, int rank, const Tensor& input, const Dims& output_size,
+                                   bool with_indices) {
+  Pooler pooler(op, adaptive_maximum_kernels, rank, input);
+  pooler.adapt_windows(output_size);
+  return pooler.maxima(with_indices);
 }
 
-Tensor allocate_result(OpName op, const Pooling& pooling, const TensorImpl& input, DType dtype) {
-  Dims shape = input.shape;
-  for (int d = 0; d < 2; ++d) shape[input.rank() - 2 + d] = pooling.axes[d].windows;
-  checked_numel(op, shape);
-  return allocate_strided(shape, dense_strides(op, pooling, shape), dtype, input.device);
+Tensor find_means(OpName op, int rank, const Tensor& input, const Dims& kernel_size,
+                  const AvgPool2dOptions& options) {
+  Pooler pooler(op, average_kernels, rank, input);
+  if (!input.is_floating_point() && input.dtype() != int64)
+    fail(op, "expected a floating-point dtype or int64, got {}", input.dtype());
+  if (options.divisor_override == 0) fail(op, "divisor_override cannot be 0");
+  pooler.slide_windows(
+      kernel_size, {.stride = options.stride, .padding = options.padding, .ceil_mode = options.ceil_mode});
+  pooler.pooling().counts_padding = options.count_include_pad;
+  pooler.pooling().divisor = options.divisor_override.value_or(0);
+  return pooler.means();
 }
 
-launch::PoolOperands forward_operands(OpName op, const Pooling& pooling, const Tensor& input) {
-  const TensorImpl& self = impl(input);
-  Tensor result = allocate_result(op, pooling, self, self.dtype);
-  return {ops::restrided(input, dense_strides(op, pooling, self.shape)), std::move(result)};
-}
-
-/// Records the derivative where one is needed, and returns the result.
-Tensor with_history(const Kernels& kernels, const Pooling& pooling, const Tensor& input,
-                    const launch::PoolOperands& operands) {
-  if (!ops::tracks(input)) return operands.target;
-  const OpName op = kernels.forward.name;
-  ops::record(
-      op, {input}, {operands.target}, {operands.winners},
-      [&kernels, op, pooling, shape = input.shape()](const ops::Backward& backward) -> ops::Gradients {
-        const TensorImpl& grad = impl(backward.grad());
-        Tensor result = allocate_strided(shape, dense_strides(op, pooling, shape), grad.dtype, grad.device);
-        const Tensor source = ops::restrided(backward.grad(), dense_strides(op, pooling, grad.shape));
-        run_pooling(kernels.backward, pooling, {source, result, backward.saved(0)});
-        return {result};
-      });
-  return operands.target;
-}
-
-ValuesIndices find_maxima(const Tensor& input, const Dims& kernel_size, const MaxPool2dOptions& options,
-                          bool with_indices) {
-  const OpName op = maximum_kernels.forward.name;
-  const TensorImpl& self = impl(input, op);
-  if (self.dtype == bool_) fail(op, "expected a numeric dtype, got {}", self.dtype);
-  const Pooling pooling = sliding_windows(op, self, kernel_size, options);
-  // The kernels tell a window's pixels apart by the low 32 bits of their places.
-  const auto& [down, across] = pooling.axes;
-  const std::int64_t rows_spanned = std::min((down.kernel - 1) * down.dilation, down.pixels - 1);
-  const std::int64_t columns_spanned = std::min((across.kernel - 1) * across.dilation, across.pixels - 1);
-  if (rows_spanned * across.pixels + columns_spanned >= UINT32_MAX)
-    fail(op, "a window of kernel_size {} spans over 2^32 pixels of an input of shape {}", kernel_size,
-         self.shape);
-
-  launch::PoolOperands operands = forward_operands(op, pooling, input);
-  if (ops::tracks(input)) operands.winners = allocate_result(op, pooling, self, int32);
-  if (with_indices) operands.indices = allocate_result(op, pooling, self, int64);
-  run_pooling(maximum_kernels.forward, pooling, operands);
-  return {with_history(maximum_kernels, pooling, input, operands), operands.indices};
+Tensor find_adaptive_means(OpName op, int rank, const Tensor& input, const Dims& output_size) {
+  ops::float_tensor(op, input);
+  Pooler pooler(op, adaptive_average_kernels, rank, input, 0);
+  pooler.adapt_windows(output_size);
+  const bool is_whole = std::count(output_size.begin(), output_size.end(), 1) == output_size.size();
+  return is_whole ? pooler.whole_means() : pooler.means();
 }
 
 }  // namespace
 
-Tensor nn::functional::max_pool2d(const Tensor& input, const Dims& kernel_size,
-                                  const MaxPool2dOptions& options) {
-  return find_maxima(input, kernel_size, options, false).values;
+namespace nn::functional {
+
+Tensor max_pool1d(const Tensor& input, const Dims& kernel_size, const MaxPool1dOptions& options) {
+  return find_maxima("max_pool1d", 1, input, kernel_size, options, false).values;
+}
+Tensor max_pool2d(const Tensor& input, const Dims& kernel_size, const MaxPool2dOptions& options) {
+  return find_maxima("max_pool2d", 2, input, kernel_size, options, false).values;
+}
+Tensor max_pool3d(const Tensor& input, const Dims& kernel_size, const MaxPool3dOptions& options) {
+  return find_maxima("max_pool3d", 3, input, kernel_size, options, false).values;
 }
 
-ValuesIndices nn::functional::max_pool2d_with_indices(const Tensor& input, const Dims& kernel_size,
-                                                      const MaxPool2dOptions& options) {
-  return find_maxima(input, kernel_size, options, true);
+ValuesIndices max_pool1d_with_indices(const Tensor& input, const Dims& kernel_size,
+                                      const MaxPool1dOptions& options) {
+  return find_maxima("max_pool1d", 1, input, kernel_size, options, true);
+}
+ValuesIndices max_pool2d_with_indices(const Tensor& input, const Dims& kernel_size,
+                                      const MaxPool2dOptions& options) {
+  return find_maxima("max_pool2d", 2, input, kernel_size, options, true);
+}
+ValuesIndices max_pool3d_with_indices(const Tensor& input, const Dims& kernel_size,
+                                      const MaxPool3dOptions& options) {
+  return find_maxima("max_pool3d", 3, input, kernel_size, options, true);
 }
 
-Tensor nn::functional::avg_pool2d(const Tensor& input, const Dims& kernel_size,
-                                  const AvgPool2dOptions& options) {
-  const OpName op = average_kernels.forward.name;
-  const TensorImpl& self = impl(input, op);
-  if (!is_floating_point(self.dtype) && self.dtype != int64)
-    fail(op, "expected a floating-point dtype or int64, got {}", self.dtype);
-  if (options.divisor_override == 0) fail(op, "divisor_override cannot be 0");
-  Pooling pooling =
-      sliding_windows(op, self, kernel_size,
-                      {.stride = options.stride, .padding = options.padding, .ceil_mode = options.ceil_mode});
-  pooling.counts_padding = options.count_include_pad;
-  pooling.divisor = options.divisor_override.value_or(0);
-  const launch::PoolOperands operands = forward_operands(op, pooling, input);
-  run_pooling(average_kernels.forward, pooling, operands);
-  return with_history(average_kernels, pooling, input, operands);
+Tensor avg_pool1d(const Tensor& input, const Dims& kernel_size, const AvgPool1dOptions& options) {
+  return find_means("avg_pool1d", 1, input, kernel_size, options);
+}
+Tensor avg_pool2d(const Tensor& input, const Dims& kernel_size, const AvgPool2dOptions& options) {
+  return find_means("avg_pool2d", 2, input, kernel_size, options);
+}
+Tensor avg_pool3d(const Tensor& input, const Dims& kernel_size, const AvgPool3dOptions& options) {
+  return find_means("avg_pool3d", 3, input, kernel_size, options);
 }
 
-Tensor nn::functional::adaptive_avg_pool2d(const Tensor& input, const Dims& output_size) {
-  const OpName op = adaptive_kernels.forward.name;
-  const TensorImpl& self = ops::float_tensor(op, input);
-  Pooling pooling = pooling_of(op, self, 0);
-  auto& [down, across] = pooling.axes;
-  down.windows = along(op, "output_size", output_size, 0, 0);
-  across.windows = along(op, "output_size", output_size, 1, 0);
-  const launch::PoolOperands operands = forward_operands(op, pooling, input);
-
-  if (down.windows == 1 && across.windows == 1) {
-    // A reduction shares a whole image among threads, where the template would give it to one.
-    launch::Call(whole_definition, self.device)
-        .input(operands.source)
-        .number(down.pixels * across.pixels, compute_dtype(self.dtype))
-        .output(operands.target)
-        .reduce(self.shape, all_dims(self.rank()) & ~all_dims(self.rank() - 2));
-  } else {
-    run_pooling(adaptive_kernels.forward, pooling, operands);
-  }
-  return with_history(adaptive_kernels, pooling, input, operands);
+Tensor adaptive_avg_pool1d(const Tensor& input, const Dims& output_size) {
+  return find_adaptive_means("adaptive_avg_pool1d", 1, input, output_size);
+}
+Tensor adaptive_avg_pool2d(const Tensor& input, const Dims& output_size) {
+  return find_adaptive_means("adaptive_avg_pool2d", 2, input, output_size);
+}
+Tensor adaptive_avg_pool3d(const Tensor& input, const Dims& output_size) {
+  return find_adaptive_means("adaptive_avg_pool3d", 3, input, output_size);
 }
 
+Tensor adaptive_max_pool1d(const Tensor& input, const Dims& output_size) {
+  return find_adaptive_maxima("adaptive_max_pool1d", 1, input, output_size, false).values;
+}
+Tensor adaptive_max_pool2d(const Tensor& input, const Dims& output_size) {
+  return find_adaptive_maxima("adaptive_max_pool2d", 2, input, output_size, false).values;
+}
+Tensor adaptive_max_pool3d(const Tensor& input, const Dims& output_size) {
+  return find_adaptive_maxima("adaptive_max_pool3d", 3, input, output_size, false).values;
+}
+
+ValuesIndices adaptive_max_pool1d_with_indices(const Tensor& input, const Dims& output_size) {
+  return find_adaptive_maxima("adaptive_max_pool1d", 1, input, output_size, true);
+}
+ValuesIndices adaptive_max_pool2d_with_indices(const Tensor& input, const Dims& output_size) {
+  return find_adaptive_maxima("adaptive_max_pool2d", 2, input, output_size, true);
+}
+ValuesIndices adaptive_max_pool3d_with_indices(const Tensor& input, const Dims& output_size) {
+  return find_adaptive_maxima("adaptive_max_pool3d", 3, input, output_size, true);
+}
+
+}  // namespace nn::functional
 }  // namespace kiln

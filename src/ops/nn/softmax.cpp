@@ -54,8 +54,8 @@ Tensor Tensor::log_softmax(std::int64_t dim, std::optional<DType> dtype) const {
   return along(log_forward, log_backward, *this, dim, dtype);
 }
 
-Tensor ops::masked_softmax(const Tensor& input) {
-  return along(masked_forward, softmax_backward, input, -1, {});
+Tensor ops::masked_softmax(const Tensor& input, std::int64_t dim, std::optional<DType> dtype) {
+  return along(masked_forward, softmax_backward, input, dim, dtype);
 }
 
 }  // namespace kiln

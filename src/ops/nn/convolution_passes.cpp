@@ -1,0 +1,119 @@
+#include "ops/nn/convolution_passes.h"
+
+#include "core/promotion.h"
+#include "kiln/autograd.h"
+#include "launch/convolution.h"
+#include "ops/nn/restride.h"
+
+namespace kiln::ops {
+namespace {
+
+using backend::Convolution;
+using backend::ConvolutionPass;
+
+/// In the order of `ConvolutionPass`.
+constexpr launch::Definition pass_definitions[] = {
+    launch::define<launch::build_convolution<ConvolutionPass::forward>>("conv2d"),
+    launch::define<launch::build_convolution<ConvolutionPass::input_gradient>>("conv2d", "input_gradient"),
+    launch::define<launch::build_convolution<ConvolutionPass::weight_gradient>>("conv2d", "weight_gradient")};
+
+const launch::Registration passes_registration{&pass_definitions[0], &pass_definitions[1],
+                                               &pass_definitions[2]};
+
+/// The pass over the height and the width alone.
+Convolution planar_pass(const ConvolutionPasses& passes, ConvolutionPass pass, DType dtype) {
+  const auto pair = [&](std::int64_t WindowAxis::*size) {
+    return backend::Extent{passes.axes[1].*size, passes.axes[2].*size};
+  };
+  return {.pass = pass,
+          .dtype = dtype,
+          .channels_last = passes.channels_last,
+          .batch = passes.batch,
+          .in_channels = passes.in_channels,
+          .out_channels = passes.out_channels,
+          .groups = passes.groups,
+          .input = pair(&WindowAxis::pixels),
+          .kernel = pair(&WindowAxis::kernel),
+          .output = pair(&WindowAxis::windows),
+          .stride = pair(&WindowAxis::stride),
+          .padding = pair(&WindowAxis::padding),
+          .dilation = pair(&WindowAxis::dilation)};
+}
+
+Tensor convolve_images(const Convolution& convolution, const Tensor& first, const Tensor& second,
+                       const Tensor& bias) {
+  const launch::ConvolutionKernels kernels{pass_definitions[static_cast<int>(convolution.pass)],
+                                           copy_definition, fill_definition};
+  // A half type's sum would be rounded, or overflow, before a second kernel could add the bias.
+  if (bias.defined() && convolution.dtype != compute_dtype(convolution.dtype))
+    return launch::convolve(kernels, convolution, first, second, bias.contiguous());
+  Tensor result = launch::convolve(kernels, convolution, first, second);
+  if (bias.defined()) result.add_(bias.view({bias.size(0), 1, 1}));
+  return result;
+}
+
+/// For each column of `list`, which is [taps, places], an image whose channels are those of all the slices
+/// that the column names: [N, C, D, H, W] gives [N * places, groups * taps * C / groups, H, W].
+Tensor stack_slices(const ConvolutionPasses& passes, const Tensor& volumes, const Tensor& list) {
+  const TensorImpl& self = impl(volumes);
+  const std::int64_t taps = list.size(0);
+  const std::int64_t places = list.size(1);
+  const std::int64_t channels = self.shape[1] / passes.groups;
+  const Dims shape{checked_multiply(passes.op, self.shape[0], places),
+                   checked_multiply(passes.op, self.shape[1], taps), self.shape[3], self.shape[4]};
+  Tensor images = allocate_channels(passes.op, shape, passes.channels_last, self);
+  const Dims& from = self.strides;
+  const Dims& to = images.stride();
+  const ListedCopy copy{
+      {self.shape[0], passes.groups, taps, places, channels, shape[2], shape[3]},
+      {from[0], channels * from[1], 0, 0, from[1], from[3], from[4]},
+      {places * to[0], taps * channels * to[1], channels * to[1], to[0], to[1], to[2], to[3]}};
+  copy.run(volumes, {list.view({taps, places, 1, 1, 1})}, images);
+  return images;
+}
+
+/// The depth's taps become channels and its places samples, so each sum is whole before it is rounded.
+Tensor convolve_volumes(const ConvolutionPasses& passes, Convolution c, const Tensor& first,
+                        const Tensor& second, const Tensor& bias) {
+  const WindowAxis& depth = passes.axes[0];
+  const Device device = first.device();
+  const auto stack_input = [&](const Tensor& input) {
+    Tensor images = stack_slices(passes, input, list_pixels(passes.op, depth, input.stride(2), device));
+    c.batch = images.size(0);
+    c.in_channels = images.size(1);
+    return images;
+  };
+  Tensor result;
+  if (c.pass == ConvolutionPass::forward) {
+    const Tensor images = stack_input(first);
+    result = convolve_images(c, images, second.transpose(1, 2).flatten(1, 2), bias)
+                 .unflatten(0, {passes.batch, depth.windows});
+  } else if (c.pass == ConvolutionPass::weight_gradient) {
+    const Tensor images = stack_input(second);
+    result = convolve_images(c, first.transpose(1, 2).flatten(0, 1), images, bias)
+                 .unflatten(1, {depth.kernel, passes.in_channels / c.groups});
+  } else {
+    const Tensor images =
+        stack_slices(passes, first, list_taps(passes.op, depth, first.stride(2), 0, true, device));
+    const Tensor filters =
+        second.unflatten(0, {c.groups, c.out_channels / c.groups}).movedim(3, 1).flatten(0, 2);
+    c.batch = images.size(0);
+    c.out_channels = images.size(1);
+    result = convolve_images(c, images, filters, bias).unflatten(0, {passes.batch, depth.pixels});
+  }
+  result = result.transpose(1, 2);
+  return alias(restrided(result, channel_strides(result.shape(), c.channels_last)));
+}
+
+}  // namespace
+
+Tensor ConvolutionPasses::run(ConvolutionPass pass, const Tensor& first, const Tensor& second,
+                              const Tensor& bias) const {
+  const NoGradGuard no_grad;
+  const Convolution planar = planar_pass(*this, pass, first.dtype());
+  if (rank == 2) return convolve_images(planar, first, second, bias);
+  if (rank == 3) return convolve_volumes(*this, planar, first, second, bias);
+  return alias(convolve_images(planar, first.unsqueeze(2), second.unsqueeze(2), bias).squeeze(2));
+}
+
+}  // namespace kiln::ops
