@@ -1,4 +1,4 @@
-// A running sum across threads.
+// A running total across threads.
 
 template <class T>
 struct Scanned {
@@ -8,21 +8,33 @@ struct Scanned {
   T total;
 };
 
+// The value of the thread at `lane` among this one's `width` neighbours. The whole warp must call it.
+template <class T>
+KILN_INLINE T from_lane(T value, int lane, int width) {
+  return __shfl_sync(0xffffffff, value, lane & (width - 1), width);
+}
+KILN_INLINE Accumulator from_lane(Accumulator value, int lane, int width) {
+#define X(name, Type) Type(from_lane(+value.name, lane, width)),
+  return {KILN_ACCUMULATOR(X)};
+#undef X
+}
+
 // Each `group` neighbouring threads, a power of two, are scanned apart. The whole block must call it.
+// `add` takes the earlier value first.
 template <class T, class Add>
-KILN_INLINE Scanned<T> scan_group(T value, int group, Add add) {
+KILN_INLINE Scanned<T> scan_group(T value, int group, Add add, T nothing = T()) {
   constexpr int warp_size = 32;
-  constexpr u32 whole_warp = 0xffffffff;
   __shared__ T of_warp[block_threads / warp_size];
   const int width = smaller(group, warp_size);
   const int lane = threadIdx.x & (width - 1);
 #pragma unroll 1
   for (int distance = 1; distance < width; distance *= 2) {
-    const T earlier = __shfl_up_sync(whole_warp, value, distance);
+    const T earlier = from_lane(value, lane - distance, width);
     if (lane >= distance) value = add(earlier, value);
   }
-  const T previous = __shfl_up_sync(whole_warp, value, 1);
-  Scanned<T> result{lane == 0 ? T(0) : previous, __shfl_sync(whole_warp, value, width - 1, width)};
+  const T previous = from_lane(value, lane - 1, width);
+  const T last = from_lane(value, width - 1, width);
+  Scanned<T> result{lane == 0 ? nothing : previous, last};
   if (group <= warp_size) return result;
 
   const int warp = threadIdx.x / warp_size;
@@ -30,7 +42,7 @@ KILN_INLINE Scanned<T> scan_group(T value, int group, Add add) {
   __syncthreads();
   const int warps = group / warp_size;
   const int first = warp & ~(warps - 1);
-  result.total = 0;
+  result.total = nothing;
 #pragma unroll 1
   for (int other = first; other < first + warps; ++other) {
     if (other == warp) result.before = add(result.total, result.before);

@@ -7,6 +7,7 @@ test_sources += files(
   'promotion_test.cpp',
   'random_test.cpp',
   'reductions_test.cpp',
+  'scans_test.cpp',
   'ternary_test.cpp',
   'unary_test.cpp',
   'views_test.cpp',

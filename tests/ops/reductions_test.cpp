@@ -42,6 +42,65 @@ TEST_CASE("norm takes any order") {
   CHECK_ERROR(norm(tensor({1, 2})), "norm", "int64");
 }
 
+TEST_CASE("matrix norms compare the sums of rows or of columns, and refuse singular values") {
+  const Tensor x = tensor({{1.0, -5.0, 4.0}, {2.0, 2.0, 8.0}});
+  expect_values(linalg::matrix_norm(x), std::sqrt(114));
+  expect_values(linalg::norm(x), std::sqrt(114));
+  expect_values(linalg::norm(x, 1), 12);
+  expect_values(linalg::norm(x, -1), 3);
+  expect_values(linalg::norm(x, -inf, {}, true), {{10}});
+  expect_values(linalg::norm(x, 1, 1), {10, 12});
+  expect_values(linalg::norm(empty({0, 3}), inf), 0);
+  CHECK_ERROR(linalg::norm(x, 2), "matrix_norm", "2");
+  CHECK_ERROR(linalg::matrix_norm(x, "nuc"), "matrix_norm", "nuc");
+  CHECK_ERROR(linalg::matrix_norm(x[0]), "matrix_norm", "[3]");
+  CHECK_ERROR(linalg::norm(x.unsqueeze(0), 1), "linalg.norm", "[1, 2, 3]");
+  CHECK_ERROR(linalg::vector_norm(x, 2, {}, false, {.dtype = float16}), "vector_norm", "float16");
+}
+
+TEST_CASE("the reductions with two results give both") {
+  const Tensor x = tensor({{1.0, -5.0, 4.0}, {2.0, 2.0, 8.0}});
+  const auto [variance, mean] = var_mean(x, 1);
+  expect_values(variance, {21, 12});
+  expect_values(mean, {0, 4});
+  expect_values(std_mean(x, 1, {.correction = 0}).first, {std::sqrt(14), std::sqrt(8)});
+  expect_values(var_mean(empty({2, 0}), 1).second, {not_a_number, not_a_number});
+  const auto [least, greatest] = aminmax(x, {.dim = 1});
+  expect_values(least, {-5, 2});
+  expect_values(greatest, {4, 8});
+  CHECK_ERROR(aminmax(empty({0})), "aminmax", "[0]");
+}
+
+TEST_CASE("nansum and nanmean pass over NaN, which count_nonzero counts") {
+  const Tensor x = tensor({{1.0, not_a_number, 4.0}, {0.0, not_a_number, not_a_number}}).requires_grad_();
+  expect_values(nansum(x, 1), {5, 0});
+  expect_values(count_nonzero(x, 1), {3, 2});
+  const Tensor means = nanmean(x, 1);
+  expect_values(means, {2.5, 0});
+  means.backward(ones({2}));
+  expect_values(x.grad(), {{0.5, 0, 0.5}, {1, 0, 0}});
+  CHECK_ERROR(nanmean(tensor({1, 2})), "nanmean", "int64");
+}
+
+TEST_CASE("a median is the lower middle element, or the first NaN") {
+  const Tensor x = tensor({{2.0, 1.0, 2.0, 2.0, 3.0, 2.0},
+                           {6.0, 5.0, 4.0, 3.0, 2.0, 1.0},
+                           {1.0, not_a_number, 3.0, not_a_number, 0.0, 0.0}});
+  const auto [values, indices] = median(x, 1);
+  expect_values(values, {2, 3, not_a_number});
+  expect_values(indices, {2, 3, 1});
+  const Tensor ties = x[0].clone().requires_grad_();
+  median(ties).backward();
+  expect_values(ties.grad(), {0.25, 0, 0.25, 0.25, 0, 0.25});
+  expect_values(median(empty({0})), not_a_number);
+  CHECK_ERROR(median(empty({0, 3}), 0), "median", "[0, 3]");
+}
+
+TEST_CASE("trace sums the diagonal of a matrix") {
+  expect_values(trace(tensor({{1.0, -5.0, 4.0}, {2.0, 2.0, 8.0}})), 3);
+  CHECK_ERROR(trace(empty({3})), "trace", "[3]");
+}
+
 TEST_CASE("all and any test for nonzero elements") {
   const Tensor x = tensor({{true, false}, {true, true}});
   expect_values(all(x), false);
@@ -144,13 +203,48 @@ TEST_CASE("the float32 sum of 20 million ones is exact") {
 TEST_CASE("variance and logsumexp survive large values") {
   Array array{{4000}, float32, {}};
   for (int i = 0; i < 4000; ++i) array.values.push_back(1e5 + 2 * (i % 2));
-  expect_values(make(array).var({}, false), 1, Tolerance{5e-3});
+  expect_values(make(array).var({}, false), 1, Tolerance{1e-7});
   expect_values(full({100}, 1e30).var(), 0);
   expect_values(tensor({1.0, inf}).var(), not_a_number);
 
   const Tensor rows =
       tensor({{1000.0, 1000.0}, {-1000.0, -inf}, {-inf, -inf}, {inf, inf}, {0.0, not_a_number}});
   expect_values(rows.logsumexp(1), {1000 + std::log(2), -1000, -inf, inf, not_a_number});
+}
+
+TEST_CASE("std, norm and their gradients keep their digits where the squares leave float32's range") {
+  for (const double scale : {1e25, 1e-25}) {
+    CAPTURE(scale);
+    const Tensor x = make({{4}, float32, {scale, -scale, 7 * scale, -7 * scale}}).requires_grad_();
+    const Tolerance relative{1e-6};
+    expect_values(x.std({}, false), 5 * scale, relative);
+    expect_values(x.norm(), 10 * scale, relative);
+    expect_values(x.norm(3), std::cbrt(688) * scale, relative);
+    expect_values(autograd::grad({x.std({}, false)}, {x})[0], {0.05, -0.05, 0.35, -0.35}, relative);
+    expect_values(autograd::grad({x.norm()}, {x})[0], {0.1, -0.1, 0.7, -0.7}, relative);
+  }
+}
+
+TEST_CASE("the gradient of var measures offset data from the unrounded mean") {
+  const Tensor x = make({{3}, float32, {1e7, 1e7, 1e7 + 1}}).requires_grad_();
+  x.var().backward();
+  expect_values(x.grad(), {-1.0 / 3, -1.0 / 3, 2.0 / 3}, Tolerance{1e-6});
+}
+
+TEST_CASE("the float16 gradient of norm is right where the norm or its reciprocal is out of range") {
+  for (const double scale : {0x1p-20, 16000.0}) {
+    CAPTURE(scale);
+    const Tensor x = make({{3}, float16, {3 * scale, -4 * scale, 0}}).requires_grad_();
+    x.norm().backward(make({{}, float16, {1000}}));
+    expect_values(x.grad(), {600, -800, 0}, exact);
+  }
+}
+
+TEST_CASE("a product and its gradient survive parts that are out of range") {
+  expect_values(make({{3}, float32, {0x1p100, 0x1p100, 0x1p-120}}).prod(), 0x1p80, exact);
+  const Tensor x = make({{2}, float32, {0x1p-100, 0x1p-90}}).requires_grad_();
+  x.prod().backward();
+  expect_values(x.grad(), {0x1p-90, 0x1p-100}, exact);
 }
 
 }  // namespace

@@ -1,10 +1,13 @@
 #pragma once
 
-// Reductions as functions. Tensor's methods of the same names describe them.
+// Reductions as functions. Where Tensor has a method of the same name, that describes it. An empty `dim`
+// means every dimension.
 
 #include <concepts>
 #include <cstdint>
 #include <optional>
+#include <string_view>
+#include <utility>
 
 #include "kiln/tensor.h"
 
@@ -78,5 +81,53 @@ inline bool allclose(const Tensor& input, const Tensor& other, double rtol = 1e-
                      bool equal_nan = false) {
   return input.allclose(other, rtol, atol, equal_nan);
 }
+
+/// How many elements are not zero, as int64.
+KILN_API Tensor count_nonzero(const Tensor& input, const Dims& dim = {});
+// These leave out NaN.
+KILN_API Tensor nansum(const Tensor& input, const Dims& dim = {}, bool keepdim = false,
+                       const DTypeOptions& options = {});
+KILN_API Tensor nanmean(const Tensor& input, const Dims& dim = {}, bool keepdim = false,
+                        const DTypeOptions& options = {});
+// Of two middle elements the median is the lower, and it is NaN if any element is.
+KILN_API Tensor median(const Tensor& input);
+KILN_API ValuesIndices median(const Tensor& input, std::int64_t dim, bool keepdim = false);
+// Both results in one pass: `auto [variance, mean] = var_mean(a, 1);`.
+KILN_API std::pair<Tensor, Tensor> var_mean(const Tensor& input, const Dims& dim = {},
+                                            const VarOptions& options = {});
+KILN_API std::pair<Tensor, Tensor> std_mean(const Tensor& input, const Dims& dim = {},
+                                            const VarOptions& options = {});
+
+struct AminmaxOptions {
+  /// Every dimension if absent.
+  std::optional<std::int64_t> dim{};
+  bool keepdim = false;
+};
+
+struct MinMax {
+  Tensor min;
+  Tensor max;
+};
+
+/// The least and the greatest elements, in one pass.
+KILN_API MinMax aminmax(const Tensor& input, const AminmaxOptions& options = {});
+/// The sum of a matrix's diagonal.
+KILN_API Tensor trace(const Tensor& input);
+
+namespace linalg {
+
+/// The order may be 0, negative or infinite.
+KILN_API Tensor vector_norm(const Tensor& input, double ord = 2, const Dims& dim = {}, bool keepdim = false,
+                            const DTypeOptions& options = {});
+// The order is "fro", 1, -1 or an infinity. Those that need singular values are refused.
+KILN_API Tensor matrix_norm(const Tensor& input, std::string_view ord = "fro", const Dims& dim = {-2, -1},
+                            bool keepdim = false, const DTypeOptions& options = {});
+KILN_API Tensor matrix_norm(const Tensor& input, double ord, const Dims& dim = {-2, -1}, bool keepdim = false,
+                            const DTypeOptions& options = {});
+/// `vector_norm` over one dimension and `matrix_norm` over two. With no order it is the Euclidean norm.
+KILN_API Tensor norm(const Tensor& input, std::optional<double> ord = {}, const Dims& dim = {},
+                     bool keepdim = false, const DTypeOptions& options = {});
+
+}  // namespace linalg
 
 }  // namespace kiln

@@ -2,7 +2,6 @@ kiln_sources += files(
   'advanced.cpp',
   'bags.cpp',
   'brackets.cpp',
-  'cumsum.cpp',
   'embedding.cpp',
   'gather.cpp',
   'nonzero.cpp',

@@ -2,6 +2,7 @@
 
 #include "kiln/creation.h"
 #include "kiln/elementwise.h"
+#include "kiln/reductions.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/reductions/reduction.h"
 
@@ -27,6 +28,15 @@ void build_extreme(RecipeBuilder& builder) {
   builder.result(builder.reduce({x}, {loser<end>(x.type())}, better)[0]);
 }
 
+void build_both_extremes(RecipeBuilder& builder) {
+  const Expr x = builder.value(0);
+  const auto wider = [](const Exprs& a, const Exprs& b) -> Exprs {
+    return {minimum(a[0], b[0]), maximum(a[1], b[1])};
+  };
+  for (const Expr& end : builder.reduce({x, x}, {highest(x.type()), lowest(x.type())}, wider))
+    builder.result(end);
+}
+
 /// Of equals, and of NaNs, the first wins.
 template <End end>
 Exprs better_position(const Exprs& a, const Exprs& b) {
@@ -46,6 +56,7 @@ void build_position(RecipeBuilder& builder) {
 }
 
 constexpr launch::Definition amin_definition = launch::define<build_extreme<End::least>>("amin");
+constexpr launch::Definition aminmax_definition = launch::define<build_both_extremes>("aminmax");
 constexpr launch::Definition argmax_definition =
     launch::define<build_position<End::greatest, false>>("argmax");
 constexpr launch::Definition argmin_definition = launch::define<build_position<End::least, false>>("argmin");
@@ -53,24 +64,24 @@ constexpr launch::Definition max_definition = launch::define<build_position<End:
 constexpr launch::Definition min_definition = launch::define<build_position<End::least, true>>("min");
 
 const launch::Registration extrema_registration{&amax_definition,   &amin_definition, &argmax_definition,
-                                                &argmin_definition, &max_definition,  &min_definition};
+                                                &argmin_definition, &max_definition,  &min_definition,
+                                                &aminmax_definition};
 
 /// Ties share the gradient.
+Tensor gradient_of_equals(const Reduction& reduction, const Tensor& input, const Tensor& result,
+                          const Tensor& grad, bool finds_nan) {
+  Tensor wins = input == reduction.unsqueezed(result);
+  if (finds_nan) wins |= input.isnan();
+  return reduction.unsqueezed(grad) / reduction.keeping().run(sum_definition, wins, int64) * wins;
+}
+
 Tensor extreme(OpName op, const launch::Definition& definition, const Tensor& input, const Dims& dims,
                bool keepdim) {
   const Reduction reduction(op, input, dims, keepdim);
   reduction.require_elements(op);
   Tensor result = reduction.run(definition, input, input.dtype());
-  if (!tracks(input)) return result;
   // In PyTorch, max and min give a NaN its gradient; amax and amin divide by the zero elements that equal it.
-  const bool finds_nan = op != definition.name;
-  record(op, {input}, {result}, {input, result},
-         [reduction, finds_nan](const Backward& backward) -> Gradients {
-           Tensor wins = backward.saved(0) == reduction.unsqueezed(backward.saved(1));
-           if (finds_nan) wins |= backward.saved(0).isnan();
-           return {reduction.unsqueezed(backward.grad()) /
-                   reduction.keeping().run(sum_definition, wins, int64) * wins};
-         });
+  share_among_equals(op, reduction, input, result, op != definition.name);
   return result;
 }
 
@@ -109,7 +120,41 @@ Tensor position(const launch::Definition& definition, const Tensor& input, std::
 
 constinit const launch::Definition amax_definition = launch::define<build_extreme<End::greatest>>("amax");
 
+void share_among_equals(OpName op, const Reduction& reduction, const Tensor& input, const Tensor& result,
+                        bool finds_nan) {
+  if (!tracks(input)) return;
+  record(
+      op, {input}, {result}, {input, result}, [reduction, finds_nan](const Backward& backward) -> Gradients {
+        return {
+            gradient_of_equals(reduction, backward.saved(0), backward.saved(1), backward.grad(), finds_nan)};
+      });
+}
+
 }  // namespace ops
+
+MinMax aminmax(const Tensor& input, const AminmaxOptions& options) {
+  constexpr OpName op = "aminmax";
+  const ops::Reduction reduction(op, input, options.dim ? Dims(*options.dim) : Dims(), options.keepdim);
+  reduction.require_elements(op);
+  launch::Call call(ops::aminmax_definition, input.device());
+  call.input(input);
+  MinMax result{reduction.add_output(call, input.dtype(), input.device()),
+                reduction.add_output(call, input.dtype(), input.device())};
+  reduction.run(call);
+  if (!ops::tracks(input)) return result;
+  ops::record(op, {input}, {result.min, result.max}, {input, result.min, result.max},
+              [reduction](const ops::Backward& backward) -> ops::Gradients {
+                Tensor total;
+                for (std::size_t end = 0; end < 2; ++end) {
+                  if (!backward.grad(end).defined()) continue;
+                  const Tensor part = ops::gradient_of_equals(
+                      reduction, backward.saved(0), backward.saved(1 + end), backward.grad(end), false);
+                  total = total.defined() ? total.add_(part) : part;
+                }
+                return {total};
+              });
+  return result;
+}
 
 Tensor Tensor::amax(const Dims& dim, bool keepdim) const {
   return ops::extreme("amax", ops::amax_definition, *this, dim, keepdim);

@@ -51,4 +51,29 @@ Tensor Reduction::run(const launch::Definition& definition, const Tensor& input,
   return result;
 }
 
+Tensor Reduction::map_back(const launch::Definition& definition, const Tensor& input, TensorList per_result,
+                           std::optional<double> number) const {
+  Tensor result = allocate_like(input, input.dtype());
+  std::vector<Tensor> kept;
+  kept.reserve(per_result.size());
+  launch::Call call(definition, input.device());
+  call.input(input);
+  for (const Tensor& tensor : per_result) call.input(kept.emplace_back(unsqueezed(tensor)));
+  if (number) call.number(*number, float64);
+  call.output(result).map(shape_);
+  return result;
+}
+
+void require_float(OpName op, DType dtype) {
+  if (!is_floating_point(dtype)) fail(op, "expected a floating-point dtype, got {}", dtype);
+}
+
+DType accumulating_dtype(const Tensor& input, const DTypeOptions& options) {
+  return options.dtype.value_or(input.is_floating_point() ? input.dtype() : int64);
+}
+
+jit::Expr converted_input(const launch::RecipeBuilder& builder, const jit::Expr& x) {
+  return builder.dtype(0) == builder.promoted() ? x : cast(x, launch::type_of(builder.promoted()));
+}
+
 }  // namespace kiln::ops

@@ -14,7 +14,6 @@ class Reduction {
   Reduction(const Dims& shape, DimMask mask, bool keepdim);
 
   const Dims& shape() const { return shape_; }
-  /// The input's shape with 1 in the reduced dimensions.
   DimMask mask() const { return mask_; }
   /// Elements for each result.
   std::int64_t count() const { return count_; }
@@ -35,6 +34,10 @@ class Reduction {
 
   /// A result or its gradient, shaped to broadcast against the input.
   Tensor unsqueezed(const Tensor& result) const { return result.reshape(kept_shape_); }
+  /// The input's gradient from a kernel that takes the input, tensors with one element for each result, and
+  /// perhaps a float64 number.
+  Tensor map_back(const launch::Definition& definition, const Tensor& input, TensorList per_result,
+                  std::optional<double> number = {}) const;
 
  private:
   Dims shape_;
@@ -45,6 +48,21 @@ class Reduction {
   Dims result_shape_;
   Dims positions_;
 };
+
+void require_float(OpName op, DType dtype);
+/// The dtype of a sum or a product.
+DType accumulating_dtype(const Tensor& input, const DTypeOptions& options);
+
+/// The first argument's value `x`, converted to the result's dtype as PyTorch does before it reduces.
+jit::Expr converted_input(const launch::RecipeBuilder& builder, const jit::Expr& x);
+inline jit::Expr wide_value(const launch::RecipeBuilder& builder, int argument) {
+  return cast(builder.value(argument), jit::Type::f64);
+}
+
+/// Records, if need be, that the elements which equal a result share its gradient. With `finds_nan`, NaN
+/// counts as equal to itself.
+void share_among_equals(OpName op, const Reduction& reduction, const Tensor& input, const Tensor& result,
+                        bool finds_nan);
 
 extern const launch::Definition sum_definition;
 extern const launch::Definition amax_definition;

@@ -1,8 +1,9 @@
-// Sums, products and the logical reductions.
+// Sums, counts and the logical reductions.
 
 #include "core/capture.h"
 #include "core/promotion.h"
 #include "kiln/elementwise.h"
+#include "kiln/reductions.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/reductions/reduction.h"
 
@@ -12,20 +13,16 @@ namespace {
 
 using launch::RecipeBuilder;
 
-/// As PyTorch does, the input is converted to the result's dtype first.
-Expr converted_input(const RecipeBuilder& builder) {
-  if (builder.dtype(0) == builder.promoted()) return builder.value(0);
-  return cast(builder.value(0), launch::type_of(builder.promoted()));
-}
-
 Exprs multiply(const Exprs& a, const Exprs& b) { return {a[0] * b[0]}; }
 
-void build_sum(RecipeBuilder& builder) { builder.result(builder.sum({converted_input(builder)})[0]); }
-void build_mean(RecipeBuilder& builder) {
-  builder.result(builder.sum({converted_input(builder)})[0] / builder.value(1));
+void build_sum(RecipeBuilder& builder) {
+  builder.result(builder.sum({converted_input(builder, builder.value(0))})[0]);
 }
-void build_prod(RecipeBuilder& builder) {
-  builder.result(builder.reduce({converted_input(builder)}, {1}, multiply)[0]);
+void build_mean(RecipeBuilder& builder) {
+  builder.result(builder.sum({converted_input(builder, builder.value(0))})[0] / builder.value(1));
+}
+void build_count(RecipeBuilder& builder) {
+  builder.result(builder.sum({cast(cast(builder.value(0), jit::Type::b8), jit::Type::i64)})[0]);
 }
 void build_any(RecipeBuilder& builder) {
   builder.result(builder.sum({cast(builder.value(0), jit::Type::b8)})[0]);
@@ -35,11 +32,11 @@ void build_all(RecipeBuilder& builder) {
 }
 
 constexpr launch::Definition mean_definition = launch::define<build_mean>("mean");
-constexpr launch::Definition prod_definition = launch::define<build_prod>("prod");
+constexpr launch::Definition count_definition = launch::define<build_count>("count_nonzero");
 constexpr launch::Definition any_definition = launch::define<build_any>("any");
 constexpr launch::Definition all_definition = launch::define<build_all>("all");
 
-const launch::Registration sums_registration{&sum_definition, &mean_definition, &prod_definition,
+const launch::Registration sums_registration{&sum_definition, &mean_definition, &count_definition,
                                              &any_definition, &all_definition};
 
 constinit const Elementwise isclose_op{
@@ -57,10 +54,6 @@ constinit const Elementwise isclose_op{
 
 const Listing sums_listings{&isclose_op};
 
-DType accumulating_dtype(const Tensor& input, const DTypeOptions& options) {
-  return options.dtype.value_or(input.is_floating_point() ? input.dtype() : int64);
-}
-
 Tensor sum_over(OpName op, const Reduction& reduction, const Tensor& input, DType dtype) {
   Tensor result = reduction.run(sum_definition, input, dtype);
   if (tracks(input)) {
@@ -69,16 +62,6 @@ Tensor sum_over(OpName op, const Reduction& reduction, const Tensor& input, DTyp
     });
   }
   return result;
-}
-
-/// The product of the other elements, which is not the result divided by this one where there are zeros.
-Tensor prod_gradient(const Reduction& reduction, const Tensor& input, const Tensor& grad) {
-  const Reduction keeping = reduction.keeping();
-  const Tensor is_zero = input == 0;
-  const Tensor nonzero = where(is_zero, 1, input);
-  const Tensor others_are_nonzero = keeping.run(sum_definition, is_zero, int64) == is_zero;
-  const Tensor others = keeping.run(prod_definition, nonzero, grad.dtype()) / nonzero;
-  return where(others_are_nonzero, reduction.unsqueezed(grad) * others, 0);
 }
 
 Tensor logical(const launch::Definition& definition, const Tensor& input, const Dims* dims, bool keepdim) {
@@ -132,15 +115,16 @@ Tensor Tensor::mean(const Dims& dim, bool keepdim, const DTypeOptions& options) 
   return result;
 }
 
-Tensor Tensor::prod(const Dims& dim, bool keepdim, const DTypeOptions& options) const {
-  const Reduction reduction("prod", *this, dim, keepdim);
-  Tensor result = reduction.run(ops::prod_definition, *this, ops::accumulating_dtype(*this, options));
-  if (ops::tracks(*this)) {
-    ops::record("prod", {*this}, {result}, {*this}, [reduction](const Backward& backward) -> Gradients {
-      return {ops::prod_gradient(reduction, backward.saved(0), backward.grad())};
-    });
-  }
-  return result;
+Tensor count_nonzero(const Tensor& input, const Dims& dim) {
+  return Reduction("count_nonzero", input, dim, false).run(ops::count_definition, input, int64);
+}
+
+Tensor trace(const Tensor& input) {
+  constexpr OpName op = "trace";
+  const TensorImpl& self = impl(input, op);
+  if (self.rank() != 2) fail(op, "expected a matrix, got shape {}", self.shape);
+  if (self.dtype == bool_) fail(op, "bool is not supported; convert to an integer dtype");
+  return input.diagonal().sum();
 }
 
 Tensor Tensor::all() const { return ops::logical(ops::all_definition, *this, nullptr, false); }

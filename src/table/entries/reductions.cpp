@@ -1,5 +1,7 @@
 // Reductions and scans.
 
+#include "kiln/reductions.h"
+#include "kiln/scans.h"
 #include "table/entries/families.h"
 
 namespace kiln::table {
@@ -13,12 +15,24 @@ Dims listed_or_every_dim(const Args& a) {
   return dims;
 }
 
-Tensor deviation(const Args& a) {
+VarOptions spread_options(const Args& a) {
   VarOptions options{.keepdim = a.has("keepdim") && a.flag("keepdim")};
   if (a.has("unbiased")) options.correction = a.flag("unbiased") ? 1 : 0;
   if (a.has("correction")) options.correction = a.real("correction");
-  const Dims dims = a.has("dim") ? a.dims("dim") : Dims();
-  return a.name() == "var" ? a.input().var(dims, options) : a.input().std(dims, options);
+  return options;
+}
+
+Dims spread_dims(const Args& a) { return a.has("dim") ? a.dims("dim") : Dims(); }
+
+Tensor deviation(const Args& a) {
+  const Dims dims = spread_dims(a);
+  return a.name() == "var" ? a.input().var(dims, spread_options(a)) : a.input().std(dims, spread_options(a));
+}
+
+std::vector<Tensor> deviation_and_mean(const Args& a) {
+  const auto form = a.name() == "var_mean" ? var_mean : std_mean;
+  const auto [spread, mean] = form(a.input(), spread_dims(a), spread_options(a));
+  return {spread, mean};
 }
 
 double norm_order(const Args& a) {
@@ -79,6 +93,41 @@ constexpr Entry reductions_list[] = {
      [](const Args& a) { return deviation(a); }, "dim=1"},
     {"std(input, dim, unbiased: bool=True, keepdim=False)", function | method,
      [](const Args& a) { return deviation(a); }, "dim=1"},
+    {"var_mean(input, unbiased: bool)", function, [](const Args& a) { return deviation_and_mean(a); },
+     "unbiased=False"},
+    {"var_mean(input, dim=None, *, correction=None, keepdim=False)", function,
+     [](const Args& a) { return deviation_and_mean(a); }, "dim=1"},
+    {"var_mean(input, dim, unbiased: bool=True, keepdim=False)", function,
+     [](const Args& a) { return deviation_and_mean(a); }, "dim=1, keepdim=True"},
+    {"std_mean(input, unbiased: bool)", function, [](const Args& a) { return deviation_and_mean(a); },
+     "unbiased=False"},
+    {"std_mean(input, dim=None, *, correction=None, keepdim=False)", function,
+     [](const Args& a) { return deviation_and_mean(a); }, "dim=1"},
+    {"std_mean(input, dim, unbiased: bool=True, keepdim=False)", function,
+     [](const Args& a) { return deviation_and_mean(a); }, "dim=1, keepdim=True"},
+    {"count_nonzero(input, dim=None)", function | method,
+     [](const Args& a) { return count_nonzero(a.input(), a.optional_dims("dim")); },
+     "input=index3[n,4], dim=1"},
+    {"nansum(input, dim=None, keepdim=False, *, dtype=None)", function | method,
+     [](const Args& a) {
+       return nansum(a.input(), a.optional_dims("dim"), a.flag("keepdim"), {a.optional_dtype()});
+     },
+     "dim=1"},
+    {"nanmean(input, dim=None, keepdim=False, *, dtype=None)", function | method,
+     [](const Args& a) {
+       return nanmean(a.input(), a.optional_dims("dim"), a.flag("keepdim"), {a.optional_dtype()});
+     },
+     "dim=1"},
+    {"median(input)", function | method, [](const Args& a) { return median(a.input()); }},
+    {"median(input, dim, keepdim=False)", function | method,
+     [](const Args& a) { return median(a.input(), a.integer("dim"), a.flag("keepdim")); }, "dim=1"},
+    {"aminmax(input, *, dim=None, keepdim=False)", function | method,
+     [](const Args& a) {
+       const MinMax ends = aminmax(a.input(), {a.optional_integer("dim"), a.flag("keepdim")});
+       return Value({ends.min, ends.max}, {"min", "max"});
+     },
+     "dim=1"},
+    {"trace(input)", function | method, [](const Args& a) { return trace(a.input()); }},
     {"sum_to_size(input, *size)", method, [](const Args& a) { return a.input().sum_to_size(a.dims("size")); },
      "size=(n,1)"},
     {"logsumexp(input, dim, keepdim=False)", function | method,
@@ -88,6 +137,39 @@ constexpr Entry reductions_list[] = {
        return a.input().norm(norm_order(a), a.optional_dims("dim"), a.flag("keepdim"), {a.optional_dtype()});
      },
      "dim=1"},
+    {"linalg.vector_norm(input, ord=2, dim=None, keepdim=False, *, dtype=None)", function,
+     [](const Args& a) {
+       return linalg::vector_norm(a.input(), a.real("ord"), a.optional_dims("dim"), a.flag("keepdim"),
+                                  {a.optional_dtype()});
+     },
+     "ord=3, dim=1"},
+    {"linalg.matrix_norm(input, ord: str='fro', dim=(-2, -1), keepdim=False, *, dtype=None)", function,
+     [](const Args& a) {
+       return linalg::matrix_norm(a.input(), a.text("ord"), a.dims("dim"), a.flag("keepdim"),
+                                  {a.optional_dtype()});
+     }},
+    {"linalg.matrix_norm(input, ord, dim=(-2, -1), keepdim=False, *, dtype=None)", function,
+     [](const Args& a) {
+       return linalg::matrix_norm(a.input(), a.real("ord"), a.dims("dim"), a.flag("keepdim"),
+                                  {a.optional_dtype()});
+     },
+     "ord=1"},
+    {"linalg.norm(input, ord: str, dim=None, keepdim=False, *, dtype=None)", function,
+     [](const Args& a) {
+       return linalg::matrix_norm(a.input(), a.text("ord"), listed_or_every_dim(a), a.flag("keepdim"),
+                                  {a.optional_dtype()});
+     },
+     "ord='fro'"},
+    {"linalg.norm(input, ord=None, dim=None, keepdim=False, *, dtype=None)", function,
+     [](const Args& a) {
+       return linalg::norm(a.input(), a.optional_real("ord"), a.optional_dims("dim"), a.flag("keepdim"),
+                           {a.optional_dtype()});
+     },
+     "dim=1"},
+    {"special_logsumexp(input, dim, keepdim=False)", aten,
+     [](const Args& a) { return a.input().logsumexp(a.dims("dim"), a.flag("keepdim")); }, "dim=1"},
+    {"_is_all_true(input)", aten, [](const Args& a) { return a.input().all(); }, "input=bool[n,4]"},
+    {"_is_any_true(input)", aten, [](const Args& a) { return a.input().any(); }, "input=bool[n,4]"},
     {"equal(input, other)", function | method,
      [](const Args& a) { return a.input().equal(a.tensor("other")); }},
     {"allclose(input, other, rtol=1e-5, atol=1e-8, equal_nan=False)", function | method,
@@ -100,6 +182,24 @@ constexpr Entry reductions_list[] = {
        return (a.input().*form)(a.integer("dim"), {a.optional_dtype()});
      },
      "dim=1"},
+    {"cumprod(input, dim, *, dtype=None)", function | method | in_place,
+     [](const Args& a) {
+       const auto form = a.in_place() ? &Tensor::cumprod_ : &Tensor::cumprod;
+       return (a.input().*form)(a.integer("dim"), {a.optional_dtype()});
+     },
+     "dim=1"},
+    {"cummax(input, dim)", function | method,
+     [](const Args& a) { return a.input().cummax(a.integer("dim")); }, "dim=1"},
+    {"cummin(input, dim)", function | method,
+     [](const Args& a) { return a.input().cummin(a.integer("dim")); }, "dim=0"},
+    {"logcumsumexp(input, dim)", function | method,
+     [](const Args& a) { return a.input().logcumsumexp(a.integer("dim")); }, "dim=1"},
+    {"diff(input, n=1, dim=-1, prepend=None, append=None)", function | method,
+     [](const Args& a) {
+       return diff(a.input(), a.integer("n"), a.integer("dim"), a.optional_tensor("prepend"),
+                   a.optional_tensor("append"));
+     },
+     "n=2, prepend=float[n,2]"},
 };
 
 }  // namespace

@@ -1,0 +1,6 @@
+kiln_sources += files(
+  'diff.cpp',
+  'running_extrema.cpp',
+  'running_totals.cpp',
+  'scan.cpp',
+)
