@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/overlap.h"
+#include "core/promotion.h"
 #include "kiln/creation.h"
 
 namespace kiln::autograd {
@@ -50,8 +51,10 @@ void add_overlapping(const Tensor& target, const Tensor& values) {
 
 Derivative strided_derivative(const StorageGeometry& view, const StorageGeometry& source) {
   return [view, source](const Backward& backward) -> Gradients {
-    const Scratch sums(view, source, backward.grad());
-    add_overlapping(sums.at(view), backward.grad());
+    // Sums in a half type would soon stop growing.
+    const Tensor terms = backward.grad().to(compute_dtype(backward.grad().dtype()));
+    const Scratch sums(view, source, terms);
+    add_overlapping(sums.at(view), terms);
     const Tensor grad = sums.at(source);
     if (!overlaps_itself(impl(grad))) return {grad};
     // Elements of the source that share an address share its gradient equally.

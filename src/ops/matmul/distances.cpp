@@ -43,7 +43,8 @@ void build_distance_p(RecipeBuilder& builder) {
   const Expr greatest = builder.value(2);
   const Expr p = builder.value(3);
   const Expr unit = where((greatest > 0) & (greatest < highest(greatest.type())), greatest, 1);
-  builder.result(unit * pow(builder.sum({pow(abs(gap_between(builder)) / unit, p)})[0], 1 / p));
+  const Expr sum = builder.sum({pow(abs(gap_between(builder)) / unit, p)})[0];
+  builder.result(as_double(unit) * pow(as_double(sum), 1 / as_double(p)));
 }
 
 // The slope of a distance in one of its gaps.

@@ -1,6 +1,7 @@
 #include "ops/matmul/product.h"
 
 #include "autograd/history.h"
+#include "core/promotion.h"
 #include "launch/product.h"
 #include "ops/tensor/copies.h"
 
@@ -97,7 +98,19 @@ Tensor merge_leading(const Tensor& tensor, int count) { return tensor.flatten(0,
 struct Form {
   int rank;
   bool is_column_major;
+  /// Whether its matrices serve several of the result's, so that the engine will sum their gradients.
+  bool is_broadcast;
+
+  /// A factor of the gradient. Terms of such a sum must not be rounded to a half type.
+  Tensor factor(const Tensor& tensor) const { return is_broadcast ? tensor.to(compute_dtype(tensor.dtype())) : tensor; }
 };
+
+Form form_of(const Factor& operand, const Factor& other) {
+  Dims batch = operand.batch_shape();
+  broadcast_into("matmul", batch, other.batch_shape());
+  const TensorImpl& self = impl(*operand.tensor);
+  return {self.rank(), is_column_major(self), product(batch) != product(operand.batch_shape())};
+}
 
 struct ProductDerivative {
   Gradients operator()(const Backward& backward) const {
@@ -105,18 +118,18 @@ struct ProductDerivative {
     const Tensor& grad = backward.grad();
     Gradients grads(3);
     if (backward.needs(0)) {
-      grads[0] = gradient(op, Factor(grad, a.rank > 1, b.rank > 1),
-                          right_factor(backward.saved(1), transposes).t(), alpha, a.is_column_major);
+      grads[0] = gradient(op, Factor(a.factor(grad), a.rank > 1, b.rank > 1),
+                          right_factor(a.factor(backward.saved(1)), transposes).t(), alpha, a.is_column_major);
     }
     if (backward.needs(1)) {
       // When a batch shares `b`, one tall product sums over it, and no gradient is made for each of its
       // matrices.
       const int shared = b.rank <= 2 && a.rank > 2 ? a.rank - 1 : 0;
       grads[1] = shared == 0
-                     ? second(op, backward.saved(0), grad)
+                     ? second(op, b.factor(backward.saved(0)), b.factor(grad))
                      : second(op, merge_leading(backward.saved(0), shared), merge_leading(grad, shared));
     }
-    if (backward.needs(2)) grads[2] = beta.to<double>() == 1 ? grad : grad.mul(beta);
+    if (backward.needs(2)) grads[2] = beta.to<double>() == 1 ? grad : grad.to(compute_dtype(grad.dtype())).mul(beta);
     return grads;
   }
 
@@ -165,8 +178,8 @@ Tensor matrix_product(OpName op, const Tensor& a, const Tensor& b, const Product
   const Tensor& addend = options.addend != nullptr ? *options.addend : none;
   if (tracks(a, b, addend)) {
     record(op, {a, b, addend}, {result}, {needs_grad(b) ? a : none, needs_grad(a) ? b : none},
-           ProductDerivative{{first.rank(), is_column_major(first)},
-                             {second.rank(), is_column_major(second)},
+           ProductDerivative{form_of(left, right),
+                             form_of(right, left),
                              options.transposes_second,
                              options.alpha,
                              options.beta});

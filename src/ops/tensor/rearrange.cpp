@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/promotion.h"
 #include "kiln/shapes.h"
 #include "launch/call.h"
 #include "ops/tensor/copies.h"
@@ -13,6 +14,7 @@ namespace {
 using ops::Backward;
 using ops::Gradients;
 
+/// The partial sums of a half type stay in float32; the engine rounds the last one.
 Tensor sum_repeats(Tensor grad, const Dims& repeats, const Dims& sizes) {
   std::int64_t outer = 1;
   Dims shape = grad.shape();
@@ -21,7 +23,7 @@ Tensor sum_repeats(Tensor grad, const Dims& repeats, const Dims& sizes) {
     shape[d] = sizes[d];
     std::int64_t inner = 1;
     for (int later = d; later < shape.size(); ++later) inner *= shape[later];
-    grad = grad.reshape({outer, repeats[d], inner}).sum(1).view(shape);
+    grad = grad.reshape({outer, repeats[d], inner}).sum(1, false, {.dtype = compute_dtype(grad.dtype())}).view(shape);
   }
   return grad;
 }
