@@ -52,6 +52,13 @@ TEST_CASE("pad fills with its value, keeps channels-last and refuses what does n
   CHECK_ERROR(pad(a, {1, 1}, "wrap"), "pad", "'wrap'");
 }
 
+TEST_CASE("circular padding wraps around what cropping leaves") {
+  const Tensor a = tensor({{1, 2, 3, 4}, {5, 6, 7, 8}}, {.dtype = float64});
+  expect_values(pad(a, {4, 1}, "circular")[1], {5, 6, 7, 8, 5, 6, 7, 8, 5});
+  expect_values(pad(a.unsqueeze(0), {-2, 1, 1, 0}, "circular")[0], {{7, 8, 7}, {3, 4, 3}, {7, 8, 7}});
+  CHECK_ERROR(pad(a, {5, 0}, "circular"), "pad", "only once", "[2, 4]");
+}
+
 TEST_CASE("tril and triu keep their side of any diagonal") {
   Random random(432);
   const Array a = random.array({2, 3, 5});
@@ -70,7 +77,7 @@ TEST_CASE("tril and triu keep their side of any diagonal") {
 TEST_CASE("pad and the triangles have the derivatives that differences give") {
   Random random(433);
   const Tensor a = random.dense({1, 3, 4}, float64);
-  for (const std::string_view mode : {"constant", "reflect", "replicate"})
+  for (const std::string_view mode : {"constant", "reflect", "replicate", "circular"})
     expect_gradient([&](const Tensors& x) { return pad(x[0], {2, -1, 1, 2}, mode); }, {a});
   expect_gradient([](const Tensors& x) { return x[0].tril(1); }, {a});
   expect_gradient([](const Tensors& x) { return x[0].clone().triu_(-1); }, {a});

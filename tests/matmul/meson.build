@@ -1,1 +1,1 @@
-test_sources += files('libraries_test.cpp', 'matmul_test.cpp')
+test_sources += files('distances_test.cpp', 'einsum_test.cpp', 'libraries_test.cpp', 'matmul_test.cpp')

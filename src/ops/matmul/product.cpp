@@ -102,7 +102,9 @@ struct Form {
   bool is_broadcast;
 
   /// A factor of the gradient. Terms of such a sum must not be rounded to a half type.
-  Tensor factor(const Tensor& tensor) const { return is_broadcast ? tensor.to(compute_dtype(tensor.dtype())) : tensor; }
+  Tensor factor(const Tensor& tensor) const {
+    return is_broadcast ? tensor.to(compute_dtype(tensor.dtype())) : tensor;
+  }
 };
 
 Form form_of(const Factor& operand, const Factor& other) {
@@ -118,8 +120,9 @@ struct ProductDerivative {
     const Tensor& grad = backward.grad();
     Gradients grads(3);
     if (backward.needs(0)) {
-      grads[0] = gradient(op, Factor(a.factor(grad), a.rank > 1, b.rank > 1),
-                          right_factor(a.factor(backward.saved(1)), transposes).t(), alpha, a.is_column_major);
+      grads[0] =
+          gradient(op, Factor(a.factor(grad), a.rank > 1, b.rank > 1),
+                   right_factor(a.factor(backward.saved(1)), transposes).t(), alpha, a.is_column_major);
     }
     if (backward.needs(1)) {
       // When a batch shares `b`, one tall product sums over it, and no gradient is made for each of its
@@ -129,7 +132,8 @@ struct ProductDerivative {
                      ? second(op, b.factor(backward.saved(0)), b.factor(grad))
                      : second(op, merge_leading(backward.saved(0), shared), merge_leading(grad, shared));
     }
-    if (backward.needs(2)) grads[2] = beta.to<double>() == 1 ? grad : grad.to(compute_dtype(grad.dtype())).mul(beta);
+    if (backward.needs(2))
+      grads[2] = beta.to<double>() == 1 ? grad : grad.to(compute_dtype(grad.dtype())).mul(beta);
     return grads;
   }
 
@@ -178,11 +182,8 @@ Tensor matrix_product(OpName op, const Tensor& a, const Tensor& b, const Product
   const Tensor& addend = options.addend != nullptr ? *options.addend : none;
   if (tracks(a, b, addend)) {
     record(op, {a, b, addend}, {result}, {needs_grad(b) ? a : none, needs_grad(a) ? b : none},
-           ProductDerivative{form_of(left, right),
-                             form_of(right, left),
-                             options.transposes_second,
-                             options.alpha,
-                             options.beta});
+           ProductDerivative{form_of(left, right), form_of(right, left), options.transposes_second,
+                             options.alpha, options.beta});
   }
   return result;
 }

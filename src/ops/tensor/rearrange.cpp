@@ -23,7 +23,9 @@ Tensor sum_repeats(Tensor grad, const Dims& repeats, const Dims& sizes) {
     shape[d] = sizes[d];
     std::int64_t inner = 1;
     for (int later = d; later < shape.size(); ++later) inner *= shape[later];
-    grad = grad.reshape({outer, repeats[d], inner}).sum(1, false, {.dtype = compute_dtype(grad.dtype())}).view(shape);
+    grad = grad.reshape({outer, repeats[d], inner})
+               .sum(1, false, {.dtype = compute_dtype(grad.dtype())})
+               .view(shape);
   }
   return grad;
 }

@@ -7,6 +7,9 @@
 namespace kiln::table {
 namespace {
 
+/// Its elements do not matter, but an input that requires grad must get its gradient of zeros.
+Tensor to_overwrite(const Tensor& input) { return input.requires_grad() ? input.clone() : empty_like(input); }
+
 constexpr Entry copies_list[] = {
     {"fill_(input, value)", function | method,
      [](const Args& a) { return a.input().fill_(a.operand("value")); }, "value=2.5"},
@@ -103,10 +106,10 @@ constexpr Entry copies_list[] = {
     {"copy_(input, src, non_blocking=False)", aten,
      [](const Args& a) { return a.input().copy_(a.tensor("src"), a.flag("non_blocking")); }},
     {"copy(input, src, non_blocking=False)", aten,
-     [](const Args& a) { return empty_like(a.input()).copy_(a.tensor("src"), a.flag("non_blocking")); }},
+     [](const Args& a) { return to_overwrite(a.input()).copy_(a.tensor("src"), a.flag("non_blocking")); }},
     {"fill(input, value)", aten,
-     [](const Args& a) { return empty_like(a.input()).fill_(a.operand("value")); }, "value=2.5"},
-    {"zero(input)", aten, [](const Args& a) { return zeros_like(a.input()); }},
+     [](const Args& a) { return to_overwrite(a.input()).fill_(a.operand("value")); }, "value=2.5"},
+    {"zero(input)", aten, [](const Args& a) { return to_overwrite(a.input()).zero_(); }},
     {"lift_fresh_copy(input)", aten, [](const Args& a) { return a.input().clone(); }},
 };
 
