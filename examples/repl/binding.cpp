@@ -81,4 +81,32 @@ InvocationValues::InvocationValues(std::vector<Value> given) : python(std::move(
   for (const Value& value : python) addresses.push_back(&converted.emplace_back(to_table(value)));
 }
 
+std::vector<std::pair<std::string, Value>> dict_argument(const Invocation& a, std::string_view name,
+                                                         Type type, std::string_view expected) {
+  const Value& dict = a.value(name);
+  if (!dict.is(Type::dict)) a.refuse(name, expected);
+  std::vector<std::pair<std::string, Value>> items;
+  for (const Value& item : dict.items()) {
+    if (!item.is(type)) a.refuse(name, expected);
+    items.emplace_back(dict.contents().names[items.size()], item);
+  }
+  return items;
+}
+
+NamedTensors named_tensors_argument(const Invocation& a, std::string_view name, std::string_view expected) {
+  std::vector<NamedTensors::Item> items;
+  for (const auto& [key, value] : dict_argument(a, name, Type::tensor, expected))
+    items.emplace_back(key, value.tensor());
+  return NamedTensors(std::move(items));
+}
+
+Value dict_of(const NamedTensors& tensors) {
+  Contents dict;
+  for (const auto& [name, tensor] : tensors) {
+    dict.names.push_back(name);
+    dict.items.emplace_back(tensor);
+  }
+  return {Type::dict, std::move(dict)};
+}
+
 }  // namespace kiln::repl

@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "errors.h"
+#include "kiln/io.h"
 #include "kiln/table.h"
 #include "value.h"
 
@@ -65,6 +66,22 @@ class Invocation : private InvocationValues, public table::Args {
 
   Interpreter* interpreter_;
 };
+
+/// An argument that must be an object of one class.
+template <class Kind>
+const Kind& object_argument(const Invocation& a, std::string_view name, std::string_view expected) {
+  const Value& given = a.value(name);
+  const auto* object =
+      given.is(Type::object) ? dynamic_cast<const Kind*>(given.contents().object.get()) : nullptr;
+  if (object == nullptr) a.refuse(name, expected);
+  return *object;
+}
+
+/// The items of a dict whose values must all be of one type.
+std::vector<std::pair<std::string, Value>> dict_argument(const Invocation& a, std::string_view name,
+                                                         Type type, std::string_view expected);
+NamedTensors named_tensors_argument(const Invocation& a, std::string_view name, std::string_view expected);
+Value dict_of(const NamedTensors& tensors);
 
 struct Binding {
   /// `Body` is a lambda without captures. It returns nothing, or anything that converts to a Value.

@@ -20,3 +20,14 @@ kiln_cache = executable(
   install: true,
   install_rpath: program_rpath,
 )
+
+kiln_model = executable(
+  'kiln-model',
+  files('model/info.cpp', 'model/main.cpp', 'model/run.cpp'),
+  include_directories: private_includes,
+  cpp_args: private_args,
+  dependencies: [kiln_dep, fmt_dep, cli_dep],
+  override_options: ['optimization=0', 'unity=on'],
+  install: true,
+  install_rpath: program_rpath,
+)

@@ -128,14 +128,18 @@ Tensor read_array(const Input& input, const StoredArray& array, const LoadOption
   return host.to(options.device ? *options.device : default_device());
 }
 
-std::string excerpt(std::string_view text) {
-  constexpr std::size_t longest = 120;
-  std::string result = "'";
-  for (const unsigned char byte : text.substr(0, longest)) {
+std::string printable(std::string_view text) {
+  std::string result;
+  for (const unsigned char byte : text) {
     result +=
         byte >= ' ' && byte <= '~' ? std::string(1, static_cast<char>(byte)) : fmt::format("\\x{:02x}", byte);
   }
-  return result + (text.size() > longest ? "...'" : "'");
+  return result;
+}
+
+std::string excerpt(std::string_view text) {
+  constexpr std::size_t longest = 120;
+  return "'" + printable(text.substr(0, longest)) + (text.size() > longest ? "...'" : "'");
 }
 
 }  // namespace kiln::io

@@ -56,6 +56,8 @@ std::uint64_t byte_count(const Input& input, const StoredArray& array);
 /// The caller has checked that the input holds that many bytes.
 Tensor read_array(const Input& input, const StoredArray& array, const LoadOptions& options);
 
+/// Text from a file without control characters.
+std::string printable(std::string_view text);
 /// Text from a file, made fit for a message: quoted, shortened and without control characters.
 std::string excerpt(std::string_view text);
 

@@ -3,6 +3,7 @@
 // The inside of a module.
 
 #include <list>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "core/errors.h"
@@ -16,6 +17,21 @@ struct NamedSlot {
   bool is_persistent = true;
 };
 
+/// For a module that `to` must not convert tensor by tensor, as an exported model. A parent's `to` obeys it
+/// too.
+class ConversionRules {
+ public:
+  using Choices = std::unordered_map<const TensorImpl*, DType>;
+
+  virtual ~ConversionRules() = default;
+  /// Tensors that it has not registered, and that move with it.
+  virtual std::vector<Tensor> constants() const = 0;
+  /// Adds the dtype that each of its tensors takes when `dtype` is asked for.
+  virtual void choose_dtypes(DType dtype, Choices& choices) const = 0;
+  /// Called once all tensors have been converted.
+  virtual void follow(const ToOptions& options) = 0;
+};
+
 /// Lists, because users hold references to the tensors.
 struct [[gnu::visibility("hidden")]] Module::Members {
   std::list<NamedSlot> parameters;
@@ -23,6 +39,9 @@ struct [[gnu::visibility("hidden")]] Module::Members {
   std::vector<std::pair<std::string, std::unique_ptr<Module>>> children;
   /// Of all three.
   std::unordered_set<std::string> names;
+  std::unique_ptr<ConversionRules> rules;
+  /// In an exported model, an operation that was traced in the present mode and would differ in the other.
+  std::string mode_witness;
 };
 
 struct ModuleAccess {

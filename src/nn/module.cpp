@@ -147,8 +147,17 @@ std::vector<std::pair<std::string, Module*>> Module::named_modules() {
 }
 
 Module& Module::train(bool mode) {
-  for (const auto& child : ModuleAccess::members(*this).children) child.second->train(mode);
-  is_training_ = mode;
+  const std::vector<Module*> all = modules();
+  for (const Module* each : all) {
+    const std::string& witness = each->members_->mode_witness;
+    if (witness.empty() || each->is_training_ == mode) continue;
+    fail(mode ? "train" : "eval",
+         "the model was exported in {} mode, which its {} cannot leave; export it again after {}(), and let "
+         "the "
+         "two share_weights()",
+         mode ? "eval" : "training", witness, mode ? "train" : "eval");
+  }
+  for (Module* each : all) each->is_training_ = mode;
   return *this;
 }
 
@@ -157,17 +166,30 @@ Module& Module::to(const ToOptions& options) {
     fail("to", "a module's dtype must be floating-point, got {}", *options.dtype);
   if (is_capturing()) fail("to", "converting a module cannot be captured in a graph; convert it first");
   const NoGradGuard no_grad;
+  std::vector<std::vector<Tensor>> groups{parameters(), buffers()};
+  std::vector<ConversionRules*> all_rules;
+  ConversionRules::Choices choices;
+  ModuleAccess::walk(*this, [&](const std::string& /*prefix*/, const Members& members) {
+    if (!members.rules) return;
+    all_rules.push_back(members.rules.get());
+    groups.push_back(members.rules->constants());
+    if (options.dtype) members.rules->choose_dtypes(*options.dtype, choices);
+  });
   // All copies are made first, so that running out of memory leaves the module as it was.
   std::vector<Conversion> conversions;
-  for (const std::vector<Tensor>& tensors : {parameters(), buffers()}) {
+  for (const std::vector<Tensor>& tensors : groups) {
     for (const Tensor& tensor : tensors) {
-      const Tensor data = converted(tensor, options);
+      ToOptions own = options;
+      if (const auto chosen = choices.find(&impl(tensor)); chosen != choices.end())
+        own.dtype = chosen->second;
+      const Tensor data = converted(tensor, own);
       if (data.is_same(tensor)) continue;
       const Tensor gradient = tensor.grad();
-      conversions.push_back({tensor, data, gradient.defined() ? converted(gradient, options) : gradient});
+      conversions.push_back({tensor, data, gradient.defined() ? converted(gradient, own) : gradient});
     }
   }
   for (const Conversion& conversion : conversions) apply(conversion);
+  for (ConversionRules* rules : all_rules) rules->follow(options);
   return *this;
 }
 

@@ -13,19 +13,6 @@
 namespace kiln::nn {
 namespace {
 
-/// A tied tensor appears under each of its names.
-std::vector<NamedTensors::Item> persistent_tensors(const Module& module) {
-  std::vector<NamedTensors::Item> items;
-  ModuleAccess::walk(module, [&](const std::string& prefix, const auto& members) {
-    for (const auto* slots : {&members.parameters, &members.buffers}) {
-      for (const NamedSlot& slot : *slots) {
-        if (slot.is_persistent && slot.tensor.defined()) items.emplace_back(prefix + slot.name, slot.tensor);
-      }
-    }
-  });
-  return items;
-}
-
 /// Weights from before PyTorch 0.4.1 lack it, and PyTorch loads them all the same.
 bool is_batch_count(std::string_view name) {
   return name.substr(name.rfind('.') + 1) == "num_batches_tracked";
@@ -41,6 +28,18 @@ std::string listed(std::string_view heading, const std::vector<std::string>& nam
 }
 
 }  // namespace
+
+std::vector<NamedTensors::Item> persistent_tensors(const Module& module) {
+  std::vector<NamedTensors::Item> items;
+  ModuleAccess::walk(module, [&](const std::string& prefix, const auto& members) {
+    for (const auto* slots : {&members.parameters, &members.buffers}) {
+      for (const NamedSlot& slot : *slots) {
+        if (slot.is_persistent && slot.tensor.defined()) items.emplace_back(prefix + slot.name, slot.tensor);
+      }
+    }
+  });
+  return items;
+}
 
 Tensor StateCheck::take(const std::string& name, const Dims& shape, bool is_required) {
   taken_.push_back(name);

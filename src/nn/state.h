@@ -11,6 +11,9 @@
 
 namespace kiln::nn {
 
+/// What `state_dict` lists, but not detached. A tied tensor appears under each of its names.
+std::vector<NamedTensors::Item> persistent_tensors(const Module& module);
+
 /// Compares a state with the names and shapes that are wanted from it.
 class StateCheck {
  public:

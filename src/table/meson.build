@@ -1,6 +1,7 @@
 kiln_sources += files(
   'args.cpp',
   'entries/activations.cpp',
+  'entries/assertions.cpp',
   'entries/attention.cpp',
   'entries/convolution.cpp',
   'entries/copies.cpp',

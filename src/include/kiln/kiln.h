@@ -24,6 +24,7 @@
 #include "kiln/kernel.h"
 #include "kiln/matmul.h"
 #include "kiln/memory.h"
+#include "kiln/model.h"
 #include "kiln/nn.h"
 #include "kiln/pooling.h"
 #include "kiln/reductions.h"

@@ -20,6 +20,7 @@ std::span<const Family> families() {
       {"resampling", resampling_entries()},
       {"recurrent layers", recurrent_entries()},
       {"losses", losses_entries()},
+      {"assertions", assertions_entries()},
   };
   return all;
 }

@@ -24,5 +24,6 @@ std::span<const Entry> attention_entries();
 std::span<const Entry> resampling_entries();
 std::span<const Entry> recurrent_entries();
 std::span<const Entry> losses_entries();
+std::span<const Entry> assertions_entries();
 
 }  // namespace kiln::table

@@ -1,0 +1,107 @@
+// Running and timing a model on inputs from files.
+
+#include <fmt/core.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <chrono>
+#include <filesystem>
+
+#include "cli/model/commands.h"
+#include "kiln/autograd.h"
+#include "kiln/error.h"
+#include "kiln/memory.h"
+
+namespace kiln::cli {
+namespace {
+
+bool has_extension(const std::string& path, std::string_view extension) {
+  std::string own = std::filesystem::path(path).extension();
+  for (char& letter : own) letter = static_cast<char>(letter >= 'A' && letter <= 'Z' ? letter + 32 : letter);
+  return own == extension;
+}
+
+NamedTensors read_input(const Model& model, const std::string& argument) {
+  const std::size_t equals = argument.find('=');
+  if (equals != std::string::npos && !std::filesystem::exists(argument))
+    return {{argument.substr(0, equals), load(argument.substr(equals + 1))}};
+  if (!has_extension(argument, ".npy")) return load_safetensors(argument);
+  if (model.inputs().size() != 1)
+    throw Error(fmt::format("the model has {} inputs, so write NAME={} to say which this is",
+                            model.inputs().size(), argument));
+  return {{model.inputs()[0].name, load(argument)}};
+}
+
+NamedTensors read_inputs(const Model& model, const std::vector<std::string>& arguments) {
+  NamedTensors inputs;
+  for (const std::string& argument : arguments) {
+    for (const auto& [name, tensor] : read_input(model, argument)) {
+      if (inputs.contains(name)) throw Error(fmt::format("the input '{}' is given twice", name));
+      inputs.insert_or_assign(name, tensor);
+    }
+  }
+  return inputs;
+}
+
+template <class Work>
+double milliseconds_of(const Work& work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  synchronize();
+  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+}
+
+}  // namespace
+
+int run_model(const ModelArguments& arguments, const std::string& output) {
+  const Model model = load_model(arguments.model, arguments.options);
+  const std::vector<TensorSpec> specs = model.outputs();
+  const bool is_one_array = has_extension(output, ".npy");
+  if (!output.empty() && !(is_one_array ? specs.size() == 1 : has_extension(output, ".safetensors")))
+    throw Error(
+        fmt::format("cannot save {} outputs to {}: name a .safetensors file, or for one output a .npy file",
+                    specs.size(), output));
+  const NoGradGuard no_grad;
+  const std::vector<Tensor> results = model(read_inputs(model, arguments.inputs));
+  synchronize();
+  std::vector<NamedTensors::Item> named;
+  for (const Tensor& result : results) named.emplace_back(specs[named.size()].name, result);
+  if (output.empty()) {
+    for (const auto& [name, tensor] : named)
+      fmt::print("{}: {} {}\n{}\n", name, to_string(tensor.dtype()), to_string(tensor.shape()),
+                 to_string(tensor));
+  } else if (is_one_array) {
+    save(results[0], output);
+  } else {
+    save(NamedTensors(std::move(named)), output);
+  }
+  return 0;
+}
+
+int time_model(const ModelArguments& arguments, int iterations) {
+  std::optional<Model> model;
+  const double loading =
+      milliseconds_of([&] { model.emplace(load_model(arguments.model, arguments.options)); });
+  const NamedTensors inputs = read_inputs(*model, arguments.inputs);
+  const NoGradGuard no_grad;
+  const auto time_a_call = [&] { return milliseconds_of([&] { model->forward(inputs); }); };
+  const double first = time_a_call();
+  std::vector<double> times;
+  for (double total = 0;
+       iterations > 0 ? std::ssize(times) < iterations : (total < 2000 || times.size() < 5);)
+    total += times.emplace_back(time_a_call());
+  std::sort(times.begin(), times.end());
+
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  std::string memory = fmt::format("{:.1f} MB", static_cast<double>(usage.ru_maxrss) * 1024 / 1e6);
+  if (model->device().is_cuda())
+    memory += fmt::format(", and {:.1f} MB on the GPU",
+                          static_cast<double>(memory_stats(model->device()).peak_allocated_bytes) / 1e6);
+  fmt::print("{} calls on {}\n", times.size(), describe(model->device()));
+  fmt::print("median: {:.3f} ms, p99: {:.3f} ms, first call: {:.3f} ms, load: {:.3f} ms, peak memory: {}\n",
+             times[times.size() / 2], times[times.size() * 99 / 100], first, loading, memory);
+  return 0;
+}
+
+}  // namespace kiln::cli

@@ -1,0 +1,16 @@
+kiln_sources += files(
+  'analysis.cpp',
+  'archive.cpp',
+  'arithmetic.cpp',
+  'expression.cpp',
+  'graph_reader.cpp',
+  'input_check.cpp',
+  'interpreter.cpp',
+  'model.cpp',
+  'nesting.cpp',
+  'operators.cpp',
+  'precision.cpp',
+  'program_reader.cpp',
+  'schema.cpp',
+  'weights.cpp',
+)

@@ -1,0 +1,251 @@
+#include "kiln/model.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "core/tensor_impl.h"
+#include "kiln/autograd.h"
+#include "model/interpreter.h"
+#include "model/precision.h"
+#include "model/program_reader.h"
+#include "model/weights.h"
+#include "nn/members.h"
+#include "nn/state.h"
+
+namespace kiln {
+namespace model {
+namespace {
+
+constexpr std::size_t max_name_parts = 64;
+
+/// Gives damage the file's name.
+template <class Read>
+auto reading(const io::Input& input, const Read& read) {
+  try {
+    return read();
+  } catch (const Damage& damage) {
+    input.refuse(fmt::format("damaged: {}", damage.what()));
+  } catch (const std::bad_alloc&) {
+    throw OutOfMemoryError("load: there is not enough memory to read the model");
+  }
+}
+
+void refuse_what_is_missing(const io::Input& input, const Program& program) {
+  if (program.missing.empty()) return;
+  std::string list;
+  for (const std::string& each : program.missing) list += "\n  " + io::printable(each);
+  input.refuse(
+      fmt::format("kiln cannot run this model, because it lacks:{}\nIf they are ATen's, export "
+                  "program.run_decompositions(), which replaces most operators by simpler ones.",
+                  list));
+}
+
+}  // namespace
+
+/// What a `Model` is beyond a module. The module's members own it.
+class Instance final : public nn::ConversionRules {
+ public:
+  static Model load(const io::Input& input, const ModelOptions& options) {
+    if (options.dtype && !is_floating_point(*options.dtype))
+      fail("load_model", "a model's dtype must be floating-point, got {}", *options.dtype);
+    const NoGradGuard no_grad;
+    const Archive archive(input);
+    auto instance = std::make_unique<Instance>(read_program(archive),
+                                               options.device ? *options.device : default_device());
+    refuse_what_is_missing(input, instance->program());
+    set_precision(instance->exported_.program, options.dtype);
+    Model model;
+    instance->register_state(model, read_state(archive, instance->program(), instance->device_));
+    model.train(instance->program().is_training);
+    for (nn::Module* each : model.modules())
+      nn::ModuleAccess::members(*each).mode_witness = io::printable(instance->program().mode_witness);
+    nn::ModuleAccess::members(model).rules = std::move(instance);
+    return model;
+  }
+
+  static Instance& of(const Model& model) {
+    return static_cast<Instance&>(*nn::ModuleAccess::members(model).rules);
+  }
+
+  Instance(ExportedProgram exported, Device device) : exported_(std::move(exported)), device_(device) {}
+
+  const Program& program() const { return exported_.program; }
+  Device device() const { return device_; }
+
+  std::vector<Tensor> run(TensorList inputs) const {
+    exported_.input_check.run(program(), inputs, device_);
+    for (std::size_t i = 0; i < state_.size(); ++i) {
+      if (impl(*state_[i], "forward").device == device_) continue;
+      fail("forward", "the model is on {}, but its {} is on {}; move the whole model with to()", device_,
+           io::excerpt(program().state[i].spec.name), state_[i]->device());
+    }
+    return run_program(program(), state_, inputs, device_);
+  }
+
+  void share_weights(const nn::Module& other) {
+    const NamedTensors theirs(nn::persistent_tensors(other));
+    nn::StateCheck check(theirs);
+    std::vector<std::pair<Tensor*, Tensor>> shared;
+    for (std::size_t i = 0; i < state_.size(); ++i) {
+      const State& own = program().state[i];
+      if (own.kind == State::Kind::parameter || own.kind == State::Kind::persistent_buffer)
+        shared.emplace_back(state_[i], check.take(own.spec.name, own.spec.sizes, true));
+    }
+    check.refuse_misfit("share_weights", "the other module", "this model");
+    for (const auto& [own, tensor] : shared) {
+      if (tensor.device() != device_)
+        fail("share_weights", "this model is on {}, and the other on {}", device_, tensor.device());
+    }
+    for (const auto& [own, tensor] : shared) *own = tensor;
+  }
+
+  std::vector<Tensor> constants() const override { return {constants_.begin(), constants_.end()}; }
+
+  void choose_dtypes(DType dtype, Choices& choices) const override {
+    const std::vector<std::optional<DType>> dtypes = slot_dtypes(program(), dtype);
+    for (std::size_t i = 0; i < state_.size(); ++i) {
+      const DType chosen = *dtypes[program().state[i].slot];
+      // Of a tied weight's names, the one that a product reads decides.
+      if (const auto [place, is_new] = choices.emplace(&impl(*state_[i]), chosen); chosen == dtype)
+        place->second = dtype;
+    }
+  }
+
+  void follow(const ToOptions& options) override {
+    if (options.device) device_ = *options.device;
+    if (options.dtype) set_precision(exported_.program, options.dtype);
+  }
+
+ private:
+  /// Makes a child for each part of a dotted name.
+  void register_state(Model& model, const std::vector<Tensor>& tensors) {
+    std::unordered_map<std::string, nn::Module*> modules;
+    for (std::size_t i = 0; i < tensors.size(); ++i) {
+      const State& state = program().state[i];
+      const std::string& name = state.spec.name;
+      if (state.kind == State::Kind::constant) {
+        state_.push_back(&constants_.emplace_back(tensors[i]));
+        continue;
+      }
+      if (static_cast<std::size_t>(std::count(name.begin(), name.end(), '.')) >= max_name_parts)
+        throw Damage(fmt::format("the name {} has more than {} parts", io::excerpt(name), max_name_parts));
+      nn::Module* owner = &model;
+      std::size_t start = 0;
+      for (std::size_t dot = name.find('.'); dot != std::string::npos;
+           dot = name.find('.', start = dot + 1)) {
+        nn::Module*& child = modules[name.substr(0, dot)];
+        if (child == nullptr) child = &owner->register_module(name.substr(start, dot - start), nn::Module());
+        owner = child;
+      }
+      if (state.kind == State::Kind::parameter) {
+        const bool is_frozen = !tensors[i].requires_grad();
+        state_.push_back(&owner->register_parameter(name.substr(start), tensors[i]));
+        if (is_frozen) tensors[i].requires_grad_(false);
+      } else {
+        state_.push_back(&owner->register_buffer(name.substr(start), tensors[i],
+                                                 {state.kind == State::Kind::persistent_buffer}));
+      }
+    }
+  }
+
+  ExportedProgram exported_;
+  Device device_;
+  /// For each of the program's state, where the module or `constants_` keeps it.
+  std::vector<Tensor*> state_;
+  std::list<Tensor> constants_;
+};
+
+namespace {
+
+std::vector<TensorSpec> specs_of(const Program& program, const std::vector<Port>& ports) {
+  std::vector<TensorSpec> specs;
+  for (const Port& port : ports) {
+    specs.push_back(port.spec);
+    specs.back().dtype = program.slots[port.slot].dtype.value_or(port.spec.dtype);
+  }
+  return specs;
+}
+
+Model load_from(const io::Input& input, const ModelOptions& options) {
+  return reading(input, [&] { return Instance::load(input, options); });
+}
+
+}  // namespace
+}  // namespace model
+
+Model load_model(const std::string& path, const ModelOptions& options) {
+  return model::load_from(io::Input(path), options);
+}
+
+Model load_model(std::span<const std::byte> bytes, const ModelOptions& options) {
+  return model::load_from(io::Input(bytes), options);
+}
+
+ModelInfo inspect_model(const std::string& path) {
+  const io::Input input(path);
+  const model::Program program =
+      model::reading(input, [&] { return model::read_program(model::Archive(input)).program; });
+  ModelInfo info{program.torch_version, program.is_training, model::specs_of(program, program.inputs),
+                 model::specs_of(program, program.outputs)};
+  for (const model::State& state : program.state) {
+    if (state.kind != model::State::Kind::constant)
+      (state.kind == model::State::Kind::parameter ? info.parameters : info.buffers).push_back(state.spec);
+  }
+  for (const auto& [target, count] : program.operation_counts)
+    info.operations.emplace_back(io::printable(model::short_target(target)), count);
+  for (const std::string& each : program.missing) info.missing.push_back(io::printable(each));
+  return info;
+}
+
+std::vector<Tensor> Model::forward(TensorList inputs) const { return model::Instance::of(*this).run(inputs); }
+
+std::vector<Tensor> Model::forward(const NamedTensors& inputs) const {
+  const std::vector<model::Port>& ports = model::Instance::of(*this).program().inputs;
+  const auto refuse = [&](std::string_view problem, const std::string& name) {
+    std::string names;
+    for (const model::Port& port : ports) names += (names.empty() ? "" : ", ") + io::excerpt(port.spec.name);
+    fail("forward", "the input {} is {}; the model takes {}", io::excerpt(name), problem,
+         names.empty() ? "none" : names);
+  };
+  // An input that was left out at export, such as a mask, must not be dropped in silence.
+  for (const auto& item : inputs) {
+    const auto is_named = [&](const model::Port& port) { return port.spec.name == item.first; };
+    if (std::none_of(ports.begin(), ports.end(), is_named)) refuse("unknown", item.first);
+  }
+  std::vector<Tensor> ordered;
+  for (const model::Port& port : ports) {
+    if (!inputs.contains(port.spec.name)) refuse("missing", port.spec.name);
+    ordered.push_back(inputs[port.spec.name]);
+  }
+  return forward(ordered);
+}
+
+std::vector<TensorSpec> Model::inputs() const {
+  const model::Program& program = model::Instance::of(*this).program();
+  return model::specs_of(program, program.inputs);
+}
+
+std::vector<TensorSpec> Model::outputs() const {
+  const model::Program& program = model::Instance::of(*this).program();
+  return model::specs_of(program, program.outputs);
+}
+
+const Nesting& Model::input_nesting() const { return model::Instance::of(*this).program().input_nesting; }
+const Nesting& Model::output_nesting() const { return model::Instance::of(*this).program().output_nesting; }
+Device Model::device() const { return model::Instance::of(*this).device(); }
+
+bool Model::changes_buffers() const {
+  const model::Program& program = model::Instance::of(*this).program();
+  return std::any_of(program.state.begin(), program.state.end(),
+                     [&](const model::State& state) { return program.slots[state.slot].is_written; });
+}
+
+void Model::share_weights(const nn::Module& other) { model::Instance::of(*this).share_weights(other); }
+
+std::string Model::extra_repr() const {
+  std::string text;
+  for (const TensorSpec& spec : inputs()) text += (text.empty() ? "" : ", ") + to_string(spec);
+  return io::printable(text);
+}
+
+}  // namespace kiln

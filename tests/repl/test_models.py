@@ -1,0 +1,35 @@
+"""Exported models in the REPL."""
+
+from pathlib import Path
+
+from harness import ProgramTest
+
+DATA = Path(__file__).resolve().parents[1] / "model/data"
+
+
+def loading(name):
+    return f"m = torch.export.load({str(DATA / f'{name}.pt2')!r}).module()"
+
+
+class ModelsTest(ProgramTest):
+    def test_a_model_is_called_and_trained_as_in_python(self):
+        self.expect(
+            {
+                "m(torch.full((4,), 2.)).tolist()": [4.0, 7.0, 10.0, 13.0],
+                "m(x=torch.ones(4)).sum().backward()": None,
+                "m.get_parameter('second').grad.tolist()": [1.0] * 4,
+                "m.state_dict()['first'].tolist()": [0.0, 1.0, 2.0, 3.0],
+                "m.load_state_dict({'first': torch.zeros(4)}, strict=False)": None,
+                "m.to(torch.float64)(torch.ones(4)).tolist()": [4.0, 5.0, 6.0, 7.0],
+            },
+            setup=loading("halves"),
+        )
+
+    def test_inputs_and_outputs_are_nested_as_in_python(self):
+        ids = "; i = torch.ones(1, 2, dtype=torch.int64)"
+        cases = {"m(i, mask=i)['logits'].shape": [1, 2, 11], "m(i, i, scaled=True)['extra'][0]": None}
+        self.expect(cases, setup=loading("text") + ids)
+        errors = {"m(i)": "'mask' is missing", "m(i, i, scaled=False)": "True, as at export", "m(i, 'i')": "tensor"}
+        self.expect_errors("value", errors, setup=loading("text") + ids)
+        call = "m((o(3), o(7)), 5, same=o(3), even=[o(2)]).item()"
+        self.expect({call: 23.0}, setup=loading("sizes") + "; o = torch.ones")
