@@ -33,6 +33,8 @@ struct Convolution {
   /// The same on both sides.
   Extent padding{0, 0};
   Extent dilation{1, 1};
+  /// Each sum starts from what the result already holds. Only cuDNN does this.
+  bool accumulates = false;
 
   // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads the 0 that a comparison is tested against
   friend auto operator<=>(const Convolution&, const Convolution&) = default;

@@ -95,14 +95,19 @@ class Pass {
   }
 
   bool suits_library() const {
-    if (thread_options().general_only || !fills_input(convolution_) || bias_.defined()) return false;
-    return device_.is_cuda() || !cpu_template_is_quicker(convolution_);
+    if (thread_options().general_only || !fills_input(convolution_)) return false;
+    return device_.is_cuda() || (!bias_.defined() && !cpu_template_is_quicker(convolution_));
   }
 
   bool run_library() {
     convert_operands(convolution_.channels_last);
     // Again, for the copies.
     note_template();
+    if (bias_.defined()) {
+      const Dims per_channel{bias_.size(0), 1, 1};
+      const Dims strides{1, 0, 0};
+      Call(kernels_.copy, device_).input(bias_, {&per_channel, &strides}).output(result_).map(impl(result_).shape);
+    }
     void* const first = impl(first_).data();
     void* const second = impl(second_).data();
     void* const result = impl(result_).data();
@@ -194,8 +199,9 @@ template void build_convolution<ConvolutionPass::forward>(RecipeBuilder&);
 template void build_convolution<ConvolutionPass::input_gradient>(RecipeBuilder&);
 template void build_convolution<ConvolutionPass::weight_gradient>(RecipeBuilder&);
 
-Tensor convolve(const ConvolutionKernels& kernels, const Convolution& convolution, const Tensor& first,
+Tensor convolve(const ConvolutionKernels& kernels, Convolution convolution, const Tensor& first,
                 const Tensor& second, const Tensor& bias) {
+  convolution.accumulates = bias.defined();
   return Pass(kernels, convolution, first, second, bias).run();
 }
 

@@ -1,1 +1,1 @@
-test_sources += files('convolution_test.cpp')
+test_sources += files('convolution_test.cpp', 'sweep_test.cpp')

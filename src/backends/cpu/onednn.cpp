@@ -3,9 +3,12 @@
 #include "backends/cpu/onednn.h"
 
 #include <dlfcn.h>
+#include <sys/mman.h>
 
+#include "backends/cpu/interface.h"
 #include "backends/errors.h"
 #include "backends/gemm.h"
+#include "backends/memory/allocator.h"
 #include "backends/optional_library.h"
 
 namespace kiln::backend::cpu {
@@ -41,7 +44,15 @@ struct Refusal : Error {
   Refusal() : Error("matmul: oneDNN refused the product, perhaps for lack of memory") {}
 };
 
+/// For generated code, and for each thread's stack and packed blocks. The pages are never touched.
+bool has_spare_memory() {
+  const std::size_t bytes = static_cast<std::size_t>(32 + 24 * cpu_threads()) << 20;
+  void* const start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  return start != MAP_FAILED && munmap(start, bytes) == 0;
+}
+
 void multiply(const Gemm& gemm) {
+  if (!onednn::make_room()) throw Refusal();
   for (std::int64_t i = 0; i < gemm.batch; ++i) {
     const int status =
         sgemm()(gemm.a.transposed ? 'T' : 'N', gemm.b.transposed ? 'T' : 'N', gemm.m, gemm.n, gemm.k,
@@ -56,6 +67,12 @@ void multiply(const Gemm& gemm) {
 const jit::SharedLibrary* onednn::library() {
   static const auto* const found = new std::optional(open_optional_library("KILN_ONEDNN_LIBRARY", search));
   return found->has_value() ? &**found : nullptr;
+}
+
+bool onednn::make_room() {
+  if (has_spare_memory()) return true;
+  allocator().empty_cache();
+  return has_spare_memory();
 }
 
 bool has_gemm(DType dtype) { return dtype == float32 && sgemm() != nullptr; }

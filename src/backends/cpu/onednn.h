@@ -17,6 +17,9 @@ namespace kiln::backend::cpu::onednn {
 const jit::SharedLibrary* library();
 /// Whether that is a version whose primitives kiln knows.
 bool has_primitives();
+/// The library does not check all its own allocations, and crashes when one fails. This says whether there is
+/// room for them, after giving back kiln's cached memory if that is what it takes.
+bool make_room();
 
 /// The places of a primitive's operands: `DNNL_ARG_*`.
 enum class Slot : int {

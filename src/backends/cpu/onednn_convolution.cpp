@@ -3,10 +3,12 @@
 #include <omp.h>
 
 #include <algorithm>
+#include <atomic>
 #include <map>
 
 #include "backends/cpu/interface.h"
 #include "backends/cpu/onednn.h"
+#include "backends/memory/allocator.h"
 #include "backends/memory/source.h"
 #include "jit/fork_safe_mutex.h"
 #include "kiln/error.h"
@@ -67,13 +69,25 @@ bool fits_32_bits(const Convolution& c) {
     for (const std::int64_t size : sizes) count *= size;
     if (count > most_elements) return false;
   }
-  return std::max({c.stride[0], c.stride[1], c.padding[0], c.padding[1], c.dilation[0], c.dilation[1]}) <
-         1024;
+  return true;
 }
 
-/// Version 2.6 gathers the pixels of a strided 1x1 convolution wrongly when there are few channels: the
-/// weight's gradient is then wrong, or never finishes.
-bool is_trusted(const Convolution& c) { return c.kernel != Extent{1, 1} || c.stride == Extent{1, 1}; }
+/// Whether it is of a class that tests/onednn sweeps against kiln's own kernel. Outside these, version 2.6 is
+/// silently wrong at least for the weight's gradient of a strided 1x1 convolution with few channels and, with
+/// AVX-512, of a strided and dilated one. The classes are the same for every version and processor.
+bool is_swept(const Convolution& c) {
+  constexpr std::int64_t max_kernel = 32;
+  constexpr std::int64_t max_dilation = 36;
+  const bool is_strided = c.stride != Extent{1, 1};
+  const bool is_dilated = c.dilation != Extent{1, 1};
+  if (is_dilated && (is_strided || c.pass == ConvolutionPass::weight_gradient)) return false;
+  for (int axis = 0; axis < 2; ++axis) {
+    const std::int64_t kernel = c.kernel[axis];
+    if (kernel > max_kernel || c.dilation[axis] > max_dilation || c.stride[axis] > kernel) return false;
+    if (c.padding[axis] > (is_strided ? kernel / 2 : c.dilation[axis] * (kernel - 1))) return false;
+  }
+  return true;
+}
 
 /// 0 for a reference loop, which kiln's own kernel beats; 1 for a product of unfolded images; else 2.
 int quality_of(const Primitive& primitive) {
@@ -92,6 +106,8 @@ class Plan {
     return plan->prepare(convolution) ? plan : nullptr;
   }
 
+  /// Whether a run allocates more than a few descriptors.
+  bool allocates() const { return quality_of(convolution_) == 1; }
   std::size_t workspace_bytes() const { return buffer_bytes_ + scratchpad_bytes_; }
 
   void run(const ConvolutionData& data, char* workspace) const {
@@ -162,6 +178,21 @@ class Plan {
 /// A primitive gives wrong results with fewer threads than it was made for, as inside the host's own team.
 int usable_threads() { return omp_in_parallel() != 0 ? 1 : std::min(cpu_threads(), omp_get_thread_limit()); }
 
+/// Asks the system only when kiln has grown since the last answer, since asking takes some microseconds.
+bool still_has_room() {
+  static std::atomic<std::int64_t> grown_when_asked{-1};
+  const std::int64_t grown = allocator().stats().system_allocations;
+  if (grown == grown_when_asked.load(std::memory_order_relaxed)) return true;
+  if (!onednn::make_room()) return false;
+  grown_when_asked.store(grown, std::memory_order_relaxed);
+  return true;
+}
+
+/// Users see it only from a graph's replay, when it is too late to fall back on a kernel.
+struct NoRoom : OutOfMemoryError {
+  NoRoom() : OutOfMemoryError("conv2d: too little memory is left for oneDNN; free tensors or use smaller ones") {}
+};
+
 /// A null plan remembers a refusal.
 std::shared_ptr<const Plan> find_plan(const Convolution& convolution, int threads) {
   using Key = std::pair<Convolution, int>;
@@ -172,12 +203,11 @@ std::shared_ptr<const Plan> find_plan(const Convolution& convolution, int thread
     if (const auto found = plans->find(key); found != plans->end()) return found->second;
   }
   std::shared_ptr<const Plan> plan;
-  if (fits_32_bits(convolution) && is_trusted(convolution)) {
-    run_with_threads([&](void* /*native_stream*/) {
-      omp_set_num_threads(threads);
-      plan = Plan::make(convolution);
-    });
-  }
+  if (!onednn::make_room()) return nullptr;
+  run_with_threads([&](void* /*native_stream*/) {
+    omp_set_num_threads(threads);
+    plan = Plan::make(convolution);
+  });
   const std::lock_guard lock(jit::fork_safe_mutex<Plan>());
   if (plans->size() == max_plans) plans->clear();
   return plans->try_emplace(key, std::move(plan)).first->second;
@@ -186,22 +216,29 @@ std::shared_ptr<const Plan> find_plan(const Convolution& convolution, int thread
 }  // namespace
 
 bool submit_convolution(Stream& stream, const Convolution& convolution, const ConvolutionData& data) {
-  if (convolution.dtype != float32 || !onednn::has_primitives()) return false;
+  if (convolution.dtype != float32 || convolution.accumulates) return false;
+  if (!is_swept(convolution) || !fits_32_bits(convolution) || !onednn::has_primitives()) return false;
   const int threads = usable_threads();
   const std::shared_ptr<const Plan> plan = find_plan(convolution, threads);
   if (!plan) return false;
   const Allocation workspace =
       plan->workspace_bytes() == 0 ? Allocation{} : allocate(plan->workspace_bytes(), stream);
   const std::unique_ptr<Block, decltype(&release)> owner(workspace.block, release);
-  stream.submit([=, memory = static_cast<char*>(workspace.data)](void* /*native_stream*/) {
+  const auto run = [=, memory = static_cast<char*>(workspace.data)](void* /*native_stream*/) {
     if (usable_threads() == threads) {
+      if (!(plan->allocates() ? onednn::make_room() : still_has_room())) throw NoRoom();
       omp_set_num_threads(threads);
       plan->run(data, memory);
     } else if (!submit_convolution(cpu::stream(), convolution, data)) {
       throw Error("conv2d: oneDNN cannot replay it with another number of threads; capture the graph again");
     }
-  });
-  return true;
+  };
+  try {
+    stream.submit(run);
+    return true;
+  } catch (const NoRoom&) {
+    return false;
+  }
 }
 
 }  // namespace kiln::backend::cpu

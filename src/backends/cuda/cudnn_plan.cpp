@@ -112,10 +112,10 @@ std::vector<Descriptor> make_graph(const Problem& problem, const Site& site) {
   operation.set(names.window, parts.emplace_back(make_window(problem.convolution)));
   if (problem.convolution.dtype == float64) {
     operation.set(names.alpha, CUDNN_TYPE_DOUBLE, 1.0);
-    operation.set(names.beta, CUDNN_TYPE_DOUBLE, 0.0);
+    operation.set(names.beta, CUDNN_TYPE_DOUBLE, problem.convolution.accumulates ? 1.0 : 0.0);
   } else {
     operation.set(names.alpha, CUDNN_TYPE_FLOAT, 1.0F);
-    operation.set(names.beta, CUDNN_TYPE_FLOAT, 0.0F);
+    operation.set(names.beta, CUDNN_TYPE_FLOAT, problem.convolution.accumulates ? 1.0F : 0.0F);
   }
   operation.finalize();
 

@@ -28,10 +28,10 @@ struct AttentionOptions {
 };
 
 struct InterpolateOptions {
-  /// The result's height and width, or one number for both. Give either this or `scale_factor`.
+  /// The result's size along each axis, or one number for all. Give either this or `scale_factor`.
   Dims size{};
   std::vector<double> scale_factor{};
-  /// "nearest", "nearest-exact" or "bilinear".
+  /// "nearest", "nearest-exact" or "area"; or "linear" for sequences, "bilinear", "bicubic" or "lanczos" for images, and "trilinear" for volumes.
   std::string_view mode = "nearest";
   std::optional<bool> align_corners{};
   /// Takes the scale from the rounded size instead of from `scale_factor`.
@@ -59,7 +59,8 @@ KILN_API Tensor normalize(const Tensor& input, double p = 2, const Dims& dim = 1
 KILN_API Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                              const AttentionOptions& options = {});
 
-/// Resizes images of shape [N, C, H, W]: `interpolate(x, {.size = {224, 224}, .mode = "bilinear"})`.
+/// Resizes [N, C, L], [N, C, H, W] or [N, C, D, H, W]:
+/// `interpolate(x, {.size = {224, 224}, .mode = "bilinear"})`.
 KILN_API Tensor interpolate(const Tensor& input, const InterpolateOptions& options);
 
 }  // namespace nn::functional

@@ -17,6 +17,7 @@ using backend::GemmOperand;
 /// In the order of `ConvolutionPass`.
 constexpr std::string_view pass_words[] = {"shape forward", "shape input_gradient", "shape weight_gradient"};
 constexpr std::string_view product_word = "shape product";
+constexpr std::string_view accumulates_word = " accumulates";
 
 /// Appends each field to the text.
 struct Writer {
@@ -112,6 +113,7 @@ double product_of(std::int64_t a, std::int64_t b, const backend::Extent& extent)
 
 void rehearse_convolution(backend::Stream& stream, Convolution c, Reader& reader) {
   visit_fields(c, reader);
+  c.accumulates = reader.accept(accumulates_word);
   if (!reader.has_read_all() || c.in_channels % c.groups != 0 || c.out_channels % c.groups != 0) return;
   for (int axis = 0; axis < 2; ++axis) {
     const std::int64_t room =
@@ -165,6 +167,7 @@ void rehearse(backend::Stream& stream, const ManifestEntry& entry) {
 void note_shape(const Definition& definition, Convolution convolution) {
   Writer writer{std::string(pass_words[static_cast<int>(convolution.pass)])};
   visit_fields(convolution, writer);
+  if (convolution.accumulates) writer.text += accumulates_word;
   note_hint(definition, convolution.dtype, writer.text);
 }
 

@@ -45,8 +45,13 @@ Tensor convolve_images(const Convolution& convolution, const Tensor& first, cons
   const launch::ConvolutionKernels kernels{pass_definitions[static_cast<int>(convolution.pass)],
                                            copy_definition, fill_definition};
   // A half type's sum would be rounded, or overflow, before a second kernel could add the bias.
-  if (bias.defined() && convolution.dtype != compute_dtype(convolution.dtype))
-    return launch::convolve(kernels, convolution, first, second, bias.contiguous());
+  if (bias.defined() && convolution.dtype != compute_dtype(convolution.dtype)) {
+    // For another format, cuDNN may round into a workspace that it then transposes.
+    Convolution direct = convolution;
+    direct.channels_last = true;
+    const Tensor result = launch::convolve(kernels, direct, first, second, bias.contiguous());
+    return restrided(result, channel_strides(result.shape(), convolution.channels_last));
+  }
   Tensor result = launch::convolve(kernels, convolution, first, second);
   if (bias.defined()) result.add_(bias.view({bias.size(0), 1, 1}));
   return result;

@@ -99,11 +99,11 @@ void compute_as(const Problem& problem, const std::array<void*, 3>& host, bool r
   for (int i = 0; i < 3; ++i) {
     const Tensor& tensor = problem.tensors[i];
     values[i].assign(tensor.sizes[0] * tensor.strides[0], 0);
-    if (i == problem.written) continue;
+    if (i == problem.written && !problem.accumulates) continue;
     double* const copy = values[i].data();
     for_each_element(tensor, [&](std::int64_t place, std::int64_t offset) {
       const double value = static_cast<Wide>(static_cast<const Element*>(host[i])[offset]);
-      copy[place] = rounds_to_tf32 ? as_tf32(value) : value;
+      copy[place] = rounds_to_tf32 && i != problem.written ? as_tf32(value) : value;
     });
   }
   accumulate(problem, values);

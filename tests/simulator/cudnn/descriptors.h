@@ -39,6 +39,8 @@ struct Problem {
   std::array<Tensor, 3> tensors{};
   Window window{};
   Operand written = output;
+  /// A beta of 1.
+  bool accumulates = false;
 
   std::int64_t groups() const { return tensors[input].sizes[1] / tensors[weight].sizes[1]; }
 };
