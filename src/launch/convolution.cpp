@@ -106,7 +106,10 @@ class Pass {
     if (bias_.defined()) {
       const Dims per_channel{bias_.size(0), 1, 1};
       const Dims strides{1, 0, 0};
-      Call(kernels_.copy, device_).input(bias_, {&per_channel, &strides}).output(result_).map(impl(result_).shape);
+      Call(kernels_.copy, device_)
+          .input(bias_, {&per_channel, &strides})
+          .output(result_)
+          .map(impl(result_).shape);
     }
     void* const first = impl(first_).data();
     void* const second = impl(second_).data();

@@ -9,17 +9,19 @@ namespace kiln::test {
 namespace {
 
 /// Every product, by a loop over the side that has one pixel for each window.
-Array convolved_by_loop(const Array& input, const Array& weight, const Array& bias, const ConvTransposeOptions& options,
-                        bool is_transposed) {
+Array convolved_by_loop(const Array& input, const Array& weight, const Array& bias,
+                        const ConvTransposeOptions& options, bool is_transposed) {
   const int axes = input.shape.size() - 2;
   Array result{{input.shape[0], bias.shape[0]}, input.dtype, {}};
   for (int d = 0; d < axes; ++d) {
     const std::int64_t lost = options.dilation[d] * (weight.shape[2 + d] - 1) + 1 - 2 * options.padding[d];
-    result.shape.push_back(is_transposed ? (input.shape[2 + d] - 1) * options.stride[d] + lost + options.output_padding[d]
+    result.shape.push_back(is_transposed ? (input.shape[2 + d] - 1) * options.stride[d] + lost +
+                                               options.output_padding[d]
                                          : (input.shape[2 + d] - lost) / options.stride[d] + 1);
   }
   Dims at = Dims::filled(2 + axes, 0);
-  for (std::int64_t i = 0; i < count_of(result.shape); ++i, advance(at, result.shape)) result.values.push_back(bias.values[at[1]]);
+  for (std::int64_t i = 0; i < count_of(result.shape); ++i, advance(at, result.shape))
+    result.values.push_back(bias.values[at[1]]);
 
   const Dims& windows = is_transposed ? input.shape : result.shape;
   const Dims& pixels = is_transposed ? result.shape : input.shape;
@@ -27,14 +29,18 @@ Array convolved_by_loop(const Array& input, const Array& weight, const Array& bi
     Dims tap = Dims::filled(2 + axes, 0);
     tap[0] = at[1];
     for (std::int64_t i = 0; i < count_of(weight.shape) / weight.shape[0]; ++i, advance(tap, weight.shape)) {
-      std::int64_t pixel = at[0] * pixels[1] + at[1] / (windows[1] / options.groups) * weight.shape[1] + tap[1];
+      std::int64_t pixel =
+          at[0] * pixels[1] + at[1] / (windows[1] / options.groups) * weight.shape[1] + tap[1];
       bool is_inside = true;
       for (int d = 0; d < axes; ++d) {
-        const std::int64_t place = at[2 + d] * options.stride[d] + tap[2 + d] * options.dilation[d] - options.padding[d];
+        const std::int64_t place =
+            at[2 + d] * options.stride[d] + tap[2 + d] * options.dilation[d] - options.padding[d];
         is_inside = is_inside && place >= 0 && place < pixels[2 + d];
         pixel = pixel * pixels[2 + d] + place;
       }
-      if (is_inside) result.values[is_transposed ? pixel : window] += weight.at(tap) * input.values[is_transposed ? window : pixel];
+      if (is_inside)
+        result.values[is_transposed ? pixel : window] +=
+            weight.at(tap) * input.values[is_transposed ? window : pixel];
     }
   }
   for (Number& value : result.values) value = stored_as(result.dtype, value);
@@ -44,9 +50,11 @@ Array convolved_by_loop(const Array& input, const Array& weight, const Array& bi
 Tensor convolved_by_kiln(const Tensors& operands, const ConvTransposeOptions& options, bool is_transposed) {
   const std::int64_t axis = operands[0].dim() - 3;
   if (is_transposed)
-    return std::array{conv_transpose1d, conv_transpose2d, conv_transpose3d}[axis](operands[0], operands[1], operands[2], options);
-  return std::array{conv1d, conv2d, conv3d}[axis](operands[0], operands[1], operands[2],
-                                                  {options.stride, options.padding, options.dilation, options.groups});
+    return std::array{conv_transpose1d, conv_transpose2d, conv_transpose3d}[axis](operands[0], operands[1],
+                                                                                  operands[2], options);
+  return std::array{conv1d, conv2d, conv3d}[axis](
+      operands[0], operands[1], operands[2],
+      {options.stride, options.padding, options.dilation, options.groups});
 }
 
 struct AxesCase {
@@ -63,7 +71,8 @@ struct AxesCase {
       options.stride.push_back(random.integer(1, 3));
       options.padding.push_back(random.integer(0, 1));
       options.dilation.push_back(random.integer(1, 2));
-      options.output_padding.push_back(random.integer(0, std::max(options.stride.back(), options.dilation.back()) - 1));
+      options.output_padding.push_back(
+          random.integer(0, std::max(options.stride.back(), options.dilation.back()) - 1));
     }
   }
 
@@ -98,8 +107,9 @@ TEST_CASE("their gradients match finite differences") {
   for (int round = 0; round < 6; ++round) {
     const AxesCase c(random, 1 + round % 3, round % 2 == 1, 2);
     CAPTURE(round);
-    expect_gradient([&](const Tensors& operands) { return convolved_by_kiln(operands, c.options, c.is_transposed); },
-                    {random.dense(c.input, float64), random.dense(c.weight, float64), random.dense(c.bias, float64)});
+    expect_gradient(
+        [&](const Tensors& operands) { return convolved_by_kiln(operands, c.options, c.is_transposed); },
+        {random.dense(c.input, float64), random.dense(c.weight, float64), random.dense(c.bias, float64)});
   }
 }
 
@@ -107,8 +117,8 @@ TEST_CASE("a half convolution's bias joins the sum before it can overflow, in ei
   for (const MemoryFormat format : {contiguous_format, channels_last}) {
     for (const std::int64_t filters : {3, 16}) {
       const TensorOptions half{.dtype = float16};
-      const Tensor result = conv2d(full({2, 8, 3, 3}, 100, half).contiguous(format), full({filters, 8, 1, 1}, 100, half),
-                                   full(filters, -60000, half));
+      const Tensor result = conv2d(full({2, 8, 3, 3}, 100, half).contiguous(format),
+                                   full({filters, 8, 1, 1}, 100, half), full(filters, -60000, half));
       expect_equal(result, full({2, filters, 3, 3}, 20000, half));
       CHECK(result.is_contiguous(format));
     }
@@ -142,10 +152,15 @@ TEST_CASE("unfold makes a column of each window, and fold adds them up again") {
   expect_values(fold(columns_of(image, 2, {}), {2, 3}, 2), {{{1, 4, 3}, {4, 10, 6}}});
   expect_values(columns_of(image, {1, 2}, {.dilation = 2, .padding = {0, 1}, .stride = 2}), {{0, 2}, {2, 0}});
   Random random(7);
-  for (const UnfoldOptions& options : {UnfoldOptions{.dilation = {2, 1}, .padding = 1}, UnfoldOptions{.padding = 1, .stride = {3, 2}}}) {
+  for (const UnfoldOptions& options :
+       {UnfoldOptions{.dilation = {2, 1}, .padding = 1}, UnfoldOptions{.padding = 1, .stride = {3, 2}}}) {
     const Tensor x = random.dense({2, 1, 4, 5}, float64);
     expect_gradient([&](const Tensors& in) { return columns_of(in[0], {2, 3}, options); }, {x});
-    expect_gradient([&](const Tensors& in) { return fold(in[0], {4, 5}, {2, 3}, options); }, {columns_of(x, {2, 3}, options)});
+    expect_gradient(
+        [&](const Tensors& in) {
+          return fold(in[0], {4, 5}, {2, 3}, options);
+        },
+        {columns_of(x, {2, 3}, options)});
   }
   CHECK_ERROR(columns_of(image, 3, {}), "unfold", "does not fit");
   CHECK_ERROR(fold(ones({4, 3}), {2, 3}, 2), "fold", "[4, 3]");

@@ -14,7 +14,8 @@ struct PooledByLoop {
 };
 
 /// `covers(axis, window, pixel)` says which pixels a window has.
-PooledByLoop pooled_by_loop(const Array& input, const Dims& shape, const std::function<bool(int, std::int64_t, std::int64_t)>& covers) {
+PooledByLoop pooled_by_loop(const Array& input, const Dims& shape,
+                            const std::function<bool(int, std::int64_t, std::int64_t)>& covers) {
   PooledByLoop pooled{{shape, input.dtype, {}}, {shape, int64, {}}, {shape, input.dtype, {}}};
   const Dims pixels(std::span(input.shape.begin() + 2, input.shape.end()));
   Dims at = Dims::filled(shape.size(), 0);
@@ -54,19 +55,25 @@ TEST_CASE("pooling along one and three axes matches a loop, with the first of eq
     for (Number& value : input.values) value = std::round(value);
     const bool is_volume = shape.size() == 5;
     for (const Tensor& x : {make(input), make(input).movedim(1, -1).contiguous().movedim(-1, 1)}) {
-      const auto sliding = [](int, std::int64_t window, std::int64_t pixel) { return std::abs(pixel - 2 * window) <= 1; };
-      expect_pooled(pooled_by_loop(input, is_volume ? Dims{2, 9, 2, 3, 2} : Dims{2, 3, 4}, sliding),
-                    (is_volume ? max_pool3d_with_indices : max_pool1d_with_indices)(x, 3, {.stride = 2, .padding = 1}),
-                    (is_volume ? avg_pool3d : avg_pool1d)(x, 3, {.stride = 2, .padding = 1, .count_include_pad = false}));
+      const auto sliding = [](int, std::int64_t window, std::int64_t pixel) {
+        return std::abs(pixel - 2 * window) <= 1;
+      };
+      expect_pooled(
+          pooled_by_loop(input, is_volume ? Dims{2, 9, 2, 3, 2} : Dims{2, 3, 4}, sliding),
+          (is_volume ? max_pool3d_with_indices : max_pool1d_with_indices)(x, 3, {.stride = 2, .padding = 1}),
+          (is_volume ? avg_pool3d : avg_pool1d)(x, 3,
+                                                {.stride = 2, .padding = 1, .count_include_pad = false}));
       for (const Dims& size : {is_volume ? Dims{3, 2, 4} : Dims{3}, Dims::filled(shape.size() - 2, 1)}) {
         const auto adaptive = [&](int d, std::int64_t window, std::int64_t pixel) {
-          return (pixel + 1) * size[d] > window * shape[2 + d] && pixel * size[d] < (window + 1) * shape[2 + d];
+          return (pixel + 1) * size[d] > window * shape[2 + d] &&
+                 pixel * size[d] < (window + 1) * shape[2 + d];
         };
         Dims pooled{shape[0], shape[1]};
         for (const std::int64_t windows : size) pooled.push_back(windows);
-        expect_pooled(pooled_by_loop(input, pooled, adaptive),
-                      (is_volume ? adaptive_max_pool3d_with_indices : adaptive_max_pool1d_with_indices)(x, size),
-                      (is_volume ? adaptive_avg_pool3d : adaptive_avg_pool1d)(x, size));
+        expect_pooled(
+            pooled_by_loop(input, pooled, adaptive),
+            (is_volume ? adaptive_max_pool3d_with_indices : adaptive_max_pool1d_with_indices)(x, size),
+            (is_volume ? adaptive_avg_pool3d : adaptive_avg_pool1d)(x, size));
       }
     }
   }
@@ -75,8 +82,16 @@ TEST_CASE("pooling along one and three axes matches a loop, with the first of eq
 TEST_CASE("the gradients of pooled volumes match finite differences") {
   Random random(9);
   const Tensor x = random.dense({1, 3, 4, 3}, float64);
-  expect_gradient([](const Tensors& in) { return max_pool3d(in[0], 2, {.stride = 1, .dilation = {2, 1, 1}}); }, {x});
-  expect_gradient([](const Tensors& in) { return avg_pool3d(in[0], 2, {.stride = {1, 3, 2}, .padding = 1, .count_include_pad = false}); }, {x});
+  expect_gradient(
+      [](const Tensors& in) {
+        return max_pool3d(in[0], 2, {.stride = 1, .dilation = {2, 1, 1}});
+      },
+      {x});
+  expect_gradient(
+      [](const Tensors& in) {
+        return avg_pool3d(in[0], 2, {.stride = {1, 3, 2}, .padding = 1, .count_include_pad = false});
+      },
+      {x});
   expect_gradient([](const Tensors& in) { return adaptive_max_pool3d(in[0], {2, 3, 4}); }, {x});
   expect_gradient([](const Tensors& in) { return adaptive_avg_pool3d(in[0], {2, 3, 4}); }, {x});
   CHECK_ERROR(max_pool3d(x[0], 2), "max_pool3d", "[3, 4, 3]");

@@ -28,7 +28,8 @@ void step_by_loop(const Row& x, Row& hidden, Row& cell, const Tensor* params) {
       cell[i] = open(1) * cell[i] + open(0) * std::tanh(sum(2));
       hidden[i] = open(3) * std::tanh(cell[i]);
     } else if (a.size() == 3 * size) {
-      hidden[i] = open(1) * hidden[i] + (1 - open(1)) * std::tanh(a[2 * size + i] + open(0) * b[2 * size + i]);
+      hidden[i] =
+          open(1) * hidden[i] + (1 - open(1)) * std::tanh(a[2 * size + i] + open(0) * b[2 * size + i]);
     } else {
       hidden[i] = std::tanh(sum(0));
     }
@@ -39,20 +40,23 @@ void step_by_loop(const Row& x, Row& hidden, Row& cell, const Tensor* params) {
 Tensors rnn_parameters(Random& random, std::int64_t gates, std::int64_t layers, std::int64_t ways) {
   Tensors params;
   for (std::int64_t i = 0; i < layers * ways; ++i) {
-    for (const Dims& shape : {Dims{2 * gates, i < ways ? 3 : 2 * ways}, Dims{2 * gates, 2}, Dims{2 * gates}, Dims{2 * gates}})
+    for (const Dims& shape :
+         {Dims{2 * gates, i < ways ? 3 : 2 * ways}, Dims{2 * gates, 2}, Dims{2 * gates}, Dims{2 * gates}})
       params.push_back(random.dense(shape, float64, {-1, 1}));
   }
   return params;
 }
 
-LstmResult run_by_gates(int gates, const Tensor& input, const LstmState& state, const Tensors& params, const RnnOptions& options) {
+LstmResult run_by_gates(int gates, const Tensor& input, const LstmState& state, const Tensors& params,
+                        const RnnOptions& options) {
   if (gates == 4) return lstm(input, state, params, options);
   const RnnResult result = (gates == 3 ? gru : rnn_tanh)(input, state.hidden, params, options);
   return {result.output, result.hidden, {}};
 }
 
 void expect_row(const Tensor& actual, const Row& expected) {
-  expect_array(actual, {std::ssize(expected), float64, {expected.begin(), expected.end()}}, Tolerance{0, 1e-12});
+  expect_array(actual, {std::ssize(expected), float64, {expected.begin(), expected.end()}},
+               Tolerance{0, 1e-12});
 }
 
 TEST_CASE("two layers in two directions match a loop over each sequence, whole or packed") {
@@ -61,13 +65,16 @@ TEST_CASE("two layers in two directions match a loop over each sequence, whole o
     const Tensors params = rnn_parameters(random, gates, 2, 2);
     const LstmState first{random.dense({4, 2, 2}, float64), random.dense({4, 2, 2}, float64)};
     const Tensor input = random.dense({2, 3, 3}, float64);
-    const LstmResult whole = run_by_gates(gates, input, first, params, {.num_layers = 2, .bidirectional = true, .batch_first = true});
+    const LstmResult whole = run_by_gates(gates, input, first, params,
+                                          {.num_layers = 2, .bidirectional = true, .batch_first = true});
     // The second sequence ends after one step.
-    const LstmResult packed = run_by_gates(gates, stack({input[0][0], input[1][0], input[0][1], input[0][2]}), first, params,
-                                           {.num_layers = 2, .bidirectional = true, .batch_sizes = {2, 1, 1}});
+    const LstmResult packed =
+        run_by_gates(gates, stack({input[0][0], input[1][0], input[0][1], input[0][2]}), first, params,
+                     {.num_layers = 2, .bidirectional = true, .batch_sizes = {2, 1, 1}});
     const auto check = [&](const LstmResult& result, int sample, const Tensors& outputs) {
       std::vector<Row> rows;
-      for (std::size_t t = 0; t < outputs.size(); ++t) rows.push_back(values_of(input[sample][static_cast<int>(t)]));
+      for (std::size_t t = 0; t < outputs.size(); ++t)
+        rows.push_back(values_of(input[sample][static_cast<int>(t)]));
       for (int layer = 0; layer < 2; ++layer) {
         std::vector<Row> next(rows.size());
         for (int i = 2 * layer; i < 2 * layer + 2; ++i) {
@@ -96,10 +103,13 @@ TEST_CASE("the gradients of an LSTM and a GRU match finite differences") {
   for (const int gates : {4, 3}) {
     Tensors inputs = rnn_parameters(random, gates, 1, 1);
     for (const Dims& shape : {Dims{2, 1, 3}, Dims{1, 1, 2}}) inputs.push_back(random.dense(shape, float64));
-    expect_gradient([&](const Tensors& in) {
-          const LstmResult result = run_by_gates(gates, in[4], {in[5], in[5]}, {in.begin(), in.begin() + 4}, {});
+    expect_gradient(
+        [&](const Tensors& in) {
+          const LstmResult result =
+              run_by_gates(gates, in[4], {in[5], in[5]}, {in.begin(), in.begin() + 4}, {});
           return gates == 4 ? cat({result.output, result.cell}) : result.output;
-        }, inputs);
+        },
+        inputs);
   }
 }
 
@@ -124,7 +134,8 @@ TEST_CASE("cells take one step, and a projection narrows an LSTM's hidden state"
 
   CHECK_ERROR(gru_cell(x, state.hidden, p[0], p[1]), "gru_cell", "weight_ih", "[6, 3]", "[8, 3]");
   CHECK_ERROR(gru(x.unsqueeze(0), state.hidden, p), "gru", "hidden state", "[1, 1, 2]");
-  CHECK_ERROR(gru(x.unsqueeze(0), state.hidden.unsqueeze(0), p, {.has_biases = false}), "gru", "2 parameters", "got 4");
+  CHECK_ERROR(gru(x.unsqueeze(0), state.hidden.unsqueeze(0), p, {.has_biases = false}), "gru", "2 parameters",
+              "got 4");
   CHECK_ERROR(gru(x, state.hidden, p, {.batch_sizes = {1, 2}}), "gru", "batch_sizes");
 }
 

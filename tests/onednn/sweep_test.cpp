@@ -52,7 +52,8 @@ struct SweptCase {
     for (const LaunchRecord& record : trace.records()) {
       if (record.launched && record.recipe.starts_with("conv2d")) own.insert(record.recipe);
     }
-    for (int pass = 0; pass < 3; ++pass) CHECK_MESSAGE(equal(actual[pass].to(float64), expected[pass]), "result ", pass);
+    for (int pass = 0; pass < 3; ++pass)
+      CHECK_MESSAGE(equal(actual[pass].to(float64), expected[pass]), "result ", pass);
     return 3 - static_cast<int>(own.size());
   }
 };
@@ -61,8 +62,11 @@ enum class Sliding : std::uint8_t { dense, strided, dilated };
 
 SweptCase random_swept_case(Random& random, Sliding sliding) {
   const std::int64_t groups = random.pick({1, 1, 1, 2, 8, 16, 19, 32});
-  const auto channels = [&] { return groups > 2 ? random.pick({1, 1, 1, 2, 4}) : random.pick({1, 3, 4, 8, 16, 17, 32}); };
-  SweptCase made{.image = {random.integer(1, 3), groups * channels()}, .filters = groups * channels(),
+  const auto channels = [&] {
+    return groups > 2 ? random.pick({1, 1, 1, 2, 4}) : random.pick({1, 3, 4, 8, 16, 17, 32});
+  };
+  SweptCase made{.image = {random.integer(1, 3), groups * channels()},
+                 .filters = groups * channels(),
                  .options = {.stride = {}, .dilation = {}, .groups = groups},
                  .format = random.pick({contiguous_format, channels_last})};
   made.filters.push_back(made.image[1] / groups);
@@ -71,9 +75,17 @@ SweptCase random_swept_case(Random& random, Sliding sliding) {
   const std::int64_t square = random.chance(0.5) ? random.pick({1, 2, 3, 3, 3, 4, 5, 7}) : 0;
   for (int axis = 0; axis < 2; ++axis) {
     const bool is_flat = is_sequence && axis == 0;
-    const std::int64_t kernel = is_flat ? 1 : square != 0 ? square : random.integer(1, random.pick({5, 5, 12, 32}));
-    const std::int64_t stride = sliding == Sliding::strided ? random.pick({std::min<std::int64_t>(2, kernel), kernel, random.integer(1, kernel)}) : 1;
-    const std::int64_t dilation = sliding == Sliding::dilated && !is_flat ? random.integer(1, kernel <= 3 || is_sequence ? random.pick({4, 36}) : 3) : 1;
+    const std::int64_t kernel = is_flat       ? 1
+                                : square != 0 ? square
+                                              : random.integer(1, random.pick({5, 5, 12, 32}));
+    const std::int64_t stride =
+        sliding == Sliding::strided
+            ? random.pick({std::min<std::int64_t>(2, kernel), kernel, random.integer(1, kernel)})
+            : 1;
+    const std::int64_t dilation =
+        sliding == Sliding::dilated && !is_flat
+            ? random.integer(1, kernel <= 3 || is_sequence ? random.pick({4, 36}) : 3)
+            : 1;
     const std::int64_t reach = dilation * (kernel - 1);
     const std::int64_t most = sliding == Sliding::strided ? kernel / 2 : reach;
     padding.push_back(random.pick({std::int64_t{0}, reach / 2, random.integer(0, most)}));
@@ -109,18 +121,21 @@ TEST_CASE("oneDNN serves the layers of common models, and none of the classes th
   CHECK(SweptCase{{1, 3, 32, 32}, {16, 3, 7, 7}, {.stride = 2, .padding = 3}}.check() == 3);
   CHECK(SweptCase{{1, 16, 14, 14}, {16, 1, 3, 3}, {.stride = 2, .padding = 1, .groups = 16}}.check() == 3);
   CHECK(SweptCase{{1, 3, 32, 32}, {16, 3, 16, 16}, {.stride = 16}}.check() == 3);
-  CHECK(SweptCase{{1, 16, 1, 64}, {16, 16, 1, 5}, {.stride = {1, 2}, .padding = {0, 16}, .dilation = {1, 8}}}.check() == 0);
+  CHECK(SweptCase{{1, 16, 1, 64}, {16, 16, 1, 5}, {.stride = {1, 2}, .padding = {0, 16}, .dilation = {1, 8}}}
+            .check() == 0);
   CHECK(SweptCase{{1, 16, 9, 9}, {16, 16, 3, 3}, {.padding = 2, .dilation = 2}}.check() == 2);
   CHECK(SweptCase{{2, 3, 8, 8}, {8, 3, 1, 1}, {.stride = 2}}.check() == 0);
 }
 
 TEST_CASE("cached memory is given back before oneDNN could run out") {
   SKIP_UNLESS(!on_cuda() && has_onednn(), "needs oneDNN, on the CPU");
-  SKIP_UNLESS(dlsym(RTLD_DEFAULT, "__sanitizer_print_stack_trace") == nullptr, "a sanitizer needs address space of its own");
+  SKIP_UNLESS(dlsym(RTLD_DEFAULT, "__sanitizer_print_stack_trace") == nullptr,
+              "a sanitizer needs address space of its own");
   const Tensor image = ones({1, 16, 20, 23});
   const Tensor filters = ones({16, 16, 3, 2});
   const Tensor matrix = ones({700, 700});
-  const std::function<Tensor()> works[] = {[&] { return conv2d(image, filters); }, [&] { return matrix.mm(matrix); }};
+  const std::function<Tensor()> works[] = {[&] { return conv2d(image, filters); },
+                                           [&] { return matrix.mm(matrix); }};
   // This opens the library and loads kiln's own kernels, but leaves those two for it to generate.
   SweptCase{{1, 3, 8, 8}, {8, 3, 3, 3}, {}}.check();
   for (const int which : {0, 1}) {

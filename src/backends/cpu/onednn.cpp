@@ -47,7 +47,8 @@ struct Refusal : Error {
 /// For generated code, and for each thread's stack and packed blocks. The pages are never touched.
 bool has_spare_memory() {
   const std::size_t bytes = static_cast<std::size_t>(32 + 24 * cpu_threads()) << 20;
-  void* const start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  void* const start =
+      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   return start != MAP_FAILED && munmap(start, bytes) == 0;
 }
 

@@ -190,7 +190,8 @@ bool still_has_room() {
 
 /// Users see it only from a graph's replay, when it is too late to fall back on a kernel.
 struct NoRoom : OutOfMemoryError {
-  NoRoom() : OutOfMemoryError("conv2d: too little memory is left for oneDNN; free tensors or use smaller ones") {}
+  NoRoom()
+      : OutOfMemoryError("conv2d: too little memory is left for oneDNN; free tensors or use smaller ones") {}
 };
 
 /// A null plan remembers a refusal.

@@ -31,7 +31,8 @@ struct InterpolateOptions {
   /// The result's size along each axis, or one number for all. Give either this or `scale_factor`.
   Dims size{};
   std::vector<double> scale_factor{};
-  /// "nearest", "nearest-exact" or "area"; or "linear" for sequences, "bilinear", "bicubic" or "lanczos" for images, and "trilinear" for volumes.
+  /// "nearest", "nearest-exact" or "area"; or "linear" for sequences, "bilinear", "bicubic" or "lanczos" for
+  /// images, and "trilinear" for volumes.
   std::string_view mode = "nearest";
   std::optional<bool> align_corners{};
   /// Takes the scale from the rounded size instead of from `scale_factor`.

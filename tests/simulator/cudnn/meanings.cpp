@@ -69,10 +69,9 @@ void check_tensors(const Problem& problem) {
 
 /// `alpha` is the first of the operation's six attributes: alpha, beta, the window, w, x and y.
 Problem problem_of(const Descriptor& self, int alpha, Operand written) {
-  Problem problem{
-      {self.named(alpha + 4).tensor, self.named(alpha + 3).tensor, self.named(alpha + 5).tensor},
-      self.named(alpha + 2).problem.window,
-      written};
+  Problem problem{{self.named(alpha + 4).tensor, self.named(alpha + 3).tensor, self.named(alpha + 5).tensor},
+                  self.named(alpha + 2).problem.window,
+                  written};
   check_tensors(problem);
   const bool is_double = problem.tensors[input].type == CUDNN_DATA_DOUBLE;
   require(problem.window.compute == (is_double ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT),
@@ -81,7 +80,8 @@ Problem problem_of(const Descriptor& self, int alpha, Operand written) {
     require(self.attributes.at(name).bytes.size() == (is_double ? 8 : 4),
             "alpha or beta is not of the compute type");
     const double value = is_double ? self.value<double>(name) : self.value<float>(name);
-    require(value == 1 || (value == 0 && name != alpha), "only an alpha of 1 and a beta of 0 or 1 are simulated");
+    require(value == 1 || (value == 0 && name != alpha),
+            "only an alpha of 1 and a beta of 0 or 1 are simulated");
     if (name != alpha) problem.accumulates = value == 1;
   }
   return problem;
