@@ -65,9 +65,9 @@ TEST_CASE("the fused forms of attention differ in where a causal mask starts") {
 TEST_CASE("an upsampling's scale places the pixels, whatever its size") {
   const Tensor x = arange(4.0).view({1, 1, 4});
   expect_values(
-      table::call("upsample_nearest1d", {{"input", x}, {"output_size", 3}, {"scales", 2.0}}).tensor(),
+      table::call("upsample_nearest1d", {{"input", x}, {"output_size", Dims(3)}, {"scales", 2.0}}).tensor(),
       {{{0, 0, 1}}});
-  CHECK_ERROR((table::call("upsample_nearest2d", {{"input", x}, {"output_size", 3}})), "upsample_nearest2d",
+  CHECK_ERROR((table::call("upsample_nearest2d", {{"input", x}, {"output_size", Dims(3)}})), "upsample_nearest2d",
               "[1, 1, 4]");
 }
 

@@ -278,15 +278,15 @@ std::int64_t checked_size(OpName op, const InterpolateOptions& options, std::int
   return static_cast<std::int64_t>(scaled);
 }
 
-double scale_along(const InterpolateOptions& options, Filter filter, std::int64_t from, std::int64_t to,
-                   int axis) {
+double scale_along(const InterpolateOptions& options, Filter filter, std::int64_t from, std::int64_t to, int axis, int axes) {
   const auto ratio = [](std::int64_t a, std::int64_t b) {
     return static_cast<double>(a) / static_cast<double>(b);
   };
   if (options.align_corners.value_or(false)) return to == from ? 1 : to == 1 ? 0 : ratio(from - 1, to - 1);
-  // As in PyTorch, an axis that keeps its size is mostly copied, and a nearest one that doubles is doubled
-  // exactly.
-  const bool is_exact = (to == from && !is_cubic(filter)) || (filter == Filter::nearest && to == 2 * from);
+  // As in PyTorch, some filters copy an axis that keeps its size, whatever the factor, and an image's nearest
+  // pixels are also doubled exactly.
+  const bool is_exact = is_nearest(filter) ? filter == Filter::nearest && axes == 2 && (to == from || to == 2 * from)
+                                           : to == from && !is_cubic(filter);
   const double factor = factor_along(options, axis);
   return factor > 0 && !options.recompute_scale_factor && !is_exact ? 1 / factor : ratio(from, to);
 }
@@ -319,7 +319,7 @@ Tensor ops::upsample(OpName op, int axes, const Tensor& input, const Interpolate
   Resize resize{op, *filter, self.shape};
   for (int axis = 0; axis < axes; ++axis) {
     const std::int64_t from = self.shape[2 + axis];
-    const double scale = scale_along(options, *filter, from, size[axis], axis);
+    const double scale = scale_along(options, *filter, from, size[axis], axis, axes);
     // Positions must convert to integers.
     if (!(scale * static_cast<double>(size[axis]) < 0x1p60))
       fail(op, "a scale of {} is too small", 1 / scale);

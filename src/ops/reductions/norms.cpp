@@ -57,10 +57,18 @@ void build_norm_backward(RecipeBuilder& builder) {
   builder.result(where(norm == 0, 0, slope * cast(builder.value(2), norm.type())));
 }
 
-/// A manifest of 0.2.0 does not show whether backward ran.
+/// A manifest of 0.2.0 does not show whether backward ran, nor whether the norm was part of `normalize`, which
+/// now widens a half type and needs the lines from the third on.
 constexpr Definition norm_definition = launch::define<build_norm>("norm").with_companions(
     "norm({0}, number {compute}) -> {compute}\n"
-    "norm.backward({0}, {compute}, {2}, number float64) -> {0}");
+    "norm.backward({0}, {compute}, {2}, number float64) -> {0}\n"
+    "copy({0}) -> {compute}\n"
+    "copy({compute}) -> {0}\n"
+    "norm({compute}, number {compute}) -> {compute}\n"
+    "clamp.min({compute}, number {compute}) -> {compute}\n"
+    "clamp.min.backward({compute}, {compute}, number {compute}) -> {compute} with 1, 3\n"
+    "div({compute}, {compute}) -> {compute}\n"
+    "div.backward({compute}, {compute}, {compute}) -> {compute}, {compute} with 3, 3");
 constexpr Definition norm_0_definition = launch::define<build_norm_0>("norm", {}, "0");
 constexpr Definition norm_1_definition = launch::define<build_norm_1>("norm", {}, "1");
 constexpr Definition norm_2_definition = launch::define<build_norm_2>("norm", {}, "2");
