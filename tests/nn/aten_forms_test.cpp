@@ -67,8 +67,8 @@ TEST_CASE("an upsampling's scale places the pixels, whatever its size") {
   expect_values(
       table::call("upsample_nearest1d", {{"input", x}, {"output_size", Dims(3)}, {"scales", 2.0}}).tensor(),
       {{{0, 0, 1}}});
-  CHECK_ERROR((table::call("upsample_nearest2d", {{"input", x}, {"output_size", Dims(3)}})), "upsample_nearest2d",
-              "[1, 1, 4]");
+  CHECK_ERROR((table::call("upsample_nearest2d", {{"input", x}, {"output_size", Dims(3)}})),
+              "upsample_nearest2d", "[1, 1, 4]");
 }
 
 }  // namespace

@@ -278,15 +278,17 @@ std::int64_t checked_size(OpName op, const InterpolateOptions& options, std::int
   return static_cast<std::int64_t>(scaled);
 }
 
-double scale_along(const InterpolateOptions& options, Filter filter, std::int64_t from, std::int64_t to, int axis, int axes) {
+double scale_along(const InterpolateOptions& options, Filter filter, std::int64_t from, std::int64_t to,
+                   int axis, int axes) {
   const auto ratio = [](std::int64_t a, std::int64_t b) {
     return static_cast<double>(a) / static_cast<double>(b);
   };
   if (options.align_corners.value_or(false)) return to == from ? 1 : to == 1 ? 0 : ratio(from - 1, to - 1);
   // As in PyTorch, some filters copy an axis that keeps its size, whatever the factor, and an image's nearest
   // pixels are also doubled exactly.
-  const bool is_exact = is_nearest(filter) ? filter == Filter::nearest && axes == 2 && (to == from || to == 2 * from)
-                                           : to == from && !is_cubic(filter);
+  const bool is_exact = is_nearest(filter)
+                            ? filter == Filter::nearest && axes == 2 && (to == from || to == 2 * from)
+                            : to == from && !is_cubic(filter);
   const double factor = factor_along(options, axis);
   return factor > 0 && !options.recompute_scale_factor && !is_exact ? 1 / factor : ratio(from, to);
 }

@@ -57,8 +57,8 @@ void build_norm_backward(RecipeBuilder& builder) {
   builder.result(where(norm == 0, 0, slope * cast(builder.value(2), norm.type())));
 }
 
-/// A manifest of 0.2.0 does not show whether backward ran, nor whether the norm was part of `normalize`, which
-/// now widens a half type and needs the lines from the third on.
+/// A manifest of 0.2.0 does not show whether backward ran, nor whether the norm was part of `normalize`,
+/// which now widens a half type and needs the lines from the third on.
 constexpr Definition norm_definition = launch::define<build_norm>("norm").with_companions(
     "norm({0}, number {compute}) -> {compute}\n"
     "norm.backward({0}, {compute}, {2}, number float64) -> {0}\n"
