@@ -1,3 +1,5 @@
+#include <kiln/table.h>
+
 #include <cmath>
 
 #include "support/testing.h"
@@ -82,6 +84,61 @@ TEST_CASE("the derivatives of losses agree with finite differences") {
   expect_gradient([&](const Tensors& x) { return nll_loss(x[0], tensor(1)); }, {operand({3})});
   expect_gradient([&](const Tensors& x) { return cross_entropy(x[0], x[1], {.weight = x[2]}); },
                   {operand({2, 3}), operand({2, 3}), weight});
+}
+
+TEST_CASE("the losses of an error are quadratic below their threshold and linear above it") {
+  const Tensor x = tensor({0.5, -3.0, 1.0});
+  const Tensor target = tensor({0.0, 1.0, 1.0});
+  expect_values(l1_loss(x, target), 1.5);
+  expect_values(smooth_l1_loss(x, target, {.reduction = "none", .beta = 2}), {0.0625, 3, 0});
+  expect_values(smooth_l1_loss(x, target, {.reduction = "none", .beta = 0}), {0.5, 4, 0});
+  expect_values(huber_loss(x, target, {.reduction = "sum", .delta = 2}), 6.125);
+  CHECK_ERROR(smooth_l1_loss(x, target, {.beta = -1}), "smooth_l1_loss", "-1");
+  CHECK_ERROR(huber_loss(x, target, {.delta = 0}), "huber_loss", "delta");
+}
+
+TEST_CASE("a mean loss is finite where only its sum would overflow") {
+  expect_values(mse_loss(full({600}, 4e18), zeros({600})), 1.6e37, Tolerance{1e-5, 0});
+  const Tensor x = full({70000}, 200, {.dtype = float16, .requires_grad = true});
+  const Tensor loss = mse_loss(x, zeros_like(x));
+  expect_values(loss, 40000);
+  loss.backward();
+  expect_values(x.grad()[0], 400.0 / 70000, Tolerance{1e-3, 0});
+}
+
+TEST_CASE("the binary cross entropies are finite and keep their digits on sure predictions") {
+  const Tensor target = tensor({1.0, 0.0, 1.0, 0.0});
+  expect_values(binary_cross_entropy(tensor({0.0, 1e-10, 0.5, 0.0}), target, {.reduction = "none"}),
+                {100, 1e-10, std::log(2.0), 0}, Tolerance{1e-6, 0});
+  expect_values(binary_cross_entropy_with_logits(tensor({-200.0, -30.0, 30.0, 200.0}), target,
+                                                 {.reduction = "none", .pos_weight = tensor({2.0})}),
+                {400, std::exp(-30.0), 2 * std::exp(-30.0), 200}, Tolerance{1e-6, 0});
+  CHECK_ERROR(binary_cross_entropy(target + 0.5, target), "binary_cross_entropy", "between 0 and 1");
+  CHECK_ERROR(binary_cross_entropy(target, ones({1})), "binary_cross_entropy", "[4]", "[1]");
+  CHECK_ERROR(binary_cross_entropy_with_logits(target, target, {.weight = ones({2, 4})}), "weight", "[2, 4]");
+}
+
+TEST_CASE("kl_div takes probabilities or their logarithms, and batchmean divides by the rows") {
+  const Tensor logs = tensor({{0.25, 0.75}, {0.5, 0.5}}).log();
+  const double first_row = 0.5 * std::log(2.0) + 0.5 * std::log(2.0 / 3);
+  expect_values(kl_div(logs, tensor({{0.5, 0.5}, {0.0, 1.0}}), {.reduction = "batchmean"}),
+                (first_row + std::log(2.0)) / 2);
+  expect_values(kl_div(logs, full({2, 2}, std::log(0.5)), {.reduction = "sum", .log_target = true}),
+                first_row);
+}
+
+TEST_CASE("feature dropout keeps or drops whole channels, and a mask says what was kept") {
+  manual_seed(5);
+  const std::vector<double> values = values_of(feature_dropout(ones({10, 10, 3}), 0.5));
+  int kept = 0;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    CHECK(values[i] == values[i - i % 3]);
+    kept += values[i] == 2 ? 1 : 0;
+  }
+  CHECK((kept > 100 && kept < 200));
+  const table::Value both =
+      table::call("native_dropout", {{"input", ones({50})}, {"p", 0.5}, {"train", true}});
+  expect_equal(both.items()[0].tensor(), both.items()[1].tensor() * 2.0);
 }
 
 }  // namespace

@@ -132,5 +132,27 @@ TEST_CASE("impossible sizes are refused at once") {
   CHECK_ERROR(empty(Dims::filled(max_rank, 1)).unsqueeze(0), "unsqueeze", "12");
 }
 
+TEST_CASE("the new_ forms take the dtype and the device of the tensor, unless told otherwise") {
+  const Tensor model = empty({3}, {.dtype = int64, .device = Device()});
+  expect_equal(model.new_full({2}, 7).to(default_device()), tensor({7, 7}));
+  expect_values(model.new_zeros({2}), {0, 0});
+  expect_dtype(model.new_ones({2}, {.dtype = float32}), float32);
+  CHECK(model.new_empty({2}).device().is_cpu());
+}
+
+TEST_CASE("empty_strided and empty_permuted give the layout that was asked for") {
+  const Tensor gaps = empty_strided({2, 3}, {10, 2});
+  expect_layout(gaps, {2, 3}, {10, 2});
+  CHECK(gaps.storage_numel() == 15);
+  expect_layout(empty_permuted({2, 3, 4}, {1, 2, 0}), {2, 3, 4}, {1, 8, 2});
+  CHECK_ERROR(empty_strided({2, 3}, {1}), "empty_strided", "length");
+  CHECK_ERROR(empty_strided({2}, {-1}), "empty_strided", "negative");
+  CHECK_ERROR(empty_permuted({2, 3}, {0}), "empty_permuted", "[0]");
+}
+
+TEST_CASE("linspace spans a distance that a double cannot hold") {
+  expect_values(linspace(-1e308, 1e308, 5, {.dtype = float64}), {-1e308, -5e307, 0, 5e307, 1e308});
+}
+
 }  // namespace
 }  // namespace kiln::test

@@ -8,6 +8,7 @@ test_sources += files(
   'random_test.cpp',
   'reductions_test.cpp',
   'scans_test.cpp',
+  'special_test.cpp',
   'ternary_test.cpp',
   'unary_test.cpp',
   'views_test.cpp',

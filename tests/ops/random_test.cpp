@@ -108,5 +108,57 @@ TEST_CASE("randperm is a permutation, and each order of three is as likely") {
   for (const int order : {1, 2, 3, 5, 6, 7}) CHECK(std::abs(counts[order] - 100) < 40);
 }
 
+TEST_CASE("a random fill refuses bounds that its dtype cannot hold, and changes nothing") {
+  const Tensor x = tensor({1.0, 2.0});
+  CHECK_ERROR(x.uniform_(0, 1e39), "uniform_", "float32");
+  CHECK_ERROR(x.uniform_(-3e38, 3e38), "uniform_", "wider");
+  CHECK_ERROR(x.normal_(1e39, 1), "normal_", "float32");
+  CHECK_ERROR(x.normal_(0, inf), "normal_", "finite");
+  expect_values(x, {1, 2});
+  CHECK_ERROR(empty({2}, {.dtype = float16}).uniform_(1e5, 2e5), "uniform_", "float16");
+  CHECK_ERROR(randperm(3000, {.dtype = float16}), "randperm", "3000");
+  CHECK_ERROR(randint(2049, 2050, {2}, {.dtype = float16}), "randint", "no integer");
+  CHECK_ERROR(linspace(0, 1e39, 3), "linspace", "float32");
+}
+
+TEST_CASE("randint of a float dtype stays below its bound where integers round") {
+  manual_seed(3);
+  const std::vector<double> values = values_of(randint(4090, 4096, {200}, {.dtype = float16}));
+  CHECK(*std::min_element(values.begin(), values.end()) == 4090);
+  CHECK(*std::max_element(values.begin(), values.end()) == 4094);
+}
+
+TEST_CASE("bernoulli and normal follow the tensors that describe them") {
+  manual_seed(4);
+  const Tensor p = tensor({{0.0}, {0.3}, {1.0}}).expand({3, 4000});
+  const Tensor bits = bernoulli(p);
+  CHECK(mean_of(bits[0], itself) == 0);
+  CHECK(std::abs(mean_of(bits[1], itself) - 0.3) < 0.03);
+  CHECK(mean_of(bits[2], itself) == 1);
+  CHECK(std::abs(mean_of(bernoulli_(empty({4000}, {.dtype = bool_}), 0.8), itself) - 0.8) < 0.03);
+  CHECK_ERROR(bernoulli(tensor({0.5, 1.5})), "bernoulli", "between 0 and 1");
+  CHECK_ERROR(bernoulli_(bits, -0.1), "bernoulli_", "-0.1");
+
+  const Tensor draws = normal(5, p);
+  CHECK(mean_of(draws[0], squared) == 25);
+  CHECK(std::abs(mean_of(draws[2], squared) - 26) < 0.6);
+  CHECK_ERROR(normal(0, tensor({1.0, -1.0})), "normal", "negative");
+}
+
+TEST_CASE("multinomial draws by weight, and never an index that has none") {
+  manual_seed(6);
+  const Tensor weights = tensor({0.0, 1e30, 0.0, 3e30, 0.0});
+  const auto share_of_three = [](double index) { return index == 3 ? 1 : (index == 1 ? 0 : not_a_number); };
+  CHECK(std::abs(mean_of(multinomial(weights, 3000, true), share_of_three) - 0.75) < 0.03);
+  const Tensor pairs = multinomial(weights.expand({1000, 5}), 2);
+  CHECK(std::abs(mean_of(pairs.select(1, 0), share_of_three) - 0.75) < 0.05);
+  CHECK(mean_of(pairs, share_of_three) == 0.5);
+  expect_shape(multinomial(ones({0, 5}), 2), {0, 2});
+  CHECK_ERROR(multinomial(weights, 3), "multinomial", "too few");
+  CHECK_ERROR(multinomial(zeros({5}), 2, true), "multinomial", "too few");
+  CHECK_ERROR(multinomial(tensor({1.0, -1.0}), 1), "multinomial", "negative");
+  CHECK_ERROR(multinomial(weights, 6), "multinomial", "6 of 5");
+}
+
 }  // namespace
 }  // namespace kiln::test

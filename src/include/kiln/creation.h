@@ -106,6 +106,8 @@ KILN_API Tensor normal(const Operand& mean, const Operand& std);
 KILN_API Tensor bernoulli(const Tensor& input);
 /// Fills a tensor of any dtype so, from a probability or a tensor of them.
 KILN_API Tensor bernoulli_(const Tensor& input, const Operand& p = 0.5);
+/// Indices into the last dimension of a vector or a matrix of weights, which need not add up to 1.
+KILN_API Tensor multinomial(const Tensor& input, std::int64_t num_samples, bool replacement = false);
 
 /// The position of the process's random sequence, which all devices share.
 struct RngState {

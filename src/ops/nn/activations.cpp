@@ -18,7 +18,8 @@ constexpr double root_two_over_pi = 2 * inverse_root_two_pi;
 constexpr double cubic_weight = 0.044715;
 
 Expr normal_distribution(X x) { return 0.5 * (1 + erf(x * (1 / std::numbers::sqrt2))); }
-Expr gelu_tanh(X x) { return tanh(root_two_over_pi * (x + cubic_weight * (x * x * x))); }
+/// `(1 + tanh(u)) / 2` is the logistic function of `2u`, which keeps its digits where tanh is nearly -1.
+Expr gelu_logit(X x) { return 2 * root_two_over_pi * (x + cubic_weight * (x * x * x)); }
 
 constinit const Elementwise gelu_op{
     .name = "gelu",
@@ -34,13 +35,15 @@ constinit const Elementwise gelu_tanh_op{
     .name = "gelu",
     .part = "tanh",
     .accepts = Accepts::floats,
-    .formula = [](X x) { return 0.5 * x * (1 + gelu_tanh(x)); },
+    .formula = [](X x) { return x * logistic(gelu_logit(x)); },
     .derivative =
         [](X grad, X x, X /*y*/) {
-          const Expr t = gelu_tanh(x);
-          const Expr inner_slope = root_two_over_pi * (1 + 3 * cubic_weight * (x * x));
-          // Where tanh is flat, the inner slope may have overflowed.
-          return grad * (0.5 * (1 + t) + where(t * t == 1, 0 * x, 0.5 * x * (1 - t * t) * inner_slope));
+          const Expr gate = logistic(gelu_logit(x));
+          const Expr bend = gate * (1 - gate);
+          // Where the gate is flat, the inner slope may have overflowed.
+          const Expr inner_slope =
+              where(bend == 0, 0, 2 * root_two_over_pi * (1 + 3 * cubic_weight * (x * x)));
+          return grad * (gate + x * bend * inner_slope);
         },
 };
 

@@ -136,6 +136,11 @@ constexpr Entry creation_list[] = {
      [](const Args& a) { return bernoulli_(empty_like(drawing(a).input()), a.operand("p")); }, "p=0.25"},
     {"bernoulli_(input, p=0.5, *, generator=None)", method,
      [](const Args& a) { return bernoulli_(drawing(a).input(), a.operand("p")); }},
+    {"multinomial(input, num_samples, replacement=False, *, generator=None)", function | method,
+     [](const Args& a) {
+       return multinomial(drawing(a).input(), a.integer("num_samples"), a.flag("replacement"));
+     },
+     "input=positive[n,4], num_samples=2"},
 };
 
 #undef LIKE_OPTIONS
