@@ -15,7 +15,7 @@ using kiln::Tensor;
 
 constexpr const char* usage =
     "usage: edges PHOTO [OUTPUT.png]\n"
-    "Writes the edges of a JPEG or PNG to OUTPUT.png, by default edges.png. KILN_DEVICE chooses the "
+    "Writes the edges of a photo to OUTPUT.png, by default edges.png. KILN_DEVICE chooses the "
     "device.\n";
 
 Tensor to_grey(const Tensor& rgb) {

@@ -3,15 +3,16 @@ cli_dep = dependency('CLI11', required: programs, include_type: 'system')
 json_dep = dependency('nlohmann_json', required: programs, include_type: 'system')
 edit_dep = dependency('libedit', required: programs, include_type: 'system')
 stb_dep = dependency('stb', required: programs, include_type: 'system')
-if not (cli_dep.found() and json_dep.found() and edit_dep.found() and stb_dep.found())
-  summary('Programs', 'no: they need CLI11, nlohmann/json, libedit and stb')
+webp_dep = dependency('libwebpdemux', required: programs, include_type: 'system')
+if not (cli_dep.found() and json_dep.found() and edit_dep.found() and stb_dep.found() and webp_dep.found())
+  summary('Programs', 'no: they need CLI11, nlohmann/json, libedit, stb and libwebp')
   subdir_done()
 endif
 
 examples_lib = static_library(
   'examples',
-  files('common/choose_device.cpp', 'common/image.cpp'),
-  dependencies: [kiln_dep, fmt_dep, stb_dep],
+  files('common/choose_device.cpp', 'common/image.cpp', 'common/image_formats.cpp'),
+  dependencies: [kiln_dep, fmt_dep, stb_dep, webp_dep],
 )
 examples_dep = declare_dependency(link_with: examples_lib, include_directories: include_directories('.'), dependencies: kiln_dep)
 

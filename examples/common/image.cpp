@@ -5,6 +5,7 @@
 #include <stb_image_write.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <webp/demux.h>
 
 #include <cerrno>
 #include <climits>
@@ -13,47 +14,18 @@
 #include <memory>
 #include <stdexcept>
 
+#include "common/image_formats.h"
 #include "kiln/creation.h"
-#include "kiln/elementwise.h"
 
 namespace kiln::examples {
 namespace {
 
 using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 
-/// The orientation, 1 to 8, in the body of an Exif segment: a TIFF header and a table of 12-byte fields.
-int tiff_orientation(std::string_view tiff) {
-  constexpr std::size_t orientation_tag = 0x112;
-  const auto number = [&](std::size_t offset, std::size_t bytes) {
-    std::size_t value = 0;
-    for (std::size_t i = 0; i < bytes && offset + bytes <= tiff.size(); ++i) {
-      value = value << 8 | static_cast<unsigned char>(tiff[offset + (tiff[0] == 'M' ? i : bytes - 1 - i)]);
-    }
-    return value;
-  };
-  const std::size_t table = number(4, 4);
-  for (std::size_t i = 0; i < number(table, 2); ++i) {
-    const std::size_t field = table + 2 + 12 * i;
-    if (number(field, 2) == orientation_tag) return static_cast<int>(number(field + 8, 2));
-  }
-  return 1;
-}
+/// WebP's own limit for a still picture. An animation's canvas can claim far more.
+constexpr std::int64_t max_webp_pixels = std::int64_t{1} << 28;
 
-/// Phones store a photo as the sensor saw it, with a note of how it was held, which stb ignores.
-int jpeg_orientation(std::string_view file) {
-  constexpr std::string_view exif("Exif\0\0", 6);
-  if (!file.starts_with("\xff\xd8")) return 1;
-  // After the signature, each segment is 0xff, its kind, and a length that counts itself.
-  for (std::size_t at = 2; at + 4 <= file.size() && file[at] == '\xff';) {
-    const std::size_t length =
-        static_cast<unsigned char>(file[at + 2]) * 256U + static_cast<unsigned char>(file[at + 3]);
-    const std::string_view body = file.substr(at + 4, length - 2);
-    if (file[at + 1] == '\xe1' && body.starts_with(exif)) return tiff_orientation(body.substr(exif.size()));
-    at += 2 + length;
-  }
-  return 1;
-}
-
+/// Phones store a photo as the sensor saw it, with a note of how it was held, which the decoders ignore.
 Tensor upright(Tensor image, int orientation) {
   if (orientation >= 5 && orientation <= 8) image = image.transpose(0, 1);
   if (orientation == 2 || orientation == 6) return image.flip(1);
@@ -61,9 +33,66 @@ Tensor upright(Tensor image, int orientation) {
   return orientation == 3 || orientation == 7 ? image.flip({0, 1}) : image;
 }
 
-Tensor over_white(const Tensor& rgba) {
-  const Tensor opacity = rgba.narrow(2, 3, 1) / 255;
-  return (rgba.narrow(2, 0, 3) * opacity + 255 * (1 - opacity)).round().to(uint8);
+/// A loop, since tensors would hold a large photo several times over as floats.
+Tensor over_white(const std::uint8_t* rgba, std::int64_t height, std::int64_t width) {
+  Tensor image = empty({height, width, 3}, {.dtype = uint8, .device = Device()});
+  std::uint8_t* rgb = image.data_ptr<std::uint8_t>();
+  for (std::int64_t pixel = 0; pixel < height * width; ++pixel, rgba += 4) {
+    const int white = 255 * (255 - rgba[3]);
+    for (int channel = 0; channel < 3; ++channel) *rgb++ = (rgba[channel] * rgba[3] + white + 127) / 255;
+  }
+  return image;
+}
+
+[[noreturn]] void refuse_image(const std::string& path, std::string_view file, std::string_view reason) {
+  const std::string_view format = unread_format(file);
+  if (format.empty())
+    throw std::runtime_error(fmt::format("cannot read {}: it is damaged ({})", path, reason));
+  throw std::runtime_error(
+      fmt::format("cannot read {}: it is {}; a photo must be a JPEG, PNG, WebP, BMP or GIF", path, format));
+}
+
+[[noreturn]] void refuse_size(const std::string& path) {
+  throw std::runtime_error(
+      fmt::format("cannot read {}: it has too many pixels; up to 250 million are read", path));
+}
+
+/// Of an animation, the first frame.
+Tensor decode_webp(const std::string& path, std::string_view file) {
+  const WebPData data{reinterpret_cast<const std::uint8_t*>(file.data()), file.size()};
+  int width = 0;
+  int height = 0;
+  if (WebPGetInfo(data.bytes, data.size, &width, &height) == 0) refuse_image(path, file, "bad WebP header");
+  if (std::int64_t{width} * height > max_webp_pixels) refuse_size(path);
+  const std::unique_ptr<WebPAnimDecoder, void (*)(WebPAnimDecoder*)> decoder(
+      WebPAnimDecoderNew(&data, nullptr), WebPAnimDecoderDelete);
+  WebPAnimInfo canvas{};
+  std::uint8_t* rgba = nullptr;
+  int time = 0;
+  if (!decoder || WebPAnimDecoderGetInfo(decoder.get(), &canvas) == 0 ||
+      WebPAnimDecoderGetNext(decoder.get(), &rgba, &time) == 0)
+    refuse_image(path, file, "bad WebP data");
+  return over_white(rgba, canvas.canvas_height, canvas.canvas_width);
+}
+
+Tensor decode_with_stb(const std::string& path, std::string_view file) {
+  int width = 0;
+  int height = 0;
+  int stored_channels = 0;
+  // Only decoding finds a PNG's transparent colour, so any format but JPEG is read with opacity.
+  const int channels = is_jpeg(file) ? 3 : 4;
+  std::unique_ptr<stbi_uc, void (*)(void*)> pixels(
+      stbi_load_from_memory(reinterpret_cast<const stbi_uc*>(file.data()), static_cast<int>(file.size()),
+                            &width, &height, &stored_channels, channels),
+      stbi_image_free);
+  if (!pixels) {
+    const std::string_view reason = stbi_failure_reason() != nullptr ? stbi_failure_reason() : "unknown";
+    if (reason.ends_with("too large") || reason.find("large image") != std::string_view::npos)
+      refuse_size(path);
+    refuse_image(path, file, reason);
+  }
+  if (channels == 4) return over_white(pixels.get(), height, width);
+  return from_blob(pixels.release(), {height, width, 3}, {.dtype = uint8, .deleter = stbi_image_free});
 }
 
 std::string read_file(const std::string& path) {
@@ -100,22 +129,8 @@ void write_file(const std::string& path, const std::string& bytes) {
 
 Tensor read_image(const std::string& path) {
   const std::string file = read_file(path);
-  const auto* bytes = reinterpret_cast<const stbi_uc*>(file.data());
-  const int size = static_cast<int>(file.size());
-  int width = 0;
-  int height = 0;
-  int stored_channels = 0;
-  // Only decoding finds a PNG's transparent colour, so any format but JPEG is read with opacity.
-  const int channels = file.starts_with("\xff\xd8") ? 3 : 4;
-  stbi_uc* pixels = stbi_load_from_memory(bytes, size, &width, &height, &stored_channels, channels);
-  if (pixels == nullptr) {
-    const char* reason = stbi_failure_reason();
-    throw std::runtime_error(fmt::format("cannot read {}: it is damaged, or not a JPEG, PNG, BMP or GIF ({})",
-                                         path, reason != nullptr ? reason : "unknown"));
-  }
-  Tensor image = from_blob(pixels, {height, width, channels}, {.dtype = uint8, .deleter = stbi_image_free});
-  if (channels == 4) image = over_white(image);
-  return upright(image, jpeg_orientation(file)).contiguous();
+  const Tensor image = is_webp(file) ? decode_webp(path, file) : decode_with_stb(path, file);
+  return upright(image, recorded_orientation(file)).contiguous();
 }
 
 void write_png(const std::string& path, const Tensor& image) {

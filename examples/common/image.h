@@ -1,6 +1,6 @@
 #pragma once
 
-// Image files as tensors, through stb.
+// Image files as tensors, through stb and libwebp.
 
 #include <string>
 
@@ -8,8 +8,9 @@
 
 namespace kiln::examples {
 
-/// A JPEG, PNG, BMP or GIF as uint8 [height, width, 3] on the CPU. Grey becomes RGB, what is transparent is
-/// laid over white, and a JPEG is turned upright as its camera recorded. Throws std::runtime_error.
+/// A JPEG, PNG, WebP, BMP or GIF as uint8 [height, width, 3] on the CPU. Grey becomes RGB, what is
+/// transparent is laid over white, and a photo is turned upright as its camera recorded. Throws
+/// std::runtime_error.
 Tensor read_image(const std::string& path);
 
 /// Writes uint8 [height, width] or [height, width, channels]. A file already there is replaced whole or not

@@ -134,6 +134,7 @@ Value get_item(const Value& object, const Value& index) {
     const Value* item = object.contents().find(dict_key(index));
     if (item == nullptr)
       throw ValueError("the dict has no key " + repr(index) + "; keys() lists those it has");
+    if (item->is(Type::object)) item->contents().object->check_usable();
     return *item;
   }
   if (object.is(Type::string)) {

@@ -137,6 +137,8 @@ class Object {
   virtual std::string type_name() const = 0;
   /// Refuses, unless overridden.
   virtual Value call(Interpreter& interpreter, const Arguments& arguments) const;
+  /// Throws for an object that only keeps the place of a missing value in a dict.
+  virtual void check_usable() const {}
 
   /// An object that stands for a tensor has a tensor's methods and operators, and every function given one
   /// goes to `intercept` instead of its binding.

@@ -38,7 +38,7 @@ CLI::Option* add_dtype_option(CLI::App& command, DType& dtype) {
 
 CLI::App& add_classify(CLI::App& app, ClassifyOptions& options) {
   CLI::App& command = *app.add_subcommand("classify", "Print each photo's five likeliest classes");
-  command.add_option("PHOTO", options.photos, "JPEG, PNG, BMP or GIF")->required();
+  command.add_option("PHOTO", options.photos, "JPEG, PNG, WebP, BMP or GIF")->required();
   command.add_option(
       "--weights", options.weights,
       "A .safetensors file with torchvision's names; by default timm/resnet50.a1_in1k, downloaded once");

@@ -10,26 +10,44 @@
 namespace kiln {
 namespace {
 
-enum class Format { npy, safetensors };
+enum class Format { npy, npz, safetensors };
 
 Format format_of(std::string_view operation, const std::string& path) {
   backend::refuse_capture(operation, "a replay touches no file");
-  if (path.ends_with(".npy")) return Format::npy;
-  if (path.ends_with(".safetensors")) return Format::safetensors;
-  const bool is_pickle = path.ends_with(".pt") || path.ends_with(".pth") || path.ends_with(".pkl");
-  throw Error(fmt::format("{}: {}: the extension must be .npy or .safetensors{}", operation, path,
+  std::string extension = path.substr(std::min(path.rfind('.'), path.size()));
+  for (char& letter : extension) {
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+  }
+  const bool loads = operation == "load";
+  if (extension == ".npy") return Format::npy;
+  if (extension == ".npz" && loads) return Format::npz;
+  if (extension == ".safetensors") return Format::safetensors;
+  const bool is_pickle = extension == ".pt" || extension == ".pth" || extension == ".pkl";
+  throw Error(fmt::format("{}: {}: the extension must be .npy{} or .safetensors{}", operation, path,
+                          loads ? ", .npz" : "",
                           is_pickle ? "; pickles can run code, so kiln neither reads nor writes them" : ""));
 }
 
 }  // namespace
 
 Tensor load(const std::string& path, const LoadOptions& options) {
-  if (format_of("load", path) == Format::npy) return load_npy(path, options);
-  const io::Input input(path);
-  const NamedTensors tensors = io::read_safetensors(input, options);
-  if (tensors.size() != 1)
-    input.refuse(fmt::format("it holds {} tensors; use load_safetensors", tensors.size()));
-  return tensors.begin()->second;
+  const Format format = format_of("load", path);
+  if (format == Format::npy) return load_npy(path, options);
+  const NamedTensors tensors = load_tensors(path, options);
+  if (const std::size_t count = tensors.size() + tensors.unreadable().size(); count != 1) {
+    throw Error(fmt::format("load: {}: it holds {} tensors; use {}", path, count,
+                            format == Format::npz ? "load_npz" : "load_safetensors"));
+  }
+  return tensors[tensors.empty() ? tensors.unreadable().begin()->first : tensors.begin()->first];
+}
+
+NamedTensors load_tensors(const std::string& path, const LoadOptions& options) {
+  const Format format = format_of("load", path);
+  if (format == Format::npy) {
+    throw Error(fmt::format(
+        "load: {}: a .npy file holds one tensor and no name; use a .npz or .safetensors file", path));
+  }
+  return format == Format::npz ? load_npz(path, options) : load_safetensors(path, options);
 }
 
 Tensor load_npy(const std::string& path, const LoadOptions& options) {
@@ -38,6 +56,14 @@ Tensor load_npy(const std::string& path, const LoadOptions& options) {
 
 Tensor load_npy(std::span<const std::byte> bytes, const LoadOptions& options) {
   return io::read_npy(io::Input(bytes), options);
+}
+
+NamedTensors load_npz(const std::string& path, const LoadOptions& options) {
+  return io::read_npz(io::Input(path), options);
+}
+
+NamedTensors load_npz(std::span<const std::byte> bytes, const LoadOptions& options) {
+  return io::read_npz(io::Input(bytes), options);
 }
 
 NamedTensors load_safetensors(const std::string& path, const LoadOptions& options) {

@@ -11,9 +11,6 @@
 #include <cerrno>
 #include <cstring>
 
-#include "kiln/creation.h"
-#include "kiln/error.h"
-
 namespace kiln::io {
 
 static_assert(std::endian::native == std::endian::little,
@@ -34,6 +31,12 @@ Input::Input(const std::string& path) : name_(path) {
 
 Input::Input(std::span<const std::byte> bytes)
     : name_("bytes in memory"), memory_(bytes), size_(bytes.size()) {}
+
+Input Input::part(std::string_view name, std::span<const std::byte> bytes) const {
+  Input result(bytes);
+  result.name_ = fmt::format("{}: {}", name_, name);
+  return result;
+}
 
 void Input::require(std::uint64_t offset, std::uint64_t count) const {
   if (offset <= size_ && count <= size_ - offset) return;
@@ -81,6 +84,10 @@ void Input::refuse(std::string_view problem) const {
   throw Error(fmt::format("load: {}: {}", name_, problem));
 }
 
+void Input::refuse_unreadable(std::string_view problem) const {
+  throw Unreadable(fmt::format("load: {}: {}", name_, problem));
+}
+
 void Input::refuse_as_not(std::string_view format, std::string_view evidence) const {
   const std::string start = read_text(0, std::min<std::uint64_t>(size_, 32));
   const bool has_json = start.size() > 8 && start[8] == '{';
@@ -88,7 +95,8 @@ void Input::refuse_as_not(std::string_view format, std::string_view evidence) co
     evidence = "it is empty";
   } else if (start.starts_with("PK\3\4")) {
     evidence =
-        "it is a zip archive, such as torch.save and numpy.savez write; convert it to safetensors in Python";
+        "it is a zip archive, which load_npz reads if numpy.savez wrote it; if torch.save did, convert it to "
+        "safetensors in Python";
   } else if (!has_json && start[0] == '\x80' && start[1] >= 2 && start[1] <= 5) {
     evidence = "it is a pickle, which can run code and is never read; convert it to safetensors in Python";
   } else if (start.starts_with("version https://git-lfs")) {
@@ -97,35 +105,6 @@ void Input::refuse_as_not(std::string_view format, std::string_view evidence) co
     evidence = "it is a .npy file";
   }
   refuse(fmt::format("not a {} file: {}", format, evidence));
-}
-
-std::uint64_t byte_count(const Input& input, const StoredArray& array) {
-  std::int64_t bytes = element_size(array.dtype);
-  bool is_empty = false;
-  for (const std::int64_t size : array.shape) {
-    is_empty = is_empty || size == 0;
-    // An empty tensor's strides must fit too.
-    if (__builtin_mul_overflow(bytes, std::max<std::int64_t>(size, 1), &bytes)) {
-      input.refuse(fmt::format("the size of shape {} overflows", to_string(array.shape)));
-    }
-  }
-  return is_empty ? 0 : bytes;
-}
-
-Tensor read_array(const Input& input, const StoredArray& array, const LoadOptions& options) {
-  const Tensor host = empty(array.shape, {.dtype = array.dtype, .device = Device()});
-  const std::span bytes(static_cast<std::uint8_t*>(host.data_ptr()), byte_count(input, array));
-  input.read(array.offset, bytes.size(), bytes.data());
-  if (array.big_endian) {
-    const int size = element_size(array.dtype);
-    for (auto element = bytes.begin(); element != bytes.end(); element += size)
-      std::reverse(element, element + size);
-  }
-  if (array.dtype == bool_) {
-    // Kernels rely on a bool being 0 or 1.
-    for (std::uint8_t& byte : bytes) byte = byte != 0 ? 1 : 0;
-  }
-  return host.to(options.device ? *options.device : default_device());
 }
 
 std::string printable(std::string_view text) {

@@ -4,21 +4,32 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 
 #include "cache/file.h"
+#include "kiln/error.h"
 #include "kiln/io.h"
 
 namespace kiln::io {
+
+/// An array that is sound, but that no dtype of kiln's can hold.
+class Unreadable : public Error {
+ public:
+  using Error::Error;
+};
 
 /// The bytes of a regular file, or bytes in memory.
 class Input {
  public:
   explicit Input(const std::string& path);
   explicit Input(std::span<const std::byte> bytes);
+
+  /// Bytes that were unpacked from this input. Their errors name both.
+  Input part(std::string_view name, std::span<const std::byte> bytes) const;
 
   std::uint64_t size() const { return size_; }
   /// Refuses a range that passes the end before it allocates.
@@ -31,6 +42,8 @@ class Input {
 
   /// Throws "load: PATH: problem".
   [[noreturn]] void refuse(std::string_view problem) const;
+  /// The same, as `Unreadable`.
+  [[noreturn]] void refuse_unreadable(std::string_view problem) const;
   /// For a file that does not start as `format` does. Says what it is instead, where that can be told.
   [[noreturn]] void refuse_as_not(std::string_view format, std::string_view evidence) const;
 
@@ -43,18 +56,19 @@ class Input {
   std::uint64_t size_ = 0;
 };
 
-/// A row-major array as a header describes it.
-struct StoredArray {
-  DType dtype = float32;
-  Dims shape;
-  std::uint64_t offset = 0;
-  bool big_endian = false;
-};
+/// Gathers the arrays of a file, and goes on past those that are `Unreadable`.
+class TensorCollector {
+ public:
+  explicit TensorCollector(const Input& input) : input_(input) {}
 
-/// Refuses a shape whose size overflows.
-std::uint64_t byte_count(const Input& input, const StoredArray& array);
-/// The caller has checked that the input holds that many bytes.
-Tensor read_array(const Input& input, const StoredArray& array, const LoadOptions& options);
+  /// Refuses a repeated name.
+  void add(const std::string& name, const std::function<Tensor()>& read);
+  NamedTensors take() { return std::move(tensors_); }
+
+ private:
+  const Input& input_;
+  NamedTensors tensors_;
+};
 
 /// Text from a file without control characters.
 std::string printable(std::string_view text);

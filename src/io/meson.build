@@ -11,9 +11,11 @@ kiln_sources += files(
   'input.cpp',
   'named_tensors.cpp',
   'npy.cpp',
+  'npz.cpp',
   'output.cpp',
   'print.cpp',
   'safetensors.cpp',
   'safetensors_header.cpp',
+  'stored_array.cpp',
   'zip.cpp',
 )

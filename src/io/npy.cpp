@@ -9,6 +9,7 @@
 
 #include "io/formats.h"
 #include "io/output.h"
+#include "io/stored_array.h"
 
 namespace kiln::io {
 namespace {
@@ -16,12 +17,6 @@ namespace {
 constexpr std::string_view magic = "\x93NUMPY";
 // A header that kiln can use has under 400 characters, but writers may pad it.
 constexpr std::uint64_t longest_npy_header = 1 << 20;
-
-/// NumPy's kind and size, such as "f4". Empty for bfloat16, which it lacks.
-std::string_view npy_type_code(DType dtype) {
-  constexpr std::string_view codes[] = {"b1", "u1", "i1", "i2", "i4", "i8", "f2", "", "f4", "f8"};
-  return codes[static_cast<int>(dtype)];
-}
 
 struct Header {
   StoredArray array;
@@ -89,19 +84,16 @@ class HeaderParser {
 
   void parse_type() {
     if (accept("["))
-      input_.refuse("structured arrays are not supported; save each field as an array of its own");
+      input_.refuse_unreadable("structured arrays are not supported; save each field as an array of its own");
     const std::string_view description = parse_string();
     const std::string_view code = description.substr(description.find_first_of("<>|=") == 0 ? 1 : 0);
     if (code.starts_with('O'))
-      input_.refuse("an object array is a pickle, which can run code and is never read");
+      input_.refuse_unreadable("an object array is a pickle, which can run code and is never read");
     header_.array.big_endian = description.starts_with('>');
-    for (const DType dtype : all_dtypes) {
-      header_.array.dtype = dtype;
-      if (!code.empty() && npy_type_code(dtype) == code) return;
-    }
-    input_.refuse(
-        fmt::format("kiln has no dtype for {}; it reads bool, uint8, int8 to int64 and float16 to float64",
-                    excerpt(description)));
+    header_.array.type = find_stored_type(&StoredType::npy_code, code);
+    if (header_.array.type != nullptr) return;
+    input_.refuse_unreadable(fmt::format(
+        "kiln has no dtype for {}; it reads bool, integers and float16 to float64", excerpt(description)));
   }
 
   void parse_order() {
@@ -152,9 +144,9 @@ Header read_header(const Input& input) {
 std::string header_text(const Tensor& tensor, bool fortran_order) {
   const std::string list = to_string(tensor.shape());
   std::string text = fmt::format("{{'descr': '{}{}', 'fortran_order': {}, 'shape': ({}{}), }}",
-                                 tensor.element_size() == 1 ? '|' : '<', npy_type_code(tensor.dtype()),
-                                 fortran_order ? "True" : "False", list.substr(1, list.size() - 2),
-                                 tensor.dim() == 1 ? "," : "");
+                                 tensor.element_size() == 1 ? '|' : '<',
+                                 stored_type_of(tensor.dtype()).npy_code, fortran_order ? "True" : "False",
+                                 list.substr(1, list.size() - 2), tensor.dim() == 1 ? "," : "");
   // The elements start on a multiple of 64 bytes.
   while ((magic.size() + 4 + text.size() + 1) % 64 != 0) text += ' ';
   return text + '\n';
@@ -168,15 +160,15 @@ Tensor read_npy(const Input& input, const LoadOptions& options) {
   const std::uint64_t held = input.size() - array.offset;
   if (needed != held) {
     input.refuse(fmt::format("the header promises {} {} in {} bytes, but {} follow it",
-                             to_string(array.dtype), to_string(array.shape), needed, held));
+                             to_string(array.type->dtype), to_string(array.shape), needed, held));
   }
-  if (!fortran_order) return read_array(input, array, options);
+  if (!fortran_order) return read_array(input, array, "the array", options);
   std::reverse(array.shape.begin(), array.shape.end());
-  return read_array(input, array, options).T().detach();
+  return read_array(input, array, "the array", options).T().detach();
 }
 
 void write_npy(const Tensor& tensor, const std::string& path) {
-  if (npy_type_code(tensor.dtype()).empty()) {
+  if (stored_type_of(tensor.dtype()).npy_code.empty()) {
     refuse_to_save(path, "NumPy has no bfloat16; convert the tensor to float32, or save it as .safetensors");
   }
   const Tensor reversed = tensor.detach().T();

@@ -10,6 +10,7 @@
 #include "io/formats.h"
 #include "io/output.h"
 #include "io/safetensors_header.h"
+#include "io/stored_array.h"
 
 namespace kiln::io {
 namespace {
@@ -39,14 +40,21 @@ std::uint64_t find_data(const Input& input) {
   return length_bytes + length;
 }
 
+const StoredType* type_of(const Entry& entry) {
+  return find_stored_type(&StoredType::safetensors_code, entry.dtype);
+}
+
 /// Entries that tile the data exactly cannot, all together, claim more memory than the file's size.
 void check_tiling(const Input& input, const std::vector<Entry>& sorted, std::uint64_t data_size) {
   std::uint64_t position = 0;
   for (const Entry& entry : sorted) {
-    const std::uint64_t needed = byte_count(input, {entry.dtype, entry.shape});
+    // The size of an unknown type is unknown, but its bytes are never read.
+    const StoredType* type = type_of(entry);
+    const std::uint64_t needed =
+        type != nullptr ? byte_count(input, {type, entry.shape}) : entry.end - entry.begin;
     if (entry.end < entry.begin || entry.end - entry.begin != needed) {
       input.refuse(fmt::format("{} is {} {}, which takes {} bytes, but its data_offsets are [{}, {}]",
-                               excerpt(entry.name), to_string(entry.dtype), to_string(entry.shape), needed,
+                               excerpt(entry.name), excerpt(entry.dtype), to_string(entry.shape), needed,
                                entry.begin, entry.end));
     }
     if (entry.begin != position) {
@@ -81,6 +89,12 @@ SafetensorsHeader plan_header(const NamedTensors& tensors, const std::string& pa
   std::vector<std::string_view> keys;
   for (const auto& pair : metadata) keys.push_back(pair.first);
   if (const auto key = repeated(keys)) refuse_to_save(path, "the metadata repeats the key " + *key);
+  if (!tensors.unreadable().empty()) {
+    refuse_to_save(
+        path, fmt::format(
+                  "the tensor {} could not be read, and would be lost; copy the others to a new NamedTensors",
+                  excerpt(tensors.unreadable().begin()->first)));
+  }
   for (const auto& [name, tensor] : tensors) {
     if (name == metadata_key) refuse_to_save(path, "the format reserves the name " + excerpt(name));
     if (!tensor.defined()) refuse_to_save(path, "the tensor " + excerpt(name) + " is undefined");
@@ -93,7 +107,8 @@ SafetensorsHeader plan_header(const NamedTensors& tensors, const std::string& pa
     for (const auto& [name, tensor] : tensors) {
       if (tensor.element_size() != width) continue;
       const std::uint64_t end = position + static_cast<std::uint64_t>(tensor.numel()) * width;
-      header.entries.push_back({name, tensor.dtype(), tensor.shape(), position, end});
+      header.entries.push_back({name, std::string(stored_type_of(tensor.dtype()).safetensors_code),
+                                tensor.shape(), position, end});
       position = end;
     }
   }
@@ -104,12 +119,19 @@ SafetensorsHeader plan_header(const NamedTensors& tensors, const std::string& pa
 
 NamedTensors read_safetensors(const Input& input, const LoadOptions& options) {
   const std::uint64_t data_start = find_data(input);
-  std::vector<NamedTensors::Item> items;
-  for (const Entry& entry : read_header(input, data_start).entries) {
-    items.emplace_back(entry.name,
-                       read_array(input, {entry.dtype, entry.shape, data_start + entry.begin}, options));
+  const SafetensorsHeader header = read_header(input, data_start);
+  TensorCollector tensors(input);
+  for (const Entry& entry : header.entries) {
+    tensors.add(entry.name, [&] {
+      const std::string subject = excerpt(entry.name);
+      const StoredType* type = type_of(entry);
+      if (type == nullptr)
+        input.refuse_unreadable(
+            fmt::format("{} has the dtype {}, which kiln lacks", subject, excerpt(entry.dtype)));
+      return read_array(input, {type, entry.shape, data_start + entry.begin}, subject, options);
+    });
   }
-  return NamedTensors(std::move(items));
+  return tensors.take();
 }
 
 Metadata read_safetensors_metadata(const Input& input) {

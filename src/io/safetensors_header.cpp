@@ -12,11 +12,6 @@ namespace {
 
 using Json = nlohmann::json;
 
-std::string_view type_code(DType dtype) {
-  constexpr std::string_view codes[] = {"BOOL", "U8", "I8", "I16", "I32", "I64", "F16", "BF16", "F32", "F64"};
-  return codes[static_cast<int>(dtype)];
-}
-
 /// Takes the parser's events, so that a hostile header is refused at its first wrong token and no tree is
 /// built for it.
 class HeaderReader {
@@ -72,11 +67,8 @@ class HeaderReader {
       return true;
     }
     if (depth_ != 2 || field_ != Field::dtype) return skip("a string");
-    for (const DType dtype : all_dtypes) {
-      entry().dtype = dtype;
-      if (type_code(dtype) == text) return true;
-    }
-    refuse("has the dtype " + excerpt(text) + ", which kiln lacks");
+    entry().dtype = std::move(text);
+    return true;
   }
 
   bool number_unsigned(std::uint64_t value) {
@@ -173,7 +165,7 @@ std::string format_safetensors_header(const SafetensorsHeader& header, const std
   if (!pairs.empty()) append_member(members, json_string(std::string(metadata_key), path), "{" + pairs + "}");
   for (const SafetensorsHeader::Entry& entry : header.entries) {
     append_member(members, json_string(entry.name, path),
-                  fmt::format(R"({{"dtype":"{}","shape":{},"data_offsets":[{},{}]}})", type_code(entry.dtype),
+                  fmt::format(R"({{"dtype":"{}","shape":{},"data_offsets":[{},{}]}})", entry.dtype,
                               to_string(entry.shape), entry.begin, entry.end));
   }
   return "{" + members + "}";

@@ -13,7 +13,8 @@ namespace kiln::io {
 struct SafetensorsHeader {
   struct Entry {
     std::string name;
-    DType dtype = float32;
+    /// As the file spells it, since kiln may lack it.
+    std::string dtype;
     Dims shape;
     /// The bytes [begin, end) of what follows the header.
     std::uint64_t begin = 0;

@@ -4,6 +4,7 @@
 
 #include "backends/capture_stream.h"
 #include "io/formats.h"
+#include "io/zip.h"
 #include "kiln/creation.h"
 #include "nn/state.h"
 
@@ -32,7 +33,9 @@ NamedTensors part_of(const NamedTensors& whole, std::string_view prefix) {
 /// The whole file is read before anything changes, and to the CPU, where memory is least scarce.
 NamedTensors read_file(OpName op, const std::string& path) {
   backend::refuse_capture(op, no_replay);
-  return load_safetensors(path, {.device = Device()});
+  const io::Input input(path);
+  const LoadOptions on_host{.device = Device()};
+  return io::ZipArchive::is_one(input) ? io::read_npz(input, on_host) : io::read_safetensors(input, on_host);
 }
 
 std::string quoted(const std::string& path) { return fmt::format("'{}'", path); }

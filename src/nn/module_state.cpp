@@ -60,6 +60,9 @@ IncompatibleKeys StateCheck::keys() const {
   for (const auto& item : state_) {
     if (!taken.contains(item.first)) all.unexpected_keys.push_back(item.first);
   }
+  for (const auto& item : state_.unreadable()) {
+    if (!taken.contains(item.first)) all.unexpected_keys.push_back(item.first);
+  }
   return all;
 }
 

@@ -2,4 +2,5 @@ test_sources += files(
   'derivatives_test.cpp',
   'engine_test.cpp',
   'kinks_test.cpp',
+  'set_data_test.cpp',
 )

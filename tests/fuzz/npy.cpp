@@ -5,7 +5,8 @@
 extern "C" int LLVMFuzzerTestOneInput(const std::byte* data, std::size_t size) {
   try {
     const kiln::Tensor tensor = kiln::load_npy(std::span(data, size), {.device = "cpu"});
-    if (static_cast<std::size_t>(tensor.numel() * tensor.element_size()) > size) std::abort();
+    // Widening at most doubles an element.
+    if (static_cast<std::size_t>(tensor.numel() * tensor.element_size()) > 2 * size) std::abort();
   } catch (const kiln::Error& error) {
     // Any other message means that a bad header got past the reader's own checks.
     if (!std::string_view(error.what()).starts_with("load: ")) std::abort();

@@ -8,7 +8,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::byte* data, std::size_t size) {
     for (const auto& [name, tensor] : kiln::load_safetensors(std::span(data, size), {.device = "cpu"})) {
       loaded += name.size() + tensor.numel() * tensor.element_size();
     }
-    if (loaded > size) std::abort();
+    // Widening at most doubles an element.
+    if (loaded > 2 * size) std::abort();
   } catch (const kiln::Error& error) {
     if (!std::string_view(error.what()).starts_with("load: ")) std::abort();
   }

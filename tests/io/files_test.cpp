@@ -155,5 +155,35 @@ TEST_CASE_FIXTURE(ScratchFolder, "saving keeps a file's permissions and writes t
   expect_values(load(path("real.npy")), 2);
 }
 
+TEST_CASE_FIXTURE(ScratchFolder, "an extension may be in capitals") {
+  const Tensor x = tensor({1, 2});
+  save(x, path("A.NPY"));
+  save({{"x", x}}, path("A.SafeTensors"));
+  expect_equal(load_npy(path("A.NPY")), x);
+  expect_equal(load(path("A.NPY")), x);
+  expect_equal(load_tensors(path("A.SafeTensors"))["x"], x);
+  CHECK_ERROR(load_tensors(path("A.NPY")), "no name");
+  CHECK_ERROR(load(path("A.PT")), ".npz", "pickles");
+  CHECK_ERROR(save(x, path("a.npz")), "save", ".npy or .safetensors");
+}
+
+TEST_CASE("names may be inserted in any order and number, between lookups and iterations" *
+          doctest::timeout(30)) {
+  constexpr int count = 100'000;
+  const Tensor x = ones({});
+  NamedTensors tensors;
+  int found = 0;
+  for (int i = 2 * count - 1; i >= count; --i) {
+    tensors.insert_or_assign(std::to_string(i), Tensor());
+    tensors.insert_or_assign(std::to_string(i), x);
+    found += tensors[std::to_string(i)].is_same(x) ? 1 : 0;
+    if (i == count + 1000) CHECK(tensors.begin()->first == std::to_string(i));
+  }
+  CHECK((found == count && tensors.size() == count));
+  int in_order = 0;
+  for (const auto& item : tensors) in_order += item.first == std::to_string(count + in_order) ? 1 : 0;
+  CHECK(in_order == count);
+}
+
 }  // namespace
 }  // namespace kiln::test

@@ -55,7 +55,7 @@ TEST_CASE("a damaged or lying .npy header is refused before anything is allocate
       {npy_of("'|O'", "(1,)"), "pickle"},
       {npy_of("[('x', '<f4')]", "(1,)"), "structured"},
       {npy_of("'<c8'", "(1,)"), "'<c8'"},
-      {npy_of("'<u2'", "(1,)"), "'<u2'"},
+      {npy_of("'<u4'", "(1152921504606846976,)"), "overflows"},
       {npy_of("''", "(1,)"), "no dtype"},
       {npy_of("'\x1b[2J'", "(1,)"), "'\\x1b[2J'"},
       {npy_of("'<f4'", "(-1,)"), "expected a size"},
@@ -95,7 +95,7 @@ TEST_CASE("a damaged or lying safetensors header is refused before anything is a
       {with(R"("a":3)"), "'a' has a number"},
       {with(R"("a":{"dtype":"U8","shape":[4]})"), "lacks 'data_offsets'"},
       {with(R"("a":{"dtype":"U8","dtype":"U8"})"), "repeats 'dtype'"},
-      {with(R"("a":{"dtype":"F8_E4M3"})"), "F8_E4M3"},
+      {with(R"("a":{"dtype":"C64","shape":[1],"data_offsets":[0,8]})"), "but 4 follow"},
       {with(R"("a":{"dtype":["U8"]})"), "a list"},
       {with(R"("a":{"x":)" + std::string(100'000, '[')), "too deeply"},
       {with(R"("__metadata__":{"k":1})"), "a number"},
@@ -143,6 +143,36 @@ TEST_CASE("every truncation of a file is refused") {
     CHECK_ERROR(from_npy(array.substr(0, size)), "load");
   for (std::size_t size = 0; size < named.size(); ++size)
     CHECK_ERROR(from_safetensors(named.substr(0, size)), "load");
+}
+
+TEST_CASE("unsigned arrays are widened, and never wrap") {
+  expect_array(from_npy(npy_of("'>u2'", "(3,)", "\0\1\x80\0\xff\xff"s)), {{3}, int32, {1, 32768, 65535}});
+  expect_array(from_npy(npy_of("'<u4'", "(2,)", little_endian(0xffffffff00000002, 8))),
+               {{2}, int64, {2, 0xffffffff}});
+  expect_array(from_npy(npy_of("'<u8'", "()", little_endian(INT64_MAX, 8))), {{}, int64, {INT64_MAX}});
+  CHECK_ERROR(from_npy(npy_of("'<u8'", "()", little_endian(std::uint64_t{1} << 63, 8))), "uint64",
+              "9223372036854775808");
+}
+
+TEST_CASE("a safetensors dtype that no tensor can hold is an error only for who asks for that tensor") {
+  NamedTensors tensors = from_safetensors(safetensors(
+      R"({"odd":{"dtype":"F4","shape":[4],"data_offsets":[0,2]},"huge":{"dtype":"U64","shape":[],"data_offsets":[2,10]},)" +
+          entry("plain", "[1]", "[10,11]") + "}",
+      "12" + little_endian(-1, 8) + "\7"));
+  expect_values(tensors["plain"], {7});
+  CHECK((tensors.size() == 1 && tensors.unreadable().size() == 2 && tensors.contains("odd")));
+  CHECK_ERROR(tensors["odd"], "load", "'odd'", "'F4'");
+  CHECK_ERROR(NamedTensors(tensors)["huge"], "load", "'huge'", "18446744073709551615");
+  CHECK_ERROR(save(tensors, "/nonexistent/a.safetensors"), "save", "'huge'", "lost");
+
+  nn::Module module;
+  module.register_buffer("plain", zeros({1}));
+  CHECK_ERROR(module.load_state_dict(tensors), "extra (2)", "'odd'");
+  module.register_buffer("odd", zeros({4}));
+  CHECK_ERROR(module.load_state_dict(tensors, {.strict = false}), "'F4'");
+  tensors.insert_or_assign("odd", ones({4}));
+  CHECK(module.load_state_dict(tensors, {.strict = false}).unexpected_keys ==
+        std::vector<std::string>{"huge"});
 }
 
 }  // namespace

@@ -21,11 +21,10 @@ auto guarded(Work work) -> decltype(work()) {
 
 extern "C" {
 
-/// `name` is null for a .npy file.
+/// `name` is null for a file of one tensor.
 DLManagedTensor* load_tensor(const char* path, const char* name) {
-  return guarded([&] {
-    return kiln::to_dlpack(name == nullptr ? kiln::load(path) : kiln::load_safetensors(path)[name]);
-  });
+  return guarded(
+      [&] { return kiln::to_dlpack(name == nullptr ? kiln::load(path) : kiln::load_tensors(path)[name]); });
 }
 
 bool save_tensor(DLManagedTensor* tensor, const char* path) {

@@ -7,6 +7,7 @@ import sys
 import tempfile
 import unittest
 import weakref
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -61,6 +62,7 @@ class RoundTrips(unittest.TestCase):
     def setUp(self) -> None:
         folder = tempfile.TemporaryDirectory()
         self.addCleanup(folder.cleanup)
+        self.npz = Path(folder.name, "a.npz")
         self.npy, self.named, self.copy = (
             Path(folder.name, name) for name in ["a.npy", "a.safetensors", "b.safetensors"]
         )
@@ -98,6 +100,53 @@ class RoundTrips(unittest.TestCase):
                 # NumPy's DLPack has no bfloat16.
                 if array.dtype != ml_dtypes.bfloat16:
                     self.assert_same(to_numpy(bridge.load_tensor(bytes(self.named), name.encode())), array)
+
+    def test_kiln_reads_npz_stored_and_compressed(self) -> None:
+        named = {f"层/{index}.npy": array.T for index, array in enumerate(arrays(DTYPES))}
+        unreadable = {"text": np.array(["a"]), "objects": np.array([{}]), "fields": np.zeros(1, "f4,i4")}
+        for save in [np.savez, np.savez_compressed]:
+            save(self.npz, **unreadable, **named)
+            for name, array in named.items():
+                self.assert_same(to_numpy(bridge.load_tensor(bytes(self.npz), name.encode())), array)
+            for name in unreadable:
+                self.assertIsNone(bridge.load_tensor(bytes(self.npz), name.encode()))
+
+    def test_a_changed_npz_is_refused_or_still_right(self) -> None:
+        array = np.arange(8, dtype="int16")
+        for save in [np.savez, np.savez_compressed]:
+            save(self.npz, array)
+            whole = self.npz.read_bytes()
+            self.assert_same(to_numpy(bridge.load_tensor(bytes(self.npz), None)), array)
+            for at in range(len(whole)):
+                for changed in [whole[:at], whole[:at] + bytes([whole[at] ^ 0x55]) + whole[at + 1 :]]:
+                    self.npz.write_bytes(changed)
+                    if loaded := bridge.load_tensor(bytes(self.npz), None):
+                        self.assert_same(to_numpy(loaded), array)
+
+    def test_a_small_npz_cannot_fill_the_memory(self) -> None:
+        np.savez_compressed(self.npz, np.zeros(1 << 20, "uint8"))
+        self.assertFalse(to_numpy(bridge.load_tensor(bytes(self.npz), None)).any())
+        np.save(self.npy, np.zeros(1 << 20, "uint8"))
+        with zipfile.ZipFile(self.npz, "w", zipfile.ZIP_DEFLATED) as archive:
+            for index in range(350):
+                archive.write(self.npy, f"{index}.npy")
+        self.assertIsNone(bridge.load_tensor(bytes(self.npz), b"0"))
+
+    def test_every_8_bit_float_is_widened_exactly(self) -> None:
+        codes = {
+            "F8_E4M3": "float8_e4m3fn",
+            "F8_E5M2": "float8_e5m2",
+            "F8_E4M3FNUZ": "float8_e4m3fnuz",
+            "F8_E5M2FNUZ": "float8_e5m2fnuz",
+            "F8_E8M0": "float8_e8m0fnu",
+        }
+        bits = np.arange(256, dtype="uint8")
+        for code, name in codes.items():
+            header = f'{{"x":{{"dtype":"{code}","shape":[256],"data_offsets":[0,256]}}}}'.encode()
+            self.named.write_bytes(len(header).to_bytes(8, "little") + header + bits.tobytes())
+            self.assertTrue(bridge.copy_safetensors(bytes(self.named), bytes(self.copy)))
+            widened = safetensors_numpy.load_file(self.copy)["x"].astype("float64")
+            np.testing.assert_array_equal(widened, bits.view(getattr(ml_dtypes, name)).astype("float64"))
 
     def test_pickles_are_refused(self) -> None:
         np.save(self.npy, np.array([{}, None], dtype=object))

@@ -257,5 +257,13 @@ TEST_CASE_FIXTURE(ScratchFolder, "training resumes from a checkpoint bit for bit
   CHECK_ERROR(nn::load_checkpoint(path("later.safetensors"), net, optimizer), "format version 2");
 }
 
+TEST_CASE("a Sequential takes a hundred thousand layers, which quadratic time would not allow" *
+          doctest::timeout(30)) {
+  nn::Sequential tower;
+  for (int i = 0; i < 100'000; ++i) tower.append(nn::Identity());
+  CHECK(tower.size() == 100'000);
+  CHECK_ERROR(tower.append("54321", nn::Identity()), "already", "'54321'");
+}
+
 }  // namespace
 }  // namespace kiln::test

@@ -205,5 +205,18 @@ TEST_CASE("optimizers refuse bad parameters, options and states") {
   CHECK(optimizer.lr() == 0.5);
 }
 
+TEST_CASE("a later group may be empty") {
+  const Tensor weight = ones({2}, {.requires_grad = true});
+  optim::SGD optimizer({weight}, {.lr = 0.25});
+  CHECK(optimizer.add_param_group(std::vector<Tensor>{}, {.lr = 1, .momentum = 0.5}) == 1);
+  const NamedTensors state = optimizer.state_dict();
+  optimizer.set_lr(0.5);
+  optimizer.load_state_dict(state);
+  CHECK(optimizer.lr(1) == 1);
+  weight.sum().backward();
+  optimizer.step();
+  expect_values(weight, {0.75, 0.75});
+}
+
 }  // namespace
 }  // namespace kiln::test

@@ -12,14 +12,32 @@ WIDTH, HEIGHT = 24, 16
 GREY = [[200.0 if 6 <= x < 20 and 3 <= y < 9 else 40.0 for x in range(WIDTH)] for y in range(HEIGHT)]
 
 
-def png(colour_type: int, rows: list[bytes]) -> bytes:
+def exif(orientation: int) -> bytes:
+    return b"MM\0*" + struct.pack(">IHHHIHH", 8, 1, 0x112, 3, 1, orientation, 0)
+
+
+def png(colour_type: int, rows: list[bytes], orientation: int = 0) -> bytes:
     def chunk(body: bytes) -> bytes:
         return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
 
     width = len(rows[0]) // {0: 1, 2: 3, 6: 4}[colour_type]
     header = chunk(b"IHDR" + struct.pack(">IIBBBBB", width, len(rows), 8, colour_type, 0, 0, 0))
     data = chunk(b"IDAT" + zlib.compress(b"".join(b"\0" + row for row in rows)))
-    return b"\x89PNG\r\n\x1a\n" + header + data + chunk(b"IEND")
+    note = chunk(b"eXIf" + exif(orientation)) if orientation else b""
+    return b"\x89PNG\r\n\x1a\n" + header + data + note + chunk(b"IEND")
+
+
+def webp(orientation: int = 0) -> bytes:
+    """4x2, lossless and black, with the left half transparent."""
+
+    def chunk(kind: bytes, body: bytes) -> bytes:
+        return kind + struct.pack("<I", len(body)) + body + bytes(len(body) % 2)
+
+    picture = chunk(b"VP8L", bytes.fromhex("2f034000100f1011f31fa20c11fd0f"))
+    if orientation:
+        canvas = chunk(b"VP8X", bytes([0x18, 0, 0, 0, 3, 0, 0, 1, 0, 0]))
+        picture = canvas + picture + chunk(b"EXIF", exif(orientation))
+    return chunk(b"RIFF", b"WEBP" + picture)
 
 
 def read_grey_png(path: Path) -> list[list[int]]:
@@ -45,12 +63,11 @@ def jpeg(orientation: int) -> bytes:
     def segment(kind: int, body: bytes) -> bytes:
         return struct.pack(">BBH", 0xFF, kind, len(body) + 2) + body
 
-    exif = b"Exif\0\0MM\0*" + struct.pack(">IHHHIHH", 8, 1, 0x112, 3, 1, orientation, 0)
     tables = bytes([0x00, 1, 1, *[0] * 14, 6, 7]) + bytes([0x10, 1, *[0] * 15, 0])
     blocks = "0" + "111111" + "0" + "10" + "0000001" + "0" + "111111"
     return (
         b"\xff\xd8"
-        + segment(0xE1, exif)
+        + segment(0xE1, b"Exif\0\0" + exif(orientation))
         + segment(0xDB, bytes([0] + [8] * 64))
         + segment(0xC0, struct.pack(">BHHBBBB", 8, 8, 16, 1, 1, 0x11, 0))
         + segment(0xC4, tables)
@@ -121,6 +138,30 @@ class Examples(ProgramTest):
         wide, tall = self.edges_of(jpeg(1)), self.edges_of(jpeg(6))
         self.assertEqual((len(wide), wide[0][0], wide[0][7]), (8, 0, 255))
         self.assertEqual((len(tall), tall[0][0], tall[7][0]), (16, 0, 255))
+
+    def test_a_png_and_a_webp_are_turned_too(self) -> None:
+        rows = [b"\x10\x20\xf0", b"\x80\x00\x40"]
+        turned = [bytes(column) for column in zip(*rows[::-1], strict=True)]
+        self.assertEqual(self.edges_of(png(0, rows, 6)), self.edges_of(png(0, turned)))
+        self.assertEqual(self.edges_of(webp()), self.edges_of(png(0, [b"\xff\xff\0\0"] * 2)))
+        self.assertEqual(self.edges_of(webp(6)), self.edges_of(png(0, [b"\xff\xff"] * 2 + [b"\0\0"] * 2)))
+
+    def test_a_format_that_is_not_read_is_named(self) -> None:
+        folder = self.folder()
+        for file, words in {
+            b"\0\0\0\x18ftypheic" + bytes(40): "a HEIC image",
+            b"\0\0\0\x1cftypavif" + bytes(40): "an AVIF image",
+            b"II*\0" + bytes(40): "a TIFF image",
+            jpeg(1).replace(b"\xff\xc0", b"\xff\xc9"): "a JPEG with arithmetic coding",
+            b"<!DOCTYPE html><title>404</title>": "a web page",
+            b"": "an empty file",
+            b"plain words": "of an unknown format",
+            webp()[:-6]: "damaged",
+        }.items():
+            (folder / "a.jpg").write_bytes(file)
+            status, _, diagnostics = run("edges", folder / "a.jpg", folder / "out.png")
+            self.assertEqual(status, 1)
+            self.assertIn(f"a.jpg: it is {words}", diagnostics)
 
     def test_bad_files_are_named_and_nothing_is_overwritten(self) -> None:
         folder = self.folder()

@@ -29,3 +29,12 @@ class Files(ProgramTest):
         }
         self.expect_errors("value", cases, f"p = '{folder}/a.safetensors'; x = torch.tensor(1)")
         self.assertEqual(list(folder.iterdir()), [])
+
+    def test_only_asking_for_an_unreadable_tensor_is_an_error(self) -> None:
+        path = self.folder() / "A.SAFETENSORS"
+        header = b'{"a":{"dtype":"U16","shape":[],"data_offsets":[0,2]},'
+        header += b'"z":{"dtype":"C64","shape":[],"data_offsets":[2,10]}}'
+        path.write_bytes(len(header).to_bytes(8, "little") + header + b"\xff" * 10)
+        setup = f"d = kiln.load({str(path)!r})"
+        self.expect({"d['a'].item()": 65535, "list(d.keys())": ["a", "z"]}, setup)
+        self.expect_errors("value", {"d['z']": "'z' has the dtype 'C64'"}, setup)

@@ -1,18 +1,37 @@
+#include <strings.h>
+
 #include "binding.h"
+#include "kiln/error.h"
 #include "kiln/io.h"
 
 namespace kiln::repl {
 namespace {
 
+/// Stands in a dict for an array that kiln cannot hold.
+class UnreadableTensor : public Object {
+ public:
+  explicit UnreadableTensor(std::string error) : error_(std::move(error)) {}
+  std::string type_name() const override { return "unreadable tensor"; }
+  void check_usable() const override { throw Error(error_); }
+
+ private:
+  std::string error_;
+};
+
 Value load_file(const Invocation& a) {
   const std::string& path = a.text("f");
   const LoadOptions options{.device = a.optional_device("map_location")};
-  if (!path.ends_with(".safetensors")) return load(path, options);
+  if (path.size() >= 4 && strcasecmp(&path[path.size() - 4], ".npy") == 0) return load(path, options);
+  const NamedTensors loaded = load_tensors(path, options);
   std::vector<std::string> names;
   std::vector<Value> tensors;
-  for (const auto& [name, tensor] : load_safetensors(path, options)) {
+  for (const auto& [name, tensor] : loaded) {
     names.push_back(name);
     tensors.emplace_back(tensor);
+  }
+  for (const auto& [name, error] : loaded.unreadable()) {
+    names.push_back(name);
+    tensors.emplace_back(std::make_shared<const UnreadableTensor>(error));
   }
   return Value::dict(std::move(names), std::move(tensors));
 }

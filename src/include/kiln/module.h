@@ -111,7 +111,7 @@ class KILN_API Module {
   /// Copies values in, converting dtype, device and layout. If the names or shapes do not fit, the error
   /// lists them all and nothing has changed.
   IncompatibleKeys load_state_dict(const NamedTensors& state, const LoadStateOptions& options = {});
-  /// The same two with a .safetensors file. Saving is atomic.
+  /// The same two with a .safetensors file. Saving is atomic, and loading takes a .npz file too.
   void save(const std::string& path) const;
   IncompatibleKeys load(const std::string& path, const LoadStateOptions& options = {});
 
