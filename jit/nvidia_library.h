@@ -29,6 +29,9 @@ std::vector<std::string> matching_paths(const std::string& folder, const std::st
 int preferred_cuda_major();
 void set_preferred_cuda_major(int major);
 
+/// Throws `std::runtime_error` if the NVRTC that kiln finds makes code that the open driver cannot load.
+void check_nvrtc_suits_driver();
+
 }  // namespace kiln::jit
 
 /// The name that a function has in the library, after the header's macros have added a version to it.

@@ -3,6 +3,7 @@
 #include <stdexcept>
 
 #include "jit/compiler.h"
+#include "jit/nvidia_library.h"
 
 #if KILN_WITH_CUDA
 
@@ -12,8 +13,6 @@
 
 #include <algorithm>
 #include <memory>
-
-#include "jit/nvidia_library.h"
 
 namespace kiln::jit {
 namespace {
@@ -136,6 +135,15 @@ std::string compile(const std::vector<std::string>& options, const std::string& 
 
 }  // namespace
 
+void check_nvrtc_suits_driver() {
+  const Nvrtc& api = nvrtc();
+  if (api.major <= preferred_cuda_major()) return;
+  throw std::runtime_error(fmt::format(
+      "NVRTC {}.{} makes code that a driver for CUDA {} cannot load; update the driver, or use an older NVRTC "
+      "(`pip install nvidia-cuda-nvrtc-cu{}`)",
+      api.major, api.minor, preferred_cuda_major(), preferred_cuda_major()));
+}
+
 Compiler find_nvrtc(const Target& target, const Settings& settings) {
   const Nvrtc& api = nvrtc();
   std::vector<std::string> options{"--std=c++17", "--gpu-architecture=" + choose_architecture(target)};
@@ -155,6 +163,8 @@ Compiler find_nvrtc(const Target& target, const Settings& settings) {
 }  // namespace kiln::jit
 
 #else
+
+void kiln::jit::check_nvrtc_suits_driver() {}
 
 kiln::jit::Compiler kiln::jit::find_nvrtc(const Target& /*target*/, const Settings& /*settings*/) {
   throw std::runtime_error(

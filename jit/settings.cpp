@@ -2,12 +2,14 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cstdlib>
 #include <map>
 #include <stdexcept>
 
 #include "jit/fork_safe_mutex.h"
+#include "jit/log.h"
 
 namespace kiln::jit {
 namespace {
@@ -63,7 +65,19 @@ Settings settings() {
           .compile_timeout_seconds = read_timeout(),
           .host_compiler = variable("KILN_CXX"),
           .line_info = read_switch("KILN_LINEINFO", "0", "1"),
-          .log = read_switch("KILN_LOG", "", "jit")};
+          .log = logs("jit")};
+}
+
+bool are_log_topics(std::string_view list) {
+  const std::vector<std::string> topics = split(list, ',');
+  return std::all_of(topics.begin(), topics.end(),
+                     [](const std::string& topic) { return topic == "jit" || topic == "vendor"; });
+}
+
+bool logs(std::string_view topic) {
+  const std::string list = variable("KILN_LOG");
+  if (!are_log_topics(list)) refuse("KILN_LOG", "'jit', 'vendor', 'jit,vendor' or ''");
+  return list.find(topic) != std::string::npos;
 }
 
 std::string variable(const char* name) {

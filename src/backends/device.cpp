@@ -11,6 +11,7 @@
 #include "backends/errors.h"
 #include "jit/bundles.h"
 #include "jit/compiler.h"
+#include "jit/nvidia_library.h"
 
 namespace kiln {
 namespace {
@@ -68,6 +69,7 @@ std::string cuda_unavailable_reason() {
       if (bundle->serves(target)) return {};
     }
     jit::find_nvrtc(target, jit::Settings());
+    jit::check_nvrtc_suits_driver();
     return {};
   } catch (const std::runtime_error& error) {
     return error.what();

@@ -22,7 +22,7 @@ kiln_sources += files(
 
 if cuda_headers.found()
   kiln_sources += files('cuda/copies.cpp', 'cuda/driver.cpp', 'cuda/gpu.cpp', 'cuda/sources.cpp', 'cuda/stream.cpp')
-  kiln_sources += files('cuda/capture_stream.cpp')
+  kiln_sources += files('cuda/capture_stream.cpp', 'cuda/vendor_log.cpp')
 else
   kiln_sources += files('cuda/absent.cpp')
 endif

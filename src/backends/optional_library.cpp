@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <fmt/core.h>
 
+#include "jit/log.h"
 #include "jit/settings.h"
 #include "kiln/error.h"
 
@@ -15,7 +16,8 @@ std::optional<jit::SharedLibrary> open_optional_library(const char* variable,
   if (path.empty()) {
     try {
       return search();
-    } catch (const std::runtime_error&) {
+    } catch (const std::runtime_error& error) {
+      if (jit::logs("vendor")) fmt::print(stderr, "kiln: no library for {}: {}\n", variable, error.what());
       return std::nullopt;
     }
   }

@@ -4,6 +4,7 @@
 
 #include "backends/cpu/interface.h"
 #include "backends/errors.h"
+#include "jit/log.h"
 #include "jit/settings.h"
 
 namespace kiln {
@@ -67,8 +68,8 @@ void set_onednn_library(std::string_view file) {
 void set_lineinfo(bool enabled) { jit::set_variable("KILN_LINEINFO", enabled ? "1" : "0"); }
 
 void set_log(std::string_view topic) {
-  if (!topic.empty() && topic != "jit")
-    throw Error(fmt::format("set_log: expected 'jit' or '', got '{}'", topic));
+  if (!jit::are_log_topics(topic))
+    throw Error(fmt::format("set_log: expected 'jit', 'vendor', 'jit,vendor' or '', got '{}'", topic));
   jit::set_variable("KILN_LOG", std::string(topic));
 }
 

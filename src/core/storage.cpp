@@ -6,6 +6,7 @@
 #include <new>
 #include <vector>
 
+#include "backends/memory/lending.h"
 #include "core/capture.h"
 
 namespace kiln {
@@ -78,6 +79,10 @@ void Storage::mark_use(backend::Stream& stream) {
     std::vector<backend::Stream*>& streams = loan_->streams;
     if (std::find(streams.begin(), streams.end(), &stream) == streams.end()) streams.push_back(&stream);
   }
+}
+
+void Storage::mark_lent() {
+  if (block_ != nullptr && device_.is_cuda()) backend::mark_lent(block_);
 }
 
 void Storage::drop_elements() noexcept {

@@ -57,6 +57,9 @@ class Storage {
   /// a `launch::Call` has been given the tensor.
   void mark_use(backend::Stream& stream);
 
+  /// Notes that another library may queue work on this memory, on streams that kiln does not know.
+  void mark_lent();
+
   /// Gives the memory back early, for a storage that lives on only because a tensor lies in its heap block.
   void drop_elements() noexcept;
 

@@ -25,7 +25,7 @@ if mpi_dep.found()
 else
   distributed_sources += files('mpi_absent.cpp')
 endif
-distributed_sources += has_nccl ? files('nccl_transport.cpp', 'watchdog.cpp') : files('nccl_absent.cpp')
+distributed_sources += has_nccl ? files('nccl_library.cpp', 'nccl_transport.cpp', 'watchdog.cpp') : files('nccl_absent.cpp')
 # A shared kiln does not export these helpers, and a static one already holds them.
 if get_option('default_library') != 'static'
   distributed_sources += files('../../cache/file.cpp', '../core/errors.cpp')

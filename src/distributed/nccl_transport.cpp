@@ -4,13 +4,11 @@
 // GPU. Only aborting the communicator from another thread ends that, so a watchdog does. What an aborted
 // kernel leaves is garbage, and `finish` therefore waits on the host, so that no caller ever reads it.
 
-#include <dlfcn.h>
-#include <fmt/core.h>
-#include <nccl.h>
-
 #include <bit>
 #include <cstring>
+#include <future>
 
+#include "distributed/nccl_library.h"
 #include "distributed/transport.h"
 #include "distributed/watchdog.h"
 #include "kiln/creation.h"
@@ -19,51 +17,6 @@
 
 namespace kiln::distributed {
 namespace {
-
-// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name that is being declared
-#define KILN_NCCL_FUNCTION(name) decltype(&::name) name = reinterpret_cast<decltype(&::name)>(require(#name))
-// NOLINTEND(bugprone-macro-parentheses)
-
-struct Nccl {
-  void* require(const char* name) const {
-    if (void* address = dlsym(library, name)) return address;
-    throw Error(fmt::format("libnccl.so.2 lacks {}; install NCCL 2.14 or later", name));
-  }
-
-  void* library = open_cuda_library("libnccl.so.2");
-
-  KILN_NCCL_FUNCTION(ncclAllGather);
-  KILN_NCCL_FUNCTION(ncclAllReduce);
-  KILN_NCCL_FUNCTION(ncclBroadcast);
-  KILN_NCCL_FUNCTION(ncclCommAbort);
-  KILN_NCCL_FUNCTION(ncclCommDestroy);
-  KILN_NCCL_FUNCTION(ncclCommFinalize);
-  KILN_NCCL_FUNCTION(ncclCommGetAsyncError);
-  KILN_NCCL_FUNCTION(ncclCommInitRankConfig);
-  KILN_NCCL_FUNCTION(ncclGetErrorString);
-  KILN_NCCL_FUNCTION(ncclGetLastError);
-  KILN_NCCL_FUNCTION(ncclGetUniqueId);
-  KILN_NCCL_FUNCTION(ncclGroupEnd);
-  KILN_NCCL_FUNCTION(ncclGroupStart);
-  KILN_NCCL_FUNCTION(ncclReduceScatter);
-};
-
-const Nccl& nccl() {
-  static const Nccl functions;
-  return functions;
-}
-
-bool is_error(ncclResult_t result) { return result != ncclSuccess && result != ncclInProgress; }
-
-std::string describe(ncclResult_t result) {
-  return fmt::format("NCCL failed: {} ({}){}", nccl().ncclGetErrorString(result),
-                     nccl().ncclGetLastError(nullptr),
-                     result == ncclInvalidUsage ? "; each rank needs a GPU of its own" : "");
-}
-
-void check(ncclResult_t result) {
-  if (is_error(result)) throw Error(describe(result));
-}
 
 ncclDataType_t type_of(const Tensor& tensor) {
   // In the order of `DType`. NCCL has no 16-bit integer.
@@ -77,16 +30,25 @@ ncclRedOp_t reduction_of(ReduceOp op) {
   return reductions[static_cast<int>(op)];
 }
 
+void start_joining(ncclComm_t* communicator, int rank, int size, const NcclId& id, bool is_blocking) {
+  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+  config.blocking = is_blocking ? 1 : 0;
+  check(nccl().ncclCommInitRankConfig(communicator, size, std::bit_cast<ncclUniqueId>(id), rank, &config));
+}
+
 class NcclTransport final : public Transport {
  public:
-  NcclTransport(int size, Device device, double timeout) : size_(size), stream_(device), timeout_(timeout) {}
+  NcclTransport(int size, Device device, double timeout) : size_(size), stream_(device), timeout_(timeout) {
+    with_native_stream(stream_, [this](void* /*stream*/) { context_ = ContextScope::current(); });
+  }
 
   ~NcclTransport() override {
     if (!tensors_.empty()) abandon();
     try {
       // This rank's last messages may still be on their way.
-      call([this](cudaStream_t) { check(nccl().ncclCommFinalize(communicator_)); });
+      call([](ncclComm_t communicator, cudaStream_t) { check(nccl().ncclCommFinalize(communicator)); });
       const std::lock_guard lock(mutex_);
+      const ContextScope scope(context_);
       if (communicator_ != nullptr) nccl().ncclCommDestroy(std::exchange(communicator_, nullptr));
     } catch (const std::exception&) {
       abandon();
@@ -94,12 +56,8 @@ class NcclTransport final : public Transport {
   }
 
   void join(int rank, const NcclId& id) {
-    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-    config.blocking = 0;
-    call([&](cudaStream_t) {
-      check(nccl().ncclCommInitRankConfig(&communicator_, size_, std::bit_cast<ncclUniqueId>(id), rank,
-                                          &config));
-    });
+    if (is_blocking_) return join_blocking(rank, id);
+    call([&](ncclComm_t, cudaStream_t) { start_joining(&communicator_, rank, size_, id, false); });
     rest();
   }
 
@@ -130,32 +88,32 @@ class NcclTransport final : public Transport {
   }
 
   void start_all_reduce(TensorList tensors, ReduceOp op) override {
-    start_for_each(tensors, [&](const Tensor& tensor, cudaStream_t stream) {
+    start_for_each(tensors, [&](const Tensor& tensor, ncclComm_t communicator, cudaStream_t stream) {
       return nccl().ncclAllReduce(tensor.data_ptr(), tensor.data_ptr(), tensor.numel(), type_of(tensor),
-                                  reduction_of(op), communicator_, stream);
+                                  reduction_of(op), communicator, stream);
     });
   }
 
   void start_broadcast(TensorList tensors, int source) override {
-    start_for_each(tensors, [&](const Tensor& tensor, cudaStream_t stream) {
+    start_for_each(tensors, [&](const Tensor& tensor, ncclComm_t communicator, cudaStream_t stream) {
       return nccl().ncclBroadcast(tensor.data_ptr(), tensor.data_ptr(), bytes_of(tensor), ncclUint8, source,
-                                  communicator_, stream);
+                                  communicator, stream);
     });
   }
 
   void start_all_gather(const Tensor& input, const Tensor& output) override {
     tensors_.push_back(output);
-    start_for_each({input}, [&](const Tensor&, cudaStream_t stream) {
+    start_for_each({input}, [&](const Tensor&, ncclComm_t communicator, cudaStream_t stream) {
       return nccl().ncclAllGather(input.data_ptr(), output.data_ptr(), bytes_of(input), ncclUint8,
-                                  communicator_, stream);
+                                  communicator, stream);
     });
   }
 
   void start_reduce_scatter(const Tensor& input, const Tensor& output, ReduceOp op) override {
     tensors_.push_back(output);
-    start_for_each({input}, [&](const Tensor&, cudaStream_t stream) {
+    start_for_each({input}, [&](const Tensor&, ncclComm_t communicator, cudaStream_t stream) {
       return nccl().ncclReduceScatter(input.data_ptr(), output.data_ptr(), output.numel(), type_of(input),
-                                      reduction_of(op), communicator_, stream);
+                                      reduction_of(op), communicator, stream);
     });
   }
 
@@ -172,16 +130,35 @@ class NcclTransport final : public Transport {
   }
 
  private:
+  /// Until a blocking join returns there is no communicator to abort. So it has a thread of its own, which is
+  /// left behind if the time runs out.
+  void join_blocking(int rank, const NcclId& id) {
+    std::packaged_task<ncclComm_t()> task([context = context_, rank, size = size_, id] {
+      const ContextScope scope(context);
+      ncclComm_t joined = nullptr;
+      start_joining(&joined, rank, size, id, true);
+      return joined;
+    });
+    std::future<ncclComm_t> joined = task.get_future();
+    std::thread(std::move(task)).detach();
+    const Deadline deadline(timeout_);
+    while (joined.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) {
+      if (deadline.has_passed()) throw Error(timeout_message(timeout_, "the other ranks in NCCL"));
+    }
+    const std::lock_guard lock(mutex_);
+    communicator_ = joined.get();
+  }
+
   /// One NCCL group, which becomes few launches, and spares copying the tensors into one.
   template <class Enqueue>
   void start_for_each(TensorList tensors, const Enqueue& enqueue) {
     tensors_.insert(tensors_.end(), tensors.begin(), tensors.end());
     stream_.wait_stream(current_stream(device()));
-    call([&](cudaStream_t stream) {
+    call([&](ncclComm_t communicator, cudaStream_t stream) {
       check(nccl().ncclGroupStart());
       ncclResult_t result = ncclSuccess;
       for (const Tensor& tensor : tensors) {
-        if (tensor.numel() != 0 && !is_error(result)) result = enqueue(tensor, stream);
+        if (tensor.numel() != 0 && !is_error(result)) result = enqueue(tensor, communicator, stream);
       }
       const ncclResult_t ended = nccl().ncclGroupEnd();
       check(is_error(result) ? result : ended);
@@ -196,7 +173,18 @@ class NcclTransport final : public Transport {
       std::unique_lock lock(mutex_);
       throw_if_aborted();
       deadline_ = Deadline(timeout_);
-      make_call(static_cast<cudaStream_t>(stream));
+      ncclComm_t communicator = communicator_;
+      // A blocking call may wait for the other ranks, and only the watchdog can end that.
+      if (is_blocking_) lock.unlock();
+      try {
+        make_call(communicator, static_cast<cudaStream_t>(stream));
+      } catch (const Error&) {
+        if (is_blocking_) lock.lock();
+        throw_if_aborted();
+        throw;
+      }
+      if (is_blocking_) lock.lock();
+      throw_if_aborted();
       const Deadline spinning(0.01);
       while (status() == ncclInProgress) {
         lock.unlock();
@@ -231,13 +219,16 @@ class NcclTransport final : public Transport {
 
   void inspect() {
     if (!deadline_) return;
-    inspect_status();
+    // An abort frees the communicator, which a blocking call may be about to use without the mutex.
+    if (!is_blocking_) inspect_status();
     if (deadline_->has_passed()) abort(timeout_message(timeout_, "the other ranks in NCCL"));
   }
 
   void abort(const std::string& cause) {
     if (failure_.empty()) failure_ = cause;
-    if (communicator_ != nullptr) nccl().ncclCommAbort(std::exchange(communicator_, nullptr));
+    if (communicator_ == nullptr) return;
+    const ContextScope scope(context_);
+    nccl().ncclCommAbort(std::exchange(communicator_, nullptr));
   }
 
   void throw_if_aborted() const {
@@ -246,6 +237,8 @@ class NcclTransport final : public Transport {
 
   const int size_;
   const Stream stream_;
+  const bool is_blocking_ = uses_blocking_nccl();
+  void* context_ = nullptr;
   std::vector<Tensor> tensors_;
 
   /// Guards the members after it.

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <memory>
 
+#include "core/tensor_impl.h"
 #include "kiln/creation.h"
 #include "kiln/error.h"
 
@@ -70,6 +71,8 @@ DLManagedTensor* to_dlpack(const Tensor& tensor, const DLPackOptions& options) {
         "to_dlpack: the tensor requires a gradient, which the receiver would not record; use detach()");
   }
   if (!options.non_blocking) synchronize(tensor.device());
+  // A receiver calls the deleter as soon as it has queued its last work, not when that has run.
+  impl(tensor).storage->mark_lent();
 
   auto owner = std::make_unique<Export>(Export{tensor, tensor.shape(), tensor.stride()});
   DLTensor& result = owner->managed.dl_tensor;

@@ -24,6 +24,16 @@ TEST_CASE("a copy between GPUs is ordered with the work on both") {
   expect_values(turned, {{1, 4}, {2, 5}, {3, 6}});
 }
 
+TEST_CASE("a copy between GPUs goes through the host only where they cannot be peers") {
+  SKIP_UNLESS(on_simulator() && has_two_gpus(), "needs two simulated GPUs");
+  int can_be_peers = 0;
+  REQUIRE(FROM_DRIVER(cuDeviceCanAccessPeer)(&can_be_peers, 0, 1) == CUDA_SUCCESS);
+  const DriverCounts counts;
+  expect_values(arange(3.0, {.device = first}).to(second).to(first), {0, 1, 2});
+  CHECK(counts.of(&KilnSimCounters::copies_through_host) == (can_be_peers != 0 ? 0 : 2));
+  CHECK(counts.of(&KilnSimCounters::violations) == 0);
+}
+
 TEST_CASE("tensors on two GPUs do not mix, and a GPU that is not there is named") {
   SKIP_UNLESS(has_two_gpus(), "needs two GPUs");
   CHECK_ERROR(ones({2}, {.device = first}) + ones({2}, {.device = second}), "add", "cuda:0", "cuda:1");

@@ -3,7 +3,9 @@ if not cuda_headers.found()
 endif
 
 test_sources += files(
+  'cublaslt_test.cpp',
   'devices_test.cpp',
+  'host_test.cpp',
   'memory_test.cpp',
   'shapes_test.cpp',
   'streams_test.cpp',

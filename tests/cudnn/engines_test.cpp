@@ -11,17 +11,16 @@
 namespace kiln::test {
 namespace {
 
+bool has_simulated_cudnn() { return is_simulated_library_offered("libcudnn.so.9", "KILN_CUDNN_LIBRARY"); }
+
 /// A total that the simulated library keeps; nothing with the real one, or without any.
 std::optional<std::uint64_t> simulated_total(const char* name) {
-  if (!on_simulator()) return std::nullopt;
+  if (!has_simulated_cudnn()) return std::nullopt;
   conv2d(ones({1, 1, 1, 1}), ones({1, 1, 1, 1}));
   void* library = dlopen("libcudnn.so.9", RTLD_LAZY | RTLD_NOLOAD);
-  void* function = library == nullptr ? nullptr : dlsym(library, name);
-  if (function == nullptr) return std::nullopt;
-  return reinterpret_cast<std::uint64_t (*)()>(function)();
+  REQUIRE_MESSAGE(library != nullptr, "kiln has not loaded cuDNN");
+  return reinterpret_cast<std::uint64_t (*)()>(dlsym(library, name))();
 }
-
-bool has_simulated_cudnn() { return simulated_total("kiln_sim_cudnn_plans").has_value(); }
 
 class Tf32Guard {
  public:
@@ -32,7 +31,7 @@ class Tf32Guard {
 };
 
 TEST_CASE("cuDNN serves every floating dtype, both layouts and groups without a kernel of kiln's") {
-  if (!has_simulated_cudnn()) return;
+  SKIP_UNLESS(has_simulated_cudnn(), "needs the simulated cuDNN");
   for (const DType dtype : {float16, bfloat16, float32, float64}) {
     for (const MemoryFormat format : {contiguous_format, channels_last}) {
       for (const std::int64_t groups : {1, 2}) {
@@ -78,7 +77,7 @@ TEST_CASE("a plan is made once, and again only for less aligned data") {
 }
 
 TEST_CASE("another engine or the template serves when cuDNN's first cannot") {
-  if (!has_simulated_cudnn()) return;
+  SKIP_UNLESS(has_simulated_cudnn(), "needs the simulated cuDNN");
   // The simulated engine wants too much memory for 107 channels and does not launch for 109; none takes 113.
   for (const std::int64_t channels : {107, 109, 113}) {
     const Tensor x = ones({1, channels, 1, 1});
@@ -121,6 +120,8 @@ TEST_CASE("a graph holds all three passes, and a thread that has no handle yet r
   const Tensor w = ones({2, 109, 3, 3}, {.requires_grad = true});
   Tensor y;
   const Graph graph([&] {
+    x.set_grad({});
+    w.set_grad({});
     y = conv2d(x, w);
     y.backward(ones_like(y));
   });

@@ -78,6 +78,7 @@ class Jobs(unittest.TestCase):
                 # Unlike SIGKILL, this has mpirun end its ranks.
                 job.terminate()
         output += "".join(file.read_text() for file in sorted(ranks_output.rglob("std*")))
+        self.assertNotIn("without the communicator's context", output)
         self.assertEqual(job.returncode == 0, succeeds, f"{command}\n{output}")
         return output
 
@@ -213,6 +214,18 @@ class Nccl(Jobs):
         output = self.output_of(
             [*nccl_only(2), "--scenario", "never-joins"], False, KILN_DISTRIBUTED_TIMEOUT="0.5"
         )
+        self.assertIn("from_nccl: on rank 0 of 2, timed out after 0.5 s", output)
+
+    def test_a_version_that_hangs_without_blocking_is_run_blocking_and_still_times_out(self) -> None:
+        faulty = {"KILN_SIM_NCCL": "22602"}
+        self.assertEqual(len(weights_of(self.train(nccl_only(2), 2, **faulty))), 2)
+        introduce = [*nccl_only(2), "--scenario", "introduce"]
+        self.assertIn("hangs at random", self.output_of(introduce, False, KILN_NCCL_BLOCKING="0", **faulty))
+        self.assertIn("got 'yes'", self.output_of(introduce, False, KILN_NCCL_BLOCKING="yes"))
+        stalls = [*nccl_only(2), "--scenario", "train", self.checkpoint, "3", "stalls"]
+        self.assertIn("timed out after 1 s", self.output_of(stalls, False, KILN_NCCL_BLOCKING="1"))
+        never_joins = [*nccl_only(2), "--scenario", "never-joins"]
+        output = self.output_of(never_joins, False, KILN_DISTRIBUTED_TIMEOUT="0.5", **faulty)
         self.assertIn("from_nccl: on rank 0 of 2, timed out after 0.5 s", output)
 
     def test_the_simulated_nccl_fails_on_mismatched_calls(self) -> None:

@@ -1,8 +1,12 @@
-// Names the GPUs and the NVIDIA libraries that kiln finds, and computes one result on the default device.
+// gpu-probe             names the GPUs and NVIDIA's libraries, and computes one result on the default device
+// gpu-probe --describe  only names them
+// gpu-probe --vendors   multiplies and convolves in each floating-point dtype; KILN_LOG=vendor tells who did it
 
 #include <dlfcn.h>
 #include <fmt/core.h>
 #include <kiln/kiln.h>
+
+#include <algorithm>
 
 #include "jit/nvidia_library.h"
 
@@ -69,9 +73,36 @@ std::vector<std::string> generations(const std::string& stem) {
   return {stem + std::to_string(kiln::jit::preferred_cuda_major()), stem + "13", stem + "12"};
 }
 
+/// The sizes suit tensor cores, and the sums are exact in every dtype.
+int multiply_and_convolve() {
+  int wrong = 0;
+  const auto expect = [&](const char* what, const kiln::Tensor& result, double value) {
+    const std::vector<double> values = result.to_vector<double>();
+    const bool right = std::all_of(values.begin(), values.end(), [&](double each) { return each == value; });
+    fmt::print("{} in {}: {}\n", what, kiln::to_string(result.dtype()), right ? "right" : "WRONG");
+    wrong += right ? 0 : 1;
+  };
+  for (const kiln::DType dtype : {kiln::float16, kiln::bfloat16, kiln::float32, kiln::float64}) {
+    const kiln::Tensor matrix = kiln::ones({32, 32}, {.dtype = dtype});
+    expect("a product with a bias", kiln::linear(matrix, matrix, matrix[0]), 33);
+    const kiln::Tensor x = kiln::ones({2, 32, 2, 2}, {.dtype = dtype, .requires_grad = true});
+    const kiln::Tensor w = kiln::ones({32, 32, 1, 1}, {.dtype = dtype, .requires_grad = true});
+    const kiln::Tensor y = kiln::conv2d(x, w);
+    y.backward(kiln::ones_like(y));
+    expect("a convolution", y.detach(), 32);
+    expect("its input's gradient", x.grad(), 32);
+    expect("its weight's gradient", w.grad(), 8);
+  }
+  return wrong == 0 ? 0 : 1;
+}
+
 }  // namespace
 
-int main() try {
+int main(int argc, char** argv) try {
+  // gpu-check keeps what was said before a crash.
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
+  const std::string_view mode = argc > 1 ? argv[1] : "";
+  if (mode == "--vendors") return multiply_and_convolve();
   print_driver();
   for (int index = 0; index < kiln::cuda_device_count(); ++index) {
     fmt::print("GPU {}: {}\n", index, kiln::describe({kiln::DeviceType::cuda, index}));
@@ -81,8 +112,10 @@ int main() try {
   print_library("cuDNN", {"libcudnn.so.9"}, cudnn_version);
   print_library("NCCL", {"libnccl.so.2"}, nccl_version);
   if (kiln::best_device().is_cpu()) fmt::print("no GPU because: {}\n", kiln::cuda_unavailable_reason());
+  if (mode == "--describe") return 0;
   const kiln::Tensor sum = kiln::arange(5).sum();
   fmt::print("0 + 1 + 2 + 3 + 4: {} on {}\n", sum.item<int>(), kiln::to_string(sum.device()));
+  return sum.item<int>() == 10 ? 0 : 1;
 } catch (const std::exception& error) {
   fmt::print("error: {}\n", error.what());
   return 1;

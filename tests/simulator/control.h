@@ -22,6 +22,7 @@ struct KilnSimCounters {
       sectors_read;  ///< 32-byte sectors of global memory, per request of a warp, once the kernel has run
   uint64_t sectors_written;
   uint64_t violations;
+  uint64_t copies_through_host;  ///< between GPUs that have no peer access to each other
 };
 
 KilnSimCounters kiln_sim_counters();

@@ -114,10 +114,19 @@ if has_cudnn
     'cudnn/meanings.cpp',
     soversion: '9',
     cpp_args: [simulator_args, '-fopenmp-simd'],
-    dependencies: simulator_dep,
+    dependencies: [simulator_dep, dl_dep],
     override_options: ['b_sanitize=none', 'b_coverage=false', 'debug=false'],
     build_by_default: false,
   )
+  foreach part : ['graph', 'heuristic', 'engines_precompiled', 'engines_runtime_compiled']
+    simulated_libraries += shared_library(
+      'cudnn_' + part,
+      'cudnn/part.cpp',
+      soversion: '9',
+      override_options: ['b_sanitize=none', 'b_coverage=false'],
+      build_by_default: false,
+    )
+  endforeach
 endif
 
 if has_nccl

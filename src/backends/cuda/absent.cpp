@@ -26,6 +26,7 @@ Stream& current_stream(int /*index*/) { refuse(); }
 void set_current_stream(Stream& /*stream*/) noexcept {}
 std::unique_ptr<CaptureStream> make_capture_stream(int /*index*/) { refuse(); }
 Allocator& allocator(int /*index*/) { refuse(); }
+void check_can_allocate(const Stream& /*stream*/) {}
 void poison_if_asked(Stream& /*stream*/, const Block& /*block*/) {}
 Allocator& pinned_allocator() { refuse(); }
 std::vector<Allocator*> allocators_in_use() { return {}; }

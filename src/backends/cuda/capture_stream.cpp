@@ -52,14 +52,14 @@ class CudaCaptureStream final : public CaptureStream {
   }
 
  private:
-  CUstream native_stream() const { return static_cast<CUstream>(current_stream(gpu_.index).native()); }
+  CUstream native_stream() const { return static_cast<CudaStream&>(current_stream(gpu_.index)).handle(); }
 
   CUgraph capture_steps() {
     const Driver& api = driver();
     const std::lock_guard lock(capture_mutex());
     if (gpu_.capture_stream == nullptr) gpu_.capture_stream = &new_stream(gpu_.index);
     Stream& stream = *gpu_.capture_stream;
-    auto* const handle = static_cast<CUstream>(stream.native());
+    CUstream handle = static_cast<CudaStream&>(stream).handle();
     // Relaxed, since a vendor's library may allocate or load code in its first call. It binds no other
     // thread.
     check(api.cuStreamBeginCapture(handle, CU_STREAM_CAPTURE_MODE_RELAXED), "begin a capture");

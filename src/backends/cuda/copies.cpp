@@ -37,6 +37,7 @@ void CudaStream::submit(const Copy& copy) {
     return copy.from_device == copy.to_device ? queue(copy) : copy_from_peer(copy);
   }
   if (copy.pinned) return queue(copy);
+  refuse_in_hosts_capture("copy pageable memory");
   return copy.from_device.is_cpu() ? upload_pageable(copy) : download_pageable(copy);
 }
 
@@ -55,6 +56,7 @@ void CudaStream::queue(const Copy& copy) {
 
 void CudaStream::copy_from_peer(const Copy& copy) {
   const int peer = copy.from_device.index();
+  connect_peers(gpu_, gpu(peer));
   Stream& source = current_stream(peer);
   wait_for(*source.mark(false));
   check(driver().cuMemcpyPeerAsync(device_pointer(copy.to), gpu_.context, device_pointer(copy.from),

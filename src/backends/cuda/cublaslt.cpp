@@ -1,10 +1,12 @@
 // cuBLASLt's products. It is column-major, so it is asked for the transpose: out' = b' * a'.
 
 #include <cublasLt.h>
+#include <fmt/core.h>
 
 #include <map>
 
 #include "backends/cuda/gpu.h"
+#include "backends/cuda/vendor_log.h"
 #include "backends/errors.h"
 #include "backends/gemm.h"
 #include "backends/optional_library.h"
@@ -61,10 +63,12 @@ template <class Handle>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroy>;
 
 /// Thrown within this file when the library fails or has no algorithm.
-struct Refusal {};
+struct Refusal {
+  Refused why;
+};
 
-void require_success(cublasStatus_t status) {
-  if (status != CUBLAS_STATUS_SUCCESS) throw Refusal{};
+void require_success(cublasStatus_t status, std::string_view step = "describing the product") {
+  if (status != CUBLAS_STATUS_SUCCESS) throw Refusal{fmt::format("{} gave status {}", step, static_cast<int>(status))};
 }
 
 template <class T>
@@ -153,11 +157,11 @@ class Plan {
         b_(make_layout(gemm, gemm.b, gemm.k, gemm.n)),
         out_(make_layout(gemm, gemm.out, gemm.m, gemm.n)) {
     int count = 0;
-    require_success(api()->cublasLtMatmulAlgoGetHeuristic(handle_, operation_.get(), b_.get(), a_.get(),
-                                                          out_.get(), out_.get(), make_preference(gemm).get(),
-                                                          1, &choice_, &count));
-    if (count == 0) throw Refusal{};
-    require_success(choice_.state);
+    const cublasStatus_t status = api()->cublasLtMatmulAlgoGetHeuristic(handle_, operation_.get(), b_.get(), a_.get(),
+        out_.get(), out_.get(), make_preference(gemm).get(), 1, &choice_, &count);
+    if (status != CUBLAS_STATUS_NOT_SUPPORTED) require_success(status, "asking its heuristics");
+    if (status != CUBLAS_STATUS_SUCCESS || count == 0) throw Refusal{"its heuristics offer no algorithm"};
+    require_success(choice_.state, "choosing an algorithm");
   }
 
   std::size_t workspace_bytes() const { return choice_.workspaceSize; }
@@ -173,7 +177,7 @@ class Plan {
     require_success(api()->cublasLtMatmul(handle_, operation_.get(), scale(0), gemm.b.data, b_.get(),
                                           gemm.a.data, a_.get(), scale(1), gemm.out.data, out_.get(),
                                           gemm.out.data, out_.get(), &choice_.algo, workspace,
-                                          workspace_bytes(), static_cast<cudaStream_t>(native_stream)));
+                                          workspace_bytes(), static_cast<cudaStream_t>(native_stream)), "cublasLtMatmul");
   }
 
  private:
@@ -206,8 +210,9 @@ PlanKey key_of(const Gemm& gemm) {
 /// One GPU's plans. A null one remembers a refusal.
 struct Planner {
   std::mutex mutex;
-  /// Null if the library cannot start on this GPU.
-  std::optional<cublasLtHandle_t> handle;
+  /// What cublasLtCreate answered, once it has been called.
+  std::optional<cublasStatus_t> started;
+  cublasLtHandle_t handle = nullptr;
   std::map<PlanKey, std::shared_ptr<Plan>> plans;
 };
 
@@ -219,26 +224,19 @@ std::shared_ptr<Plan> find_plan(int index, const Gemm& gemm) {
   if (const auto found = planner.plans.find(key); found != planner.plans.end()) return found->second;
 
   const ContextGuard guard(gpu(index).context);
-  if (!planner.handle) {
-    cublasLtHandle_t made = nullptr;
-    planner.handle = api()->cublasLtCreate(&made) == CUBLAS_STATUS_SUCCESS ? made : nullptr;
-  }
-  if (*planner.handle == nullptr) return nullptr;
+  if (!planner.started) planner.started = api()->cublasLtCreate(&planner.handle);
+  require_success(*planner.started, "cublasLtCreate");
   if (planner.plans.size() == max_plans) planner.plans.clear();
   std::shared_ptr<Plan>& plan = planner.plans[key];
-  plan = std::make_shared<Plan>(*planner.handle, gemm);
+  plan = std::make_shared<Plan>(planner.handle, gemm);
   return plan;
 }
 
-}  // namespace
-
-bool has_gemm(DType dtype) { return is_floating_point(dtype) && api() != nullptr; }
-
-bool submit_gemm(Stream& stream, const Gemm& gemm) {
-  if (gemm.batch > INT32_MAX) return false;
+Refused try_gemm(Stream& stream, const Gemm& gemm) {
+  if (gemm.batch > INT32_MAX) return "the batch needs more than 32 bits";
   try {
     const std::shared_ptr<Plan> plan = find_plan(stream.device().index(), gemm);
-    if (!plan) return false;
+    if (!plan) return "as before";
     // From the stream's cache, so it is free for the stream's next piece of work. One fixed workspace would
     // not do: two threads may share a stream, and a product may be several kernels.
     const Allocation workspace =
@@ -246,10 +244,16 @@ bool submit_gemm(Stream& stream, const Gemm& gemm) {
     const Owned<Block*> owner(workspace.block);
     stream.submit(
         [plan, gemm, data = workspace.data](void* native_stream) { plan->run(gemm, data, native_stream); });
-    return true;
-  } catch (const Refusal&) {
-    return false;
+    return {};
+  } catch (const Refusal& refusal) {
+    return refusal.why;
   }
 }
+
+}  // namespace
+
+bool has_gemm(DType dtype) { return is_floating_point(dtype) && api() != nullptr; }
+
+bool submit_gemm(Stream& stream, const Gemm& gemm) { return log_vendor_call(gemm, try_gemm(stream, gemm)); }
 
 }  // namespace kiln::backend::cuda

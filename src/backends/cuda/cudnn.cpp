@@ -4,6 +4,7 @@
 
 #include "backends/cuda/cudnn_plan.h"
 #include "backends/cuda/gpu.h"
+#include "backends/cuda/vendor_log.h"
 #include "backends/gemm.h"
 #include "kiln/cudnn.h"
 #include "kiln/error.h"
@@ -31,6 +32,7 @@ struct Handle {
   cudnnHandle_t native = nullptr;
   /// A new handle is on the legacy stream.
   void* stream = nullptr;
+  Refused why_absent{};
 };
 
 /// What threads share of one GPU. It is never destroyed: the library may be gone by then.
@@ -86,7 +88,9 @@ Handle take_handle(int index) {
   const std::lock_guard lock(state.mutex);
   if (state.spare_handles.empty()) {
     const OutsideCapture outside(index);
-    if (api()->cudnnCreate(&handle.native) != CUDNN_STATUS_SUCCESS) handle.native = nullptr;
+    if (const cudnnStatus_t status = api()->cudnnCreate(&handle.native); status != CUDNN_STATUS_SUCCESS) {
+      handle = {.why_absent = Refusal(status).what()};
+    }
   } else {
     handle = state.spare_handles.back();
     state.spare_handles.pop_back();
@@ -103,10 +107,10 @@ Handle& thread_handle(int index) {
 }
 
 /// Searches without the lock, since that takes milliseconds, and replaces what was known.
-std::shared_ptr<Plan> make_plan(int index, const Problem& problem, const Limits& limits) {
+std::shared_ptr<Plan> make_plan(int index, const Problem& problem, const Limits& limits, Refused* why = nullptr) {
   const OutsideCapture outside(index);
   const Site site{.handle = thread_handle(index).native, .has_cublaslt = [] { return has_gemm(float32); }};
-  std::shared_ptr<Plan> plan = Plan::find(problem, site, limits);
+  std::shared_ptr<Plan> plan = Plan::find(problem, site, limits, why);
   Shared& state = shared(index);
   const std::lock_guard lock(state.mutex);
   if (state.plans.size() == max_plans) state.plans.clear();
@@ -114,13 +118,13 @@ std::shared_ptr<Plan> make_plan(int index, const Problem& problem, const Limits&
   return plan;
 }
 
-std::shared_ptr<Plan> find_plan(int index, const Problem& problem) {
+std::shared_ptr<Plan> find_plan(int index, const Problem& problem, Refused* why) {
   {
     Shared& state = shared(index);
     const std::lock_guard lock(state.mutex);
     if (const auto found = state.plans.find(problem); found != state.plans.end()) return found->second;
   }
-  return make_plan(index, problem, {});
+  return make_plan(index, problem, {}, why);
 }
 
 /// What a stream calls: at once or, for a graph, later and on any thread.
@@ -157,27 +161,29 @@ struct Execution {
   }
 };
 
-bool convolve(Stream& stream, const Problem& problem, const ConvolutionData& data) {
+Refused convolve(Stream& stream, const Problem& problem, const ConvolutionData& data) {
   const int index = stream.device().index();
-  if (thread_handle(index).native == nullptr) return false;
-  std::shared_ptr<Plan> plan = find_plan(index, problem);
+  if (thread_handle(index).native == nullptr) return thread_handle(index).why_absent;
+  Refused why = "as before";
+  std::shared_ptr<Plan> plan = find_plan(index, problem, &why);
   // From the stream's cache, as cuBLASLt's is.
   Allocation workspace;
   while (plan && plan->workspace_bytes() != 0 && workspace.data == nullptr) {
     try {
       workspace = allocate(plan->workspace_bytes(), stream);
     } catch (const OutOfMemoryError&) {
+      why = "there is no room for the workspace of any engine";
       plan = make_plan(index, problem, {plan->rank() + 1, plan->workspace_bytes() / 2});
     }
   }
-  if (!plan) return false;
+  if (!plan) return why;
   const std::unique_ptr<Block, void (*)(Block*)> owner(workspace.block, release);
   try {
     stream.submit(Execution{index, std::move(plan), data, workspace.data});
-    return true;
+    return {};
   } catch (const Refusal& refusal) {
     if (Execution::is_fatal(refusal)) throw;
-    return false;
+    return refusal.what();
   }
 }
 
@@ -185,8 +191,10 @@ bool convolve(Stream& stream, const Problem& problem, const ConvolutionData& dat
 }  // namespace cudnn
 
 bool submit_convolution(Stream& stream, const Convolution& convolution, const ConvolutionData& data) {
-  if (!is_floating_point(convolution.dtype) || cudnn::api() == nullptr) return false;
-  return cudnn::convolve(stream, cudnn::problem_of(convolution, data, cudnn_allow_tf32()), data);
+  if (!is_floating_point(convolution.dtype)) return false;
+  if (cudnn::api() == nullptr) return log_vendor_call(convolution, "not loaded");
+  const cudnn::Problem problem = cudnn::problem_of(convolution, data, cudnn_allow_tf32());
+  return log_vendor_call(convolution, cudnn::convolve(stream, problem, data));
 }
 
 }  // namespace kiln::backend::cuda

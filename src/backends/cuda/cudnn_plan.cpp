@@ -1,5 +1,7 @@
 #include "backends/cuda/cudnn_plan.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <optional>
 
@@ -191,6 +193,11 @@ std::int64_t alignment_of(const void* data) {
   return std::int64_t{1} << __builtin_ctzll(reinterpret_cast<std::uintptr_t>(data) | max_alignment);
 }
 
+std::unique_ptr<Plan> no_plan(std::string* why, std::string reason) {
+  if (why != nullptr) *why = std::move(reason);
+  return nullptr;
+}
+
 }  // namespace
 
 Problem problem_of(const Convolution& convolution, const ConvolutionData& data, bool allows_tf32) {
@@ -203,8 +210,8 @@ Plan::Plan(const Problem& problem, Descriptor plan) : problem_(problem), plan_(s
   plan_.read(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &workspace_bytes_);
 }
 
-std::unique_ptr<Plan> Plan::find(const Problem& problem, const Site& site, const Limits& limits) try {
-  if (!fits_32_bits(problem.convolution)) return nullptr;
+std::unique_ptr<Plan> Plan::find(const Problem& problem, const Site& site, const Limits& limits, std::string* why) try {
+  if (!fits_32_bits(problem.convolution)) return no_plan(why, "it needs indices of more than 32 bits");
   std::vector<Descriptor> parts = make_graph(problem, site);
   std::int64_t rank = -1;
   for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
@@ -221,9 +228,9 @@ std::unique_ptr<Plan> Plan::find(const Problem& problem, const Site& site, const
       return plan;
     }
   }
-  return nullptr;
-} catch (const Refusal&) {
-  return nullptr;
+  return no_plan(why, fmt::format("none of the {} engines on offer is exact, precompiled and able to run it", rank + 1));
+} catch (const Refusal& refusal) {
+  return no_plan(why, refusal.what());
 }
 
 void Plan::run(cudnnHandle_t handle, const ConvolutionData& data, void* workspace) {

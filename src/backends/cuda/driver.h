@@ -20,10 +20,12 @@ struct Driver {
   jit::SharedLibrary library;
   int device_count = 0;
 
+  KILN_DRIVER_FUNCTION(cuCtxEnablePeerAccess);
   KILN_DRIVER_FUNCTION(cuCtxGetCurrent);
   KILN_DRIVER_FUNCTION(cuCtxPopCurrent);
   KILN_DRIVER_FUNCTION(cuCtxPushCurrent);
   KILN_DRIVER_FUNCTION(cuCtxSynchronize);
+  KILN_DRIVER_FUNCTION(cuDeviceCanAccessPeer);
   KILN_DRIVER_FUNCTION(cuDeviceGet);
   KILN_DRIVER_FUNCTION(cuDeviceGetAttribute);
   KILN_DRIVER_FUNCTION(cuDeviceGetCount);
@@ -59,6 +61,7 @@ struct Driver {
   KILN_DRIVER_FUNCTION(cuStreamCreate);
   KILN_DRIVER_FUNCTION(cuStreamEndCapture);
   KILN_DRIVER_FUNCTION(cuStreamGetCtx);
+  KILN_DRIVER_FUNCTION(cuStreamIsCapturing);
   KILN_DRIVER_FUNCTION(cuStreamQuery);
   KILN_DRIVER_FUNCTION(cuStreamSynchronize);
   KILN_DRIVER_FUNCTION(cuStreamWaitEvent);

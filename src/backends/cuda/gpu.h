@@ -32,7 +32,10 @@ struct Gpu {
   Stream* capture_stream = nullptr;
 
   std::mutex fault_words_mutex{};
-  std::vector<std::uint32_t*> spare_fault_words{};
+  std::vector<FaultWord> spare_fault_words{};
+
+  /// By the other GPU's index.
+  std::array<std::once_flag, most_devices> peer_access_asked{};
 
   std::mutex events_mutex{};
   /// Untimed, then timed.
@@ -41,6 +44,9 @@ struct Gpu {
 
 Gpu& gpu(int index);
 std::vector<Gpu*> gpus_in_use();
+
+/// Lets two GPUs reach each other's memory where the hardware can. Copies otherwise go through the host.
+void connect_peers(Gpu& first, Gpu& second);
 
 /// It holds 0, and returns to the GPU's spares with its last owner.
 std::shared_ptr<const FaultWord> borrow_fault_word(Gpu& gpu);

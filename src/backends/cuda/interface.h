@@ -32,6 +32,8 @@ void set_current_stream(Stream& stream) noexcept;
 std::unique_ptr<CaptureStream> make_capture_stream(int index);
 
 Allocator& allocator(int index);
+/// Throws if the host application is capturing the stream.
+void check_can_allocate(const Stream& stream);
 /// With KILN_POISON=1, fills a block that was just handed out with NaNs, so that a read before a write shows.
 void poison_if_asked(Stream& stream, const Block& block);
 Allocator& pinned_allocator();

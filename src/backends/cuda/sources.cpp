@@ -43,6 +43,12 @@ class DriverMemory final : public MemorySource {
     }
   }
 
+  void wait_for_all_work() override {
+    const ContextGuard guard(context_);
+    const std::lock_guard lock(capture_mutex());
+    check(guard.api.cuCtxSynchronize(), "wait for the GPU");
+  }
+
  private:
   CUcontext context_;
   bool pinned_;

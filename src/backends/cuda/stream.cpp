@@ -69,6 +69,19 @@ class CudaEvent final : public Event {
   CUevent handle_ = nullptr;
 };
 
+void add_fault_words(Gpu& gpu) {
+  constexpr std::size_t count = 1024;
+  const ContextGuard guard(gpu.context);
+  void* page = nullptr;
+  CUdeviceptr mapped = 0;
+  check(guard.api.cuMemHostAlloc(&page, count * sizeof(std::uint32_t), CU_MEMHOSTALLOC_DEVICEMAP), "make a stream");
+  check(guard.api.cuMemHostGetDevicePointer(&mapped, page, 0), "make a stream");
+  for (std::size_t i = 0; i < count; ++i) {
+    gpu.spare_fault_words.push_back(
+        {static_cast<std::uint32_t*>(page) + i, reinterpret_cast<std::uint32_t*>(mapped) + i});
+  }
+}
+
 Stream& add_stream(Gpu& device, CUstream handle) {
   return *device.streams.emplace_back(new CudaStream(device, handle));
 }
@@ -83,29 +96,18 @@ Stream& create_stream(Gpu& device) {
 }  // namespace
 
 std::shared_ptr<const FaultWord> borrow_fault_word(Gpu& gpu) {
-  const ContextGuard guard(gpu.context);
   FaultWord word;
   {
     const std::lock_guard lock(gpu.fault_words_mutex);
-    if (gpu.spare_fault_words.empty()) {
-      constexpr std::size_t count = 1024;
-      void* page = nullptr;
-      check(guard.api.cuMemHostAlloc(&page, count * sizeof(std::uint32_t), CU_MEMHOSTALLOC_DEVICEMAP),
-            "make a stream");
-      for (std::size_t i = 0; i < count; ++i)
-        gpu.spare_fault_words.push_back(static_cast<std::uint32_t*>(page) + i);
-    }
-    word.on_host = gpu.spare_fault_words.back();
+    if (gpu.spare_fault_words.empty()) add_fault_words(gpu);
+    word = gpu.spare_fault_words.back();
     gpu.spare_fault_words.pop_back();
   }
   *word.on_host = 0;
-  CUdeviceptr mapped = 0;
-  check(guard.api.cuMemHostGetDevicePointer(&mapped, word.on_host, 0), "make a stream");
-  word.on_device = reinterpret_cast<std::uint32_t*>(mapped);
   return {new FaultWord(word), [&gpu](const FaultWord* spare) {
             const std::unique_ptr<const FaultWord> owner(spare);
             const std::lock_guard lock(gpu.fault_words_mutex);
-            gpu.spare_fault_words.push_back(spare->on_host);
+            gpu.spare_fault_words.push_back(*spare);
           }};
 }
 
@@ -115,6 +117,23 @@ CudaStream::CudaStream(Gpu& gpu, CUstream handle)
       handle_(handle),
       fault_(borrow_fault_word(gpu)) {
   fault_word_ = fault_->on_device;
+}
+
+void* CudaStream::native() const {
+  share_with_host();
+  return handle_;
+}
+
+void CudaStream::refuse_in_hosts_capture(const char* action) const {
+  if (!is_known_to_host_) return;
+  const ContextGuard guard(gpu_.context);
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  check(guard.api.cuStreamIsCapturing(handle_, &status), action);
+  if (status == CU_STREAM_CAPTURE_STATUS_NONE) return;
+  throw Error(fmt::format(
+      "cuda: cannot {} while the application is capturing the stream, since kiln would reuse memory that the graph "
+      "still needs; capture the step with kiln::Graph, or work only in place on tensors that outlive the graph",
+      action));
 }
 
 void CudaStream::submit(const Launch& launch) {
@@ -170,6 +189,7 @@ bool CudaStream::is_idle() {
 }
 
 std::unique_ptr<Event> CudaStream::mark(bool timed) {
+  refuse_in_hosts_capture("record an event");
   const ContextGuard guard(gpu_.context);
   auto event = std::make_unique<CudaEvent>(gpu_, timed);
   check(guard.api.cuEventRecord(CudaEvent::handle_of(*event), handle_), "record an event");
@@ -180,6 +200,10 @@ void CudaStream::wait_for(const Event& event) {
   if (dynamic_cast<const CudaEvent*>(&event) == nullptr) return event.wait();
   const ContextGuard guard(gpu_.context);
   check(guard.api.cuStreamWaitEvent(handle_, CudaEvent::handle_of(event), 0), "make a stream wait");
+}
+
+void check_can_allocate(const Stream& stream) {
+  if (const auto* own = dynamic_cast<const CudaStream*>(&stream)) own->refuse_in_hosts_capture("allocate memory");
 }
 
 Stream& default_stream(int index) {
@@ -211,8 +235,10 @@ Stream& adopt_stream(int index, void* native) {
   }
   const std::lock_guard lock(device.streams_mutex);
   const auto known = std::find_if(device.streams.begin(), device.streams.end(),
-                                  [&](const Stream* stream) { return stream->native() == native; });
-  return known != device.streams.end() ? **known : add_stream(device, handle);
+                                  [&](Stream* stream) { return static_cast<CudaStream*>(stream)->handle() == handle; });
+  Stream& stream = known != device.streams.end() ? **known : add_stream(device, handle);
+  static_cast<CudaStream&>(stream).share_with_host();
+  return stream;
 }
 
 Stream& current_stream(int index) {

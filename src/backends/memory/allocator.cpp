@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "jit/settings.h"
 #include "kiln/error.h"
@@ -13,6 +14,8 @@ namespace {
 constexpr std::size_t smallest_large = std::size_t{1} << 20;
 /// More than any address space in use; it keeps the arithmetic below from overflowing.
 constexpr std::size_t absurd = std::size_t{1} << 47;
+/// Taking lent blocks back means waiting for the whole GPU, so up to this many bytes of them are gathered first.
+constexpr std::size_t most_lent_bytes = std::size_t{64} << 20;
 
 }  // namespace
 
@@ -44,18 +47,33 @@ void Allocator::mark_use(Block* block, Stream& stream) {
   if (std::find(users.begin(), users.end(), &stream) == users.end()) users.push_back(&stream);
 }
 
+void Allocator::mark_lent(Block* block) {
+  const std::lock_guard lock(mutex_);
+  block->is_lent = true;
+}
+
 void Allocator::release(Block* block) noexcept {
   const std::lock_guard lock(mutex_);
   stats_.allocated_bytes -= static_cast<std::int64_t>(block->size);
-  if (block->users.empty()) return block->arena->put(block);
+  hand_back(block);
+}
+
+void Allocator::hand_back(Block* block) noexcept {
+  if (block->users.empty() && !block->is_lent) return block->arena->put(block);
   try {
+    if (block->is_lent) {
+      lent_.push_back(block);
+      lent_bytes_ += block->size;
+      return;
+    }
     Pending pending{block, {}};
     for (Stream* user : block->users) pending.events.push_back(user->mark(false));
     block->users.clear();
     pending_.push_back(std::move(pending));
     pending_bytes_ += block->size;
   } catch (const std::exception&) {
-    // The driver is shutting down or has failed. Nothing can tell when the block is safe, so it stays taken.
+    // The driver is shutting down or has failed, or the block is in a graph that the host is capturing.
+    // Nothing can tell when it is safe, so it stays taken.
     return;
   }
 }
@@ -77,6 +95,7 @@ void Allocator::close_pool(std::uint64_t pool) {
 
 void Allocator::empty_cache() {
   const std::lock_guard lock(mutex_);
+  reclaim_lent();
   while (!pending_.empty()) reclaim_oldest();
   trim();
 }
@@ -115,6 +134,7 @@ Arena& Allocator::arena_for(ArenaKey key) {
 }
 
 Block* Allocator::take_after_miss(Arena& arena, std::size_t size) {
+  if (lent_bytes_ >= most_lent_bytes) reclaim_lent();
   reclaim_finished(true);
   while (pending_bytes_ > traits_.most_pending_bytes) reclaim_oldest();
   if (Block* block = arena.take(size)) return block;
@@ -128,6 +148,7 @@ Block* Allocator::take_after_miss(Arena& arena, std::size_t size) {
   if (bloated || stats_.reserved_bytes + wanted > limit()) trim();
   if (Block* block = take_after_growing(arena, size)) return block;
 
+  reclaim_lent();
   while (!pending_.empty()) reclaim_oldest();
   if (Block* block = arena.take(size)) return block;
   trim();
@@ -161,6 +182,17 @@ void Allocator::reclaim_finished(bool look_past_unfinished) {
 void Allocator::reclaim_oldest() {
   for (const std::unique_ptr<Event>& event : pending_.front().events) event->wait();
   reclaim_finished(false);
+}
+
+void Allocator::reclaim_lent() {
+  if (lent_.empty()) return;
+  source_->wait_for_all_work();
+  lent_bytes_ = 0;
+  for (Block* block : std::exchange(lent_, {})) {
+    block->is_lent = false;
+    // Another GPU's stream is not among those just waited for.
+    hand_back(block);
+  }
 }
 
 void Allocator::trim() {

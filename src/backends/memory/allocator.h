@@ -36,6 +36,7 @@ class Allocator {
   Allocation allocate(std::size_t bytes, const Stream* stream, std::uint64_t pool,
                       std::int64_t elsewhere = 0);
   void mark_use(Block* block, Stream& stream);
+  void mark_lent(Block* block);
   void release(Block* block) noexcept;
 
   std::uint64_t open_pool();
@@ -61,11 +62,14 @@ class Allocator {
   };
 
   std::size_t padded(std::size_t bytes) const;
+  /// Puts a released block where it waits until it is safe to reuse.
+  void hand_back(Block* block) noexcept;
   Arena& arena_for(ArenaKey key);
   Block* take_after_miss(Arena& arena, std::size_t size);
   Block* take_after_growing(Arena& arena, std::size_t size);
   void reclaim_finished(bool look_past_unfinished);
   void reclaim_oldest();
+  void reclaim_lent();
   void trim();
   [[noreturn]] void refuse(std::size_t bytes, std::int64_t elsewhere, bool by_limit) const;
 
@@ -77,6 +81,9 @@ class Allocator {
   std::vector<std::unique_ptr<Arena>> arenas_;
   std::deque<Pending> pending_;
   std::size_t pending_bytes_ = 0;
+  /// Released blocks that were lent.
+  std::vector<Block*> lent_;
+  std::size_t lent_bytes_ = 0;
   std::vector<std::uint64_t> open_pools_;
   std::uint64_t pools_made_ = 0;
   MemoryStats stats_;

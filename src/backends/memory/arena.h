@@ -18,6 +18,8 @@ struct Block {
   std::size_t size = 0;
   Arena* arena = nullptr;
   bool is_free = false;
+  /// Whether streams that kiln does not know may have work on it.
+  bool is_lent = false;
   /// Its neighbours in memory, within one range of the source.
   Block* before = nullptr;
   Block* after = nullptr;

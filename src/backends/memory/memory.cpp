@@ -11,6 +11,7 @@
 #include "backends/cuda/interface.h"
 #include "backends/memory/allocator.h"
 #include "backends/memory/deferred.h"
+#include "backends/memory/lending.h"
 #include "kiln/error.h"
 
 namespace kiln::backend {
@@ -73,6 +74,7 @@ Allocation allocate(std::size_t bytes, Stream& stream, Pool* pool) {
   }
   Allocator& allocator = cuda::allocator(stream.device().index());
   if (pool != nullptr) return allocator.allocate(bytes, &stream, pool_id);
+  cuda::check_can_allocate(stream);
   run_finished_callbacks();
   const Allocation allocation = allocator.allocate(bytes, &stream, pool_id);
   std::unique_ptr<Block, void (*)(Block*)> owner(allocation.block, release);
@@ -85,6 +87,8 @@ Allocation allocate_pinned(std::size_t bytes) { return cuda::pinned_allocator().
 void mark_use(Block* block, Stream& stream) {
   if (block->arena->key.stream != &stream) block->arena->owner.mark_use(block, stream);
 }
+
+void mark_lent(Block* block) { block->arena->owner.mark_lent(block); }
 
 void release(Block* block) noexcept { block->arena->owner.release(block); }
 

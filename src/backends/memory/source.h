@@ -20,6 +20,9 @@ class MemorySource {
   virtual char* acquire(std::size_t bytes) = 0;
   virtual void give_back(char* start, std::size_t bytes) noexcept = 0;
 
+  /// Returns once no queued work, whoever's it is, can touch this source's memory.
+  virtual void wait_for_all_work() {}
+
   /// Whether a range is only pages, so that it may be extended and any granules of it given back.
   virtual bool is_elastic() const { return false; }
   /// Adds `bytes` to the range that ends at `end`, if that is possible.

@@ -14,7 +14,8 @@ struct DLPackOptions {
   bool non_blocking = false;
 };
 
-/// Shares a tensor. Its memory lives at least until the receiver calls the result's `deleter`, once.
+/// Shares a tensor. Its memory lives at least until the receiver calls the result's `deleter`, once. On a GPU
+/// it also outlives the work that the receiver has queued by then, on any stream of the primary context.
 KILN_API DLManagedTensor* to_dlpack(const Tensor& tensor, const DLPackOptions& options = {});
 
 /// Takes ownership: the `deleter` is called when the last tensor on the memory is gone and the work queued on

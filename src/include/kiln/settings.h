@@ -46,7 +46,9 @@ KILN_API void set_onednn_library(std::string_view file);
 /// `KILN_LINEINFO`: line information in CUDA kernels, for profilers and sanitizers.
 KILN_API void set_lineinfo(bool enabled);
 
-/// `KILN_LOG`: "jit" writes each kernel's class, origin and compile time to stderr; "" writes nothing.
+/// `KILN_LOG`: "jit" writes each kernel's class, origin and compile time to stderr. "vendor", if set before
+/// the first product or convolution, writes which calls cuBLASLt and cuDNN served or refused. "jit,vendor"
+/// writes both, and "" nothing.
 KILN_API void set_log(std::string_view topic);
 
 }  // namespace kiln

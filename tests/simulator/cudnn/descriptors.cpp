@@ -170,6 +170,13 @@ void cudnnGetLastErrorString(char* message, size_t room) {
 
 size_t cudnnGetVersion() { return CUDNN_VERSION; }
 
+// The generation of the simulated cuBLASLt that suits the driver.
+size_t cudnnGetCudartVersion() {
+  int version = 0;
+  cuDriverGetVersion(&version);
+  return version < 13000 ? 12000 : 13000;
+}
+
 cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t kind,
                                            cudnnBackendDescriptor_t* made) {
   *made = new Descriptor{kind};

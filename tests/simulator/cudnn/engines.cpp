@@ -1,7 +1,12 @@
 // The heuristics, handles and execution. The engines that a caller must pass over come first in every list.
 
+#include <dlfcn.h>
+
 #include <algorithm>
+#include <cstdio>
+#include <cstdlib>
 #include <cstring>
+#include <string>
 #include <thread>
 
 #include "descriptors.h"
@@ -99,6 +104,22 @@ Work work_of(const Descriptor& plan, const Descriptor& pack) {
   return work;
 }
 
+/// The real library looks for these only when it first needs them, and ends the process if one is missing.
+void load_parts_or_abort() {
+  Dl_info own{};
+  dladdr(&plans, &own);
+  const std::string path = own.dli_fname;
+  const std::vector<std::string> names{"libcudnn_graph.so.9", "libcudnn_heuristic.so.9", "libcudnn_engines_precompiled.so.9",
+                                       "libcudnn_engines_runtime_compiled.so.9",
+                                       "libcublasLt.so." + std::to_string(cudnnGetCudartVersion() / 1000)};
+  for (const std::string& name : names) {
+    if (dlopen(name.c_str(), RTLD_LAZY | RTLD_NOLOAD) != nullptr) continue;
+    if (dlopen((path.substr(0, path.rfind('/') + 1) + name).c_str(), RTLD_LAZY) != nullptr) continue;
+    std::fprintf(stderr, "simulated cuDNN: cannot load %s\n", name.c_str());
+    std::abort();
+  }
+}
+
 void require_current(const cudnnContext& handle) {
   CUcontext current = nullptr;
   cuCtxGetCurrent(&current);
@@ -151,6 +172,7 @@ extern "C" std::uint64_t kiln_sim_cudnn_plans() { return plans; }
 extern "C" std::uint64_t kiln_sim_cudnn_convolutions() { return convolutions; }
 
 cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
+  load_parts_or_abort();
   return call([&] {
     // The real one allocates too, which a capture may forbid.
     CUdeviceptr memory = 0;

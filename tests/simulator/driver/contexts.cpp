@@ -105,11 +105,11 @@ CUresult cuCtxDestroy(CUcontext handle) {
 }
 
 CUresult cuCtxPushCurrent(CUcontext handle) {
-  return call(__func__, [&] { stack.push(*Contexts::get(handle)); });
+  return call_without_waiting(__func__, [&] { stack.push(*Contexts::get(handle)); });
 }
 
 CUresult cuCtxPopCurrent(CUcontext* handle) {
-  return call(__func__, [&] {
+  return call_without_waiting(__func__, [&] {
     const Context& context = current_context();
     if (handle != nullptr) *handle = context.handle;
     --stack.size;
@@ -125,7 +125,7 @@ CUresult cuCtxSetCurrent(CUcontext handle) {
 }
 
 CUresult cuCtxGetCurrent(CUcontext* handle) {
-  return call(__func__, [&] { result(handle) = stack.top() == nullptr ? nullptr : stack.top()->handle; });
+  return call_without_waiting(__func__, [&] { result(handle) = stack.top() == nullptr ? nullptr : stack.top()->handle; });
 }
 
 CUresult cuCtxGetDevice(CUdevice* device) {
@@ -151,6 +151,7 @@ CUresult cuCtxEnablePeerAccess(CUcontext handle, unsigned int /*flags*/) {
   return call_in_context(__func__, [&](Context& context) {
     const Context& peer = *Contexts::get(handle);
     if (peer.device == context.device) refuse(CUDA_ERROR_INVALID_DEVICE, "both contexts are on one device");
+    if (!driver().machine.has_peer_access) refuse(CUDA_ERROR_PEER_ACCESS_UNSUPPORTED, "these GPUs cannot be peers");
     if (!context.peers.insert(&peer).second) answer(CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED);
   });
 }

@@ -98,8 +98,12 @@ CUresult copy_between_contexts(const char* name, CUdeviceptr to, CUcontext to_co
                                CUcontext from_context, size_t bytes, std::optional<CUstream> stream) {
   const CUresult checked = call(name, [&] {
     if (bytes == 0) return;
-    reachable_region(*Contexts::get(to_context), to, bytes);
-    reachable_region(*Contexts::get(from_context), from, bytes);
+    const Context& target = *Contexts::get(to_context);
+    const Context& source = *Contexts::get(from_context);
+    reachable_region(target, to, bytes);
+    reachable_region(source, from, bytes);
+    const bool direct = target.device == source.device || target.peers.contains(&source) || source.peers.contains(&target);
+    driver().counters.copies_through_host += direct ? 0 : 1;
   });
   return checked != CUDA_SUCCESS ? checked : copy(name, device(to), device(from), bytes, stream);
 }

@@ -99,7 +99,11 @@ CUresult cuMemHostUnregister(void* memory) {
 
 CUresult cuMemHostGetDevicePointer(CUdeviceptr* address, void* memory, unsigned int /*flags*/) {
   return call_in_context(__func__, [&](Context&) {
-    if (!known_allocation(reinterpret_cast<uint64_t>(memory)).on_host()) answer(CUDA_ERROR_INVALID_VALUE);
+    const Allocation& allocation = known_allocation(reinterpret_cast<uint64_t>(memory));
+    if (!allocation.on_host()) answer(CUDA_ERROR_INVALID_VALUE);
+    if (allocation.region.host != memory) {
+      refuse(CUDA_ERROR_INVALID_VALUE, "the documentation promises an answer only for the start of a buffer");
+    }
     result(address) = reinterpret_cast<CUdeviceptr>(memory);
   });
 }

@@ -36,14 +36,18 @@ Cubin cubin_for_this_device(const void* image) {
   return cubin;
 }
 
+/// CUDA 12 writes and reads PTX 8, and CUDA 13 PTX 9.
+bool is_newer_than_driver(const Source& source) {
+  return source.version / 10 > driver().machine.driver_version / 1000 - 4;
+}
+
 void check_ptx_fits_driver(const Source& source) {
   const Machine& machine = driver().machine;
   if (source.architecture > machine.architecture) {
     refuse(CUDA_ERROR_INVALID_PTX, "PTX for sm_{} does not run on sm_{}", source.architecture,
            machine.architecture);
   }
-  // CUDA 12 reads PTX 8, and CUDA 13 reads PTX 9.
-  if (source.version / 10 > machine.driver_version / 1000 - 4) {
+  if (is_newer_than_driver(source)) {
     refuse(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, "PTX {}.{} is too new", source.version / 10,
            source.version % 10);
   }
@@ -89,6 +93,9 @@ CUmodule load(Context& context, const void* image) {
   Cubin cubin = compiled ? cubin_for_this_device(image) : Cubin{0, static_cast<const char*>(image), {}};
   Source source(std::move(cubin.ptx));
   if (!compiled) check_ptx_fits_driver(source);
+  if (is_newer_than_driver(source)) {
+    refuse(CUDA_ERROR_INVALID_IMAGE, "the cubin is from a newer major version of CUDA than the driver");
+  }
   const auto module = std::make_shared<Module>();
   module->context = &context;
   place_variables(source, *module);

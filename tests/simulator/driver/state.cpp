@@ -28,7 +28,7 @@ Machine configured_machine() {
     return static_cast<int>(setting(name, static_cast<size_t>(fallback)));
   };
   return {number("KILN_SIM_ARCH", defaults.architecture), number("KILN_SIM_SMS", defaults.multiprocessors),
-          number("KILN_SIM_DRIVER", defaults.driver_version)};
+          number("KILN_SIM_DRIVER", defaults.driver_version), number("KILN_SIM_PEERS", 1) != 0};
 }
 
 void initialize(Driver& state) {
@@ -85,6 +85,17 @@ CUresult call(const char* name, const std::function<void()>& body) {
       refuse(CUDA_ERROR_NOT_PERMITTED, "a host function may not call the driver");
     body();
   });
+}
+
+CUresult call_without_waiting(const char* name, const std::function<void()>& body) {
+  const std::unique_lock lock(driver().mutex, std::try_to_lock);
+  if (lock.owns_lock() || driver().forked) return call(name, body);
+  try {
+    body();
+    return CUDA_SUCCESS;
+  } catch (const Violation& violation) {
+    return violation.code;
+  }
 }
 
 CUresult call_in_context(const char* name, const std::function<void(Context&)>& body) {

@@ -24,6 +24,7 @@ struct Machine {
   int architecture = 90;
   int multiprocessors = 2;
   int driver_version = CUDA_VERSION;
+  bool has_peer_access = true;
 
   int max_shared_bytes() const;
   int max_threads_per_multiprocessor() const;
@@ -76,11 +77,13 @@ class Handles {
  public:
   static Handle add(std::shared_ptr<Object> object) {
     const auto handle = std::bit_cast<Handle>(driver().last_handle += 16);
+    const std::lock_guard lock(mutex_);
     objects()[handle] = std::move(object);
     return handle;
   }
 
   static const std::shared_ptr<Object>& get(Handle handle) {
+    const std::lock_guard lock(mutex_);
     const auto found = objects().find(handle);
     if (found == objects().end()) {
       refuse(std::is_same_v<Object, Context> ? CUDA_ERROR_INVALID_CONTEXT : CUDA_ERROR_INVALID_HANDLE,
@@ -90,7 +93,8 @@ class Handles {
   }
 
   static void remove(Handle handle) {
-    get(handle);
+    const std::shared_ptr<Object> last_owner = get(handle);
+    const std::lock_guard lock(mutex_);
     objects().erase(handle);
   }
 
@@ -99,6 +103,9 @@ class Handles {
     static auto& all = *new std::map<Handle, std::shared_ptr<Object>>;
     return all;
   }
+
+  /// For the calls that do without the driver's lock.
+  static inline std::mutex mutex_;
 };
 
 using Contexts = Handles<CUcontext, Context>;
@@ -110,6 +117,10 @@ void report(const std::string& text);
 
 /// Runs the body of an entry point under the driver's lock, and turns a violation into its code.
 CUresult call(const char* name, const std::function<void()>& body);
+
+/// The same for a call about the thread's own stack of contexts. As in the real driver, it does not wait for
+/// another thread that waits for the GPU.
+CUresult call_without_waiting(const char* name, const std::function<void()>& body);
 
 /// The same for a call that needs a usable current context.
 CUresult call_in_context(const char* name, const std::function<void(Context&)>& body);

@@ -1,10 +1,11 @@
-// The entry points of a non-blocking NCCL. As in the real one, a call answers ncclInProgress and its work is
+// The entry points of NCCL. As in the real one, a call on a non-blocking communicator answers ncclInProgress and its work is
 // not on the stream until ncclCommGetAsyncError has said ncclSuccess. Here that takes two questions.
 
 #include <unistd.h>
 
 #include <chrono>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <stdexcept>
 #include <utility>
@@ -18,6 +19,7 @@ using namespace sim::nccl;
 struct ncclComm {
   std::shared_ptr<Meeting> meeting;
   CUcontext context = nullptr;
+  bool is_blocking = false;
   bool is_joining = true;
   int polls_left = 0;
   std::vector<Collective> taken{};
@@ -70,7 +72,31 @@ void enqueue_taken(ncclComm& communicator) {
   cuCtxPopCurrent(&popped);
 }
 
+/// Has a blocking communicator finish the call that it has begun.
+ncclResult_t conclude(ncclComm_t communicator) {
+  ncclResult_t state = ncclInProgress;
+  while (communicator->is_blocking && state == ncclInProgress) {
+    if (communicator->is_joining) usleep(1000);
+    ncclCommGetAsyncError(communicator, &state);
+  }
+  return state;
+}
+
+/// The real library would open a context on GPU 0, or fail, where a caller has no way to notice.
+void require_own_context(const ncclComm& communicator, const char* call) {
+  CUcontext current = nullptr;
+  if (cuCtxGetCurrent(&current) == CUDA_SUCCESS && current == communicator.context) return;
+  std::fprintf(stderr, "CUDA simulator: NCCL: %s without the communicator's context\n", call);
+  std::abort();
+}
+
 }  // namespace
+
+ncclResult_t ncclGetVersion(int* version) {
+  const char* text = std::getenv("KILN_SIM_NCCL");
+  *version = text != nullptr ? static_cast<int>(std::strtol(text, nullptr, 10)) : NCCL_VERSION_CODE;
+  return ncclSuccess;
+}
 
 const char* ncclGetErrorString(ncclResult_t result) {
   if (result == ncclInvalidArgument) return "invalid argument";
@@ -92,16 +118,20 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* communicator, int ranks, ncclUni
   if (!name.starts_with(id_prefix)) return refuse(ncclInvalidArgument, "the id is not from ncclGetUniqueId");
   if (rank < 0 || rank >= ranks || ranks > max_ranks)
     return refuse(ncclInvalidArgument, "the rank is out of range");
-  if (config == nullptr || config->magic != 0xcafebeef || config->blocking != 0)
-    return refuse(ncclInvalidArgument, "only an initialised configuration with blocking = 0 is simulated");
+  if (config == nullptr || config->magic != 0xcafebeef)
+    return refuse(ncclInvalidArgument, "the configuration is not initialised");
+  int version = 0;
+  ncclGetVersion(&version);
+  if (config->blocking == 0 && version / 100 == 226)
+    return refuse(ncclInternalError, "version 2.26 hangs at random with blocking = 0");
   CUcontext context = nullptr;
   CUdevice device = 0;
   if (cuCtxGetCurrent(&context) != CUDA_SUCCESS || context == nullptr ||
       cuCtxGetDevice(&device) != CUDA_SUCCESS)
     return refuse(ncclUnhandledCudaError, "no context is current, so the real library would take GPU 0");
   try {
-    *communicator = new ncclComm{std::make_shared<Meeting>(name, rank, ranks, device), context};
-    return ncclInProgress;
+    *communicator = new ncclComm{std::make_shared<Meeting>(name, rank, ranks, device), context, config->blocking != 0};
+    return conclude(*communicator);
   } catch (const std::runtime_error& error) {
     return refuse(ncclSystemError, error.what());
   }
@@ -125,10 +155,11 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t communicator, ncclResult_t* state)
 
 ncclResult_t ncclCommFinalize(ncclComm_t communicator) {
   communicator->polls_left = 2;
-  return ncclInProgress;
+  return conclude(communicator);
 }
 
 ncclResult_t ncclCommDestroy(ncclComm_t communicator) {
+  require_own_context(*communicator, __func__);
   if (communicator->polls_left > 0) return refuse(ncclInvalidArgument, "the last call is still in progress");
   delete communicator;
   return ncclSuccess;
@@ -136,6 +167,7 @@ ncclResult_t ncclCommDestroy(ncclComm_t communicator) {
 
 // It takes no lock of the driver's, which the thread that runs a stuck collective holds.
 ncclResult_t ncclCommAbort(ncclComm_t communicator) {
+  require_own_context(*communicator, __func__);
   communicator->meeting->is_aborted = true;
   delete communicator;
   return ncclSuccess;
@@ -151,8 +183,8 @@ ncclResult_t ncclGroupEnd() {
   if (--group_depth > 0 || group_calls.empty()) return ncclSuccess;
   for (Collective& call : group_calls) call.group_length = group_calls.size();
   group_communicator->taken = std::exchange(group_calls, {});
-  std::exchange(group_communicator, nullptr)->polls_left = 2;
-  return ncclInProgress;
+  group_communicator->polls_left = 2;
+  return conclude(std::exchange(group_communicator, nullptr));
 }
 
 ncclResult_t ncclAllReduce(const void* send, void* receive, size_t count, ncclDataType_t type, ncclRedOp_t op,
