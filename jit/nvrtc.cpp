@@ -138,10 +138,11 @@ std::string compile(const std::vector<std::string>& options, const std::string& 
 void check_nvrtc_suits_driver() {
   const Nvrtc& api = nvrtc();
   if (api.major <= preferred_cuda_major()) return;
-  throw std::runtime_error(fmt::format(
-      "NVRTC {}.{} makes code that a driver for CUDA {} cannot load; update the driver, or use an older NVRTC "
-      "(`pip install nvidia-cuda-nvrtc-cu{}`)",
-      api.major, api.minor, preferred_cuda_major(), preferred_cuda_major()));
+  throw std::runtime_error(
+      fmt::format("NVRTC {}.{} makes code that a driver for CUDA {} cannot load; update the driver, or use "
+                  "an older NVRTC "
+                  "(`pip install nvidia-cuda-nvrtc-cu{}`)",
+                  api.major, api.minor, preferred_cuda_major(), preferred_cuda_major()));
 }
 
 Compiler find_nvrtc(const Target& target, const Settings& settings) {

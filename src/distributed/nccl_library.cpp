@@ -21,9 +21,9 @@ Function* driver_function(const char* name) {
 }  // namespace
 
 void* Nccl::require(const char* name) const {
-    if (void* address = dlsym(library, name)) return address;
-    throw Error(fmt::format("libnccl.so.2 lacks {}; install NCCL 2.14 or later", name));
-  }
+  if (void* address = dlsym(library, name)) return address;
+  throw Error(fmt::format("libnccl.so.2 lacks {}; install NCCL 2.14 or later", name));
+}
 
 const Nccl& nccl() {
   static const Nccl functions;
@@ -61,8 +61,8 @@ void* ContextScope::current() {
 }
 
 ContextScope::ContextScope(void* context) noexcept
-    : is_pushed_(driver_function<decltype(cuCtxPushCurrent)>("cuCtxPushCurrent_v2")(static_cast<CUcontext>(context)) ==
-                 CUDA_SUCCESS) {}
+    : is_pushed_(driver_function<decltype(cuCtxPushCurrent)>("cuCtxPushCurrent_v2")(
+                     static_cast<CUcontext>(context)) == CUDA_SUCCESS) {}
 
 ContextScope::~ContextScope() {
   CUcontext popped = nullptr;

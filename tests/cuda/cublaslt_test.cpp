@@ -37,7 +37,8 @@ TEST_CASE("a plan is not reused for less aligned operands or for another bias") 
 }
 
 TEST_CASE("the template serves a product that cuBLASLt refuses or that it is not asked for") {
-  SKIP_UNLESS(on_cuda() && (has_simulated_cublaslt() || is_turned_off("KILN_CUBLASLT_LIBRARY")), "needs the simulated cuBLASLt, or none");
+  SKIP_UNLESS(on_cuda() && (has_simulated_cublaslt() || is_turned_off("KILN_CUBLASLT_LIBRARY")),
+              "needs the simulated cuBLASLt, or none");
   if (has_simulated_cublaslt()) REQUIRE(count_launches([a = ones({2, 2})] { a.mm(a); }) == 0);
   // The simulated library has no algorithm for a sum of 113 terms.
   const Tensor a = ones({2, is_turned_off("KILN_CUBLASLT_LIBRARY") ? 3 : 113});

@@ -76,7 +76,8 @@ TEST_CASE("a host's own capture may hold work in place, and is refused whatever 
   SKIP_UNLESS(on_cuda(), "needs a GPU");
   const Host host;
   const Tensor on_host = ones({3}, {.device = Device()});
-  for (const Stream& stream : {Stream::from_native(host.stream, default_device()), Stream(default_device())}) {
+  for (const Stream& stream :
+       {Stream::from_native(host.stream, default_device()), Stream(default_device())}) {
     const StreamGuard guard(stream);
     const Tensor x = ones({3});
     (x * 2).mul_(2);

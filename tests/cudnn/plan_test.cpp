@@ -246,6 +246,8 @@ int run(const std::string& argument) {
 }  // namespace kiln::backend::cuda::cudnn
 
 int main(int argc, char** argv) try {
+  // gpu-check keeps what was said before a crash or a hang.
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
   if (argc != 2) throw kiln::Error("usage: cudnn-plan-tests DEVICE.json | --this-gpu | --simulated");
   return kiln::backend::cuda::cudnn::run(argv[1]);
 } catch (const std::exception& error) {

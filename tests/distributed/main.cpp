@@ -11,6 +11,7 @@
 
 #include <cmath>
 #include <csignal>
+#include <cstdio>
 #include <cstdlib>
 #include <iostream>
 #include <numeric>
@@ -135,6 +136,8 @@ Tensor batch(int step, int rank, int ranks, Device device) {
 }  // namespace kiln::test
 
 int main(int argc, char** argv) {
+  // gpu-check keeps what was said before a crash or a hang.
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
   try {
     return kiln::test::run(argc, argv);
   } catch (const kiln::Error& error) {

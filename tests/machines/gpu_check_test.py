@@ -4,9 +4,11 @@ Usage: gpu_check_test.py BUILD_FOLDER, with the simulated driver on LD_LIBRARY_P
 """
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
+import time
 import unittest
 from pathlib import Path
 
@@ -25,19 +27,32 @@ class Packed(unittest.TestCase):
         subprocess.run([sys.executable, "-B", MAIN, "--build", sys.argv[1], "--pack", archive], check=True)
         subprocess.run(["tar", "-xzf", archive, "-C", cls.folder], check=True)
 
+    def setUp(self) -> None:
+        self.output = Path(tempfile.mkdtemp(dir=self.folder))
+
+    def start(self, *options: str, **settings: str) -> "subprocess.Popen[bytes]":
+        # Meson adds the build's own libraries to the path, where they would hide a gap in the pack.
+        simulator = str(Path(sys.argv[1], "tests", "simulator").resolve())
+        environment = os.environ | {"LD_LIBRARY_PATH": simulator} | settings
+        command = [str(self.folder / "kiln-gpu-check" / "gpu-check"), "--quick", "--output", str(self.output)]
+        return subprocess.Popen([*command, *options], cwd=self.folder, env=environment)
+
     def check(self, *options: str, **settings: str) -> tuple[int, str]:
         """The exit status and the report."""
-        # Meson adds the build's own libraries to the path, where they would hide a gap in the pack.
-        simulator = str(Path(sys.argv[1], "tests", "simulator"))
-        environment = os.environ | {"LD_LIBRARY_PATH": simulator} | settings
-        report = self.folder / "gpu-report.md"
-        report.unlink(missing_ok=True)
-        command = [str(self.folder / "kiln-gpu-check" / "gpu-check"), "--quick", *options]
-        return subprocess.run(command, cwd=self.folder, env=environment).returncode, report.read_text()
+        return self.start(*options, **settings).wait(), (self.output / "report.md").read_text()
+
+    def jobs_started(self) -> list[str]:
+        log = self.output / "log.txt"
+        return re.findall(r"(?m)^\[(.*)\] started$", log.read_text()) if log.exists() else []
 
     def test_it_reports_the_machine_the_tests_and_the_benchmarks(self) -> None:
         status, report = self.check()
         self.assertEqual(status, 0, report)
+        started = self.jobs_started()
+        self.assertEqual((started[0], started[-1]), ("a first kernel", "benchmarks"))
+        self.assertEqual(
+            {file.name for file in self.output.iterdir()}, {"report.md", "log.txt", "results.json"}
+        )
         for expected in [
             "ran on the simulated driver",
             r"GPU 1: cuda:1 \(Simulated GPU, sm_90\)",
@@ -51,15 +66,44 @@ class Packed(unittest.TestCase):
         ]:
             self.assertRegex(report, expected)
 
-    def test_it_carries_on_past_a_failure(self) -> None:
+    def test_it_stops_when_the_first_kernel_fails(self) -> None:
         status, report = self.check(KILN_SIM_DEVICES="0")
         self.assertEqual(status, 1, report)
-        self.assertRegex(report, r"(?s)benchmarks \| FAILED.*a few tests \| FAILED.*finds no GPU")
+        self.assertRegex(report, r"(?s)a first kernel \| FAILED.*a few tests \| unfinished.*finds no GPU")
+        self.assertEqual(self.jobs_started(), ["a first kernel"])
 
-    def test_it_stops_a_check_that_overruns(self) -> None:
-        status, report = self.check("--minutes", "0")
+    def test_a_library_that_is_installed_and_serves_nothing_is_a_failure_which_can_be_retried(self) -> None:
+        status, report = self.check("--only", "serve", KILN_CUDNN_LIBRARY="none")
+        if "cuDNN: 9" not in report:
+            self.skipTest("needs cuDNN")
         self.assertEqual(status, 1, report)
-        self.assertRegex(report, r"a few tests \| FAILED .* stopped after")
+        self.assertIn("cuDNN is installed, but did not serve", report)
+        self.assertIn("| cuDNN | 0 | 12 |", report)
+        self.assertEqual(self.check("--only", "serve")[0], 1)
+        status, report = self.check("--only", "serve", "--retry")
+        self.assertEqual(status, 0, report)
+        self.assertIn("| cuDNN | 12 | 0 |", report)
+
+    def test_a_second_run_continues_one_that_was_cut_short(self) -> None:
+        self.assertEqual(self.check("--minutes", "0")[0], 3)
+        process = self.start()
+        while "benchmarks" not in self.jobs_started() and process.poll() is None:
+            time.sleep(0.01)
+        process.terminate()
+        self.assertEqual(process.wait(), 3)
+        report = (self.output / "report.md").read_text()
+        self.assertRegex(report, r"(?s)a few tests \| passed.*benchmarks \| unfinished")
+        before = self.jobs_started()
+        status, report = self.check()
+        self.assertEqual(status, 0, report)
+        self.assertEqual(self.jobs_started(), [*before, "a first kernel", "benchmarks"])
+        self.assertRegex(report, r"(?s)a few tests \| passed.*benchmarks \| passed")
+
+    def test_results_of_another_gpu_are_not_carried_over(self) -> None:
+        self.check("--only", "a few tests")
+        status, report = self.check("--only", "first kernel", KILN_SIM_DEVICES="1")
+        self.assertEqual(status, 0, report)
+        self.assertIn("a few tests | unfinished", report)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 // gpu-probe             names the GPUs and NVIDIA's libraries, and computes one result on the default device
 // gpu-probe --describe  only names them
-// gpu-probe --vendors   multiplies and convolves in each floating-point dtype; KILN_LOG=vendor tells who did it
+// gpu-probe --vendors   multiplies and convolves in each floating-point dtype; KILN_LOG=vendor tells who did
+// it
 
 #include <dlfcn.h>
 #include <fmt/core.h>

@@ -27,6 +27,8 @@ void select_shard(int index, int shards) {
 }  // namespace
 
 int main(int argc, char** argv) {
+  // gpu-check keeps what was said before a crash or a hang.
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
   // Also in a run by hand, and on a real GPU, where a read of unwritten memory then gives NaN.
   setenv("KILN_POISON", "1", 0);
   setenv("KILN_SIM_EXIT_CODE", "86", 0);

@@ -1,5 +1,6 @@
 """What the machine under test has: its GPUs, NVIDIA's libraries, PyTorch and compute-sanitizer."""
 
+import hashlib
 import json
 import os
 import platform
@@ -12,11 +13,14 @@ PROBE = "tests/machines/gpu-probe"
 # The repository, or the pack, which has the same layout.
 ROOT = Path(__file__).resolve().parents[3]
 
+# It does not import PyTorch, which from a cold disk would take much of the time that there is.
 ASK_PYTORCH = """
-import glob, importlib.util, json, sys, torch
+import glob, importlib.util, json, os, runpy, sys
+package = os.path.dirname(importlib.util.find_spec("torch").origin)
+version = runpy.run_path(os.path.join(package, "version.py"))
 folders = [folder for path in sys.path for folder in sorted(glob.glob(glob.escape(path) + "/nvidia/*/lib"))]
 has_models = all(map(importlib.util.find_spec, ["torchvision", "safetensors"]))
-print(json.dumps([torch.__version__, torch.cuda.is_available(), has_models, folders]))
+print(json.dumps([version["__version__"], bool(version["cuda"]), has_models, folders]))
 """
 
 
@@ -24,7 +28,7 @@ def output_of(command: list[str], environment: dict[str, str] | None = None) -> 
     """Whether it succeeded, and what it said."""
     try:
         result = subprocess.run(
-            command, env=environment, capture_output=True, text=True, errors="replace", timeout=90
+            command, env=environment, capture_output=True, text=True, errors="replace", timeout=60
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         return False, str(error)
@@ -43,8 +47,9 @@ def find_sanitizer() -> Path | None:
 
 class Machine:
     def __init__(self, build: Path, python: str, simulate: bool, scratch: Path) -> None:
-        self.build = build
-        self.environment = {"KILN_CACHE_DIR": str(scratch / "kernels"), **os.environ}
+        self.build, self.scratch = build, scratch
+        # The kernels go to the usual cache, where the next run finds them.
+        self.environment = {**os.environ, "KILN_TEST_DATA": str(ROOT / "tests"), "PYTHONUNBUFFERED": "1"}
         if not self.environment.get("KILN_DEVICE", "").startswith("cuda"):
             self.environment["KILN_DEVICE"] = "cuda"
         if simulate:
@@ -53,13 +58,15 @@ class Machine:
         self.lend_spare_libraries(scratch / "libraries")
         self.sanitizer = find_sanitizer()
 
+        # A link is not followed, since that would leave its virtual environment.
+        python = os.path.abspath(shutil.which(python) or python)
         has_pytorch, answer = output_of([python, "-c", ASK_PYTORCH])
         nothing: tuple[str, bool, bool, list[str]] = ("", False, False, [])
         version, has_cuda, has_models, folders = (
             json.loads(answer.splitlines()[-1]) if has_pytorch else nothing
         )
         self.add_libraries(folders)
-        self.works, probed = output_of([self.program(PROBE)], self.environment)
+        probed = output_of([self.program(PROBE), "--describe"], self.environment)[1]
         self.is_simulated = ", simulated" in probed
         self.python = python if has_cuda or (has_pytorch and self.is_simulated) else ""
         self.has_peer = bool(self.python and has_models)
@@ -77,6 +84,25 @@ class Machine:
         ]:
             if path.exists():
                 self.facts.append(f"{label}: {path.read_text().splitlines()[0]}")
+
+        # Results carry over from an earlier run only if this is the same.
+        self.subject = [self.digest_of_build(), *re.findall(r"^(?:GPU \d|driver).*", probed, re.MULTILINE)]
+
+    def digest_of_build(self) -> str:
+        digest = hashlib.sha256()
+        for path in [*sorted(self.build.glob("libkiln.so.*"))[:1], self.build / "tests" / "kiln-tests"]:
+            digest.update(path.read_bytes() if path.is_file() else b"")
+        return digest.hexdigest()
+
+    def flags_for_kiln(self) -> list[str]:
+        """What a compiler needs to build a program with this build's library."""
+        library = min(self.build.glob("libkiln.so.*"), default=self.build / "libkiln.so")
+        return [
+            f"-I{ROOT / 'src' / 'include'}",
+            str(library),
+            f"-Wl,-rpath,{self.build}",
+            "-Wl,--allow-shlib-undefined",
+        ]
 
     def has_library(self, name: str) -> bool:
         """The probe gives the version and the file of each library that it finds."""

@@ -11,7 +11,9 @@ from gpu_checks import FILES, PROGRAMS
 from gpu_machine import ROOT, find_sanitizer, output_of
 
 TOP = Path("kiln-gpu-check")
-MOST_BYTES = 50_000_000
+MOST_BYTES = 60_000_000
+# Whatever else lies under tests/ is their data.
+SOURCE_SUFFIXES = {".build", ".cpp", ".h", ".map", ".py", ".pyc"}
 # These belong to the other machine's own C library and driver.
 NEVER_PACKED = re.compile(r"(ld-linux.*|lib(c|m|mvec|dl|rt|pthread|util|resolv|cuda))\.so")
 
@@ -33,6 +35,8 @@ def contents(build: Path) -> dict[Path, Path]:
         elif not NEVER_PACKED.match(name):
             files[Path("spare", name)] = Path(found)
     files |= {path.relative_to(ROOT): path for pattern in FILES for path in ROOT.glob(pattern)}
+    data = [path for path in ROOT.glob("tests/**/*") if path.is_file() and path.suffix not in SOURCE_SUFFIXES]
+    files |= {path.relative_to(ROOT): path for path in data}
 
     sanitizer = find_sanitizer()
     if sanitizer and sanitizer.parent.name == "compute-sanitizer":

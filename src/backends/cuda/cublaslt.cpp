@@ -68,7 +68,8 @@ struct Refusal {
 };
 
 void require_success(cublasStatus_t status, std::string_view step = "describing the product") {
-  if (status != CUBLAS_STATUS_SUCCESS) throw Refusal{fmt::format("{} gave status {}", step, static_cast<int>(status))};
+  if (status != CUBLAS_STATUS_SUCCESS)
+    throw Refusal{fmt::format("{} gave status {}", step, static_cast<int>(status))};
 }
 
 template <class T>
@@ -157,8 +158,9 @@ class Plan {
         b_(make_layout(gemm, gemm.b, gemm.k, gemm.n)),
         out_(make_layout(gemm, gemm.out, gemm.m, gemm.n)) {
     int count = 0;
-    const cublasStatus_t status = api()->cublasLtMatmulAlgoGetHeuristic(handle_, operation_.get(), b_.get(), a_.get(),
-        out_.get(), out_.get(), make_preference(gemm).get(), 1, &choice_, &count);
+    const cublasStatus_t status =
+        api()->cublasLtMatmulAlgoGetHeuristic(handle_, operation_.get(), b_.get(), a_.get(), out_.get(),
+                                              out_.get(), make_preference(gemm).get(), 1, &choice_, &count);
     if (status != CUBLAS_STATUS_NOT_SUPPORTED) require_success(status, "asking its heuristics");
     if (status != CUBLAS_STATUS_SUCCESS || count == 0) throw Refusal{"its heuristics offer no algorithm"};
     require_success(choice_.state, "choosing an algorithm");
@@ -177,7 +179,8 @@ class Plan {
     require_success(api()->cublasLtMatmul(handle_, operation_.get(), scale(0), gemm.b.data, b_.get(),
                                           gemm.a.data, a_.get(), scale(1), gemm.out.data, out_.get(),
                                           gemm.out.data, out_.get(), &choice_.algo, workspace,
-                                          workspace_bytes(), static_cast<cudaStream_t>(native_stream)), "cublasLtMatmul");
+                                          workspace_bytes(), static_cast<cudaStream_t>(native_stream)),
+                    "cublasLtMatmul");
   }
 
  private:

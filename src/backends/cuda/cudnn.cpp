@@ -107,7 +107,8 @@ Handle& thread_handle(int index) {
 }
 
 /// Searches without the lock, since that takes milliseconds, and replaces what was known.
-std::shared_ptr<Plan> make_plan(int index, const Problem& problem, const Limits& limits, Refused* why = nullptr) {
+std::shared_ptr<Plan> make_plan(int index, const Problem& problem, const Limits& limits,
+                                Refused* why = nullptr) {
   const OutsideCapture outside(index);
   const Site site{.handle = thread_handle(index).native, .has_cublaslt = [] { return has_gemm(float32); }};
   std::shared_ptr<Plan> plan = Plan::find(problem, site, limits, why);

@@ -22,7 +22,8 @@ bool load_file(const std::string& path) { return dlopen(path.c_str(), RTLD_LAZY 
 
 void load_cublaslt(const std::string& folder, std::size_t generation) {
   const std::string name = fmt::format("libcublasLt.so.{}", generation);
-  if (const std::string chosen = jit::variable("KILN_CUBLASLT_LIBRARY"); !chosen.empty() && chosen != "none") {
+  if (const std::string chosen = jit::variable("KILN_CUBLASLT_LIBRARY");
+      !chosen.empty() && chosen != "none") {
     load_file(chosen);
   }
   if (dlopen(name.c_str(), RTLD_LAZY | RTLD_NOLOAD) != nullptr) return;
@@ -30,7 +31,8 @@ void load_cublaslt(const std::string& folder, std::size_t generation) {
     jit::open_nvidia_library({name});
   } catch (const std::runtime_error& error) {
     // Where cuDNN itself would look: beside it, and in pip's other folders.
-    for (const std::string& path : jit::matching_paths(folder, "{.,../../cublas/lib,../../cu13/lib}/" + name)) {
+    for (const std::string& path :
+         jit::matching_paths(folder, "{.,../../cublas/lib,../../cu13/lib}/" + name)) {
       if (load_file(path)) return;
     }
     throw std::runtime_error(fmt::format("cuDNN needs cuBLASLt, but {}", error.what()));
@@ -46,12 +48,14 @@ void load_what_it_needs(const jit::SharedLibrary& library) {
   const std::string folder = std::filesystem::path(file.dli_fname).parent_path();
   for (const char* part : {"graph", "heuristic", "engines_precompiled", "engines_runtime_compiled"}) {
     if (!load_file(fmt::format("{}/libcudnn_{}.so.9", folder, part))) {
-      throw std::runtime_error(fmt::format("a part of cuDNN cannot be loaded ({}); install it again", dlerror()));
+      throw std::runtime_error(
+          fmt::format("a part of cuDNN cannot be loaded ({}); install it again", dlerror()));
     }
   }
   // Later releases have more engines.
   for (const std::string& path : jit::matching_paths(folder, "libcudnn_engines_*.so.9")) {
-    if (!load_file(path)) throw std::runtime_error(fmt::format("a part of cuDNN cannot be loaded ({})", dlerror()));
+    if (!load_file(path))
+      throw std::runtime_error(fmt::format("a part of cuDNN cannot be loaded ({})", dlerror()));
   }
   load_cublaslt(folder, reinterpret_cast<decltype(&cudnnGetCudartVersion)>(version_function)() / 1000);
 }

@@ -210,7 +210,8 @@ Plan::Plan(const Problem& problem, Descriptor plan) : problem_(problem), plan_(s
   plan_.read(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &workspace_bytes_);
 }
 
-std::unique_ptr<Plan> Plan::find(const Problem& problem, const Site& site, const Limits& limits, std::string* why) try {
+std::unique_ptr<Plan> Plan::find(const Problem& problem, const Site& site, const Limits& limits,
+                                 std::string* why) try {
   if (!fits_32_bits(problem.convolution)) return no_plan(why, "it needs indices of more than 32 bits");
   std::vector<Descriptor> parts = make_graph(problem, site);
   std::int64_t rank = -1;
@@ -228,7 +229,8 @@ std::unique_ptr<Plan> Plan::find(const Problem& problem, const Site& site, const
       return plan;
     }
   }
-  return no_plan(why, fmt::format("none of the {} engines on offer is exact, precompiled and able to run it", rank + 1));
+  return no_plan(
+      why, fmt::format("none of the {} engines on offer is exact, precompiled and able to run it", rank + 1));
 } catch (const Refusal& refusal) {
   return no_plan(why, refusal.what());
 }

@@ -42,7 +42,8 @@ class Plan {
  public:
   /// The first engine that is exact enough, compiles nothing and accepts the problem. Null if there is none,
   /// and then the reason is put in `why`.
-  static std::unique_ptr<Plan> find(const Problem& problem, const Site& site, const Limits& limits = {}, std::string* why = nullptr);
+  static std::unique_ptr<Plan> find(const Problem& problem, const Site& site, const Limits& limits = {},
+                                    std::string* why = nullptr);
 
   const Problem& problem() const { return problem_; }
   std::int64_t rank() const { return rank_; }

@@ -70,7 +70,8 @@ void ask_for_peer_access(Gpu& own, const Gpu& peer) {
   std::call_once(own.peer_access_asked[peer.index], [&] {
     const ContextGuard guard(own.context);
     int possible = 0;
-    const CUresult asked = guard.api.cuDeviceCanAccessPeer(&possible, handle_of(own.index), handle_of(peer.index));
+    const CUresult asked =
+        guard.api.cuDeviceCanAccessPeer(&possible, handle_of(own.index), handle_of(peer.index));
     // It fails if the host has enabled it, or if the GPU has its fill of peers. Copies work either way.
     if (asked == CUDA_SUCCESS && possible != 0) guard.api.cuCtxEnablePeerAccess(peer.context, 0);
   });

@@ -74,7 +74,8 @@ void add_fault_words(Gpu& gpu) {
   const ContextGuard guard(gpu.context);
   void* page = nullptr;
   CUdeviceptr mapped = 0;
-  check(guard.api.cuMemHostAlloc(&page, count * sizeof(std::uint32_t), CU_MEMHOSTALLOC_DEVICEMAP), "make a stream");
+  check(guard.api.cuMemHostAlloc(&page, count * sizeof(std::uint32_t), CU_MEMHOSTALLOC_DEVICEMAP),
+        "make a stream");
   check(guard.api.cuMemHostGetDevicePointer(&mapped, page, 0), "make a stream");
   for (std::size_t i = 0; i < count; ++i) {
     gpu.spare_fault_words.push_back(
@@ -130,10 +131,12 @@ void CudaStream::refuse_in_hosts_capture(const char* action) const {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   check(guard.api.cuStreamIsCapturing(handle_, &status), action);
   if (status == CU_STREAM_CAPTURE_STATUS_NONE) return;
-  throw Error(fmt::format(
-      "cuda: cannot {} while the application is capturing the stream, since kiln would reuse memory that the graph "
-      "still needs; capture the step with kiln::Graph, or work only in place on tensors that outlive the graph",
-      action));
+  throw Error(
+      fmt::format("cuda: cannot {} while the application is capturing the stream, since kiln would reuse "
+                  "memory that the graph "
+                  "still needs; capture the step with kiln::Graph, or work only in place on tensors that "
+                  "outlive the graph",
+                  action));
 }
 
 void CudaStream::submit(const Launch& launch) {
@@ -203,7 +206,8 @@ void CudaStream::wait_for(const Event& event) {
 }
 
 void check_can_allocate(const Stream& stream) {
-  if (const auto* own = dynamic_cast<const CudaStream*>(&stream)) own->refuse_in_hosts_capture("allocate memory");
+  if (const auto* own = dynamic_cast<const CudaStream*>(&stream))
+    own->refuse_in_hosts_capture("allocate memory");
 }
 
 Stream& default_stream(int index) {
@@ -234,8 +238,9 @@ Stream& adopt_stream(int index, void* native) {
         fmt::format("Stream::from_native: the stream is not in the primary context of cuda:{}", index));
   }
   const std::lock_guard lock(device.streams_mutex);
-  const auto known = std::find_if(device.streams.begin(), device.streams.end(),
-                                  [&](Stream* stream) { return static_cast<CudaStream*>(stream)->handle() == handle; });
+  const auto known = std::find_if(device.streams.begin(), device.streams.end(), [&](Stream* stream) {
+    return static_cast<CudaStream*>(stream)->handle() == handle;
+  });
   Stream& stream = known != device.streams.end() ? **known : add_stream(device, handle);
   static_cast<CudaStream&>(stream).share_with_host();
   return stream;

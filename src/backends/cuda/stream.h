@@ -24,8 +24,8 @@ class CudaStream final : public Stream {
   /// The host has the handle, and so may capture the stream. Other streams are spared the question.
   void share_with_host() const { is_known_to_host_ = true; }
 
-  /// A graph of the host's keeps its addresses for as long as it likes, and kiln cannot know how long that is.
-  /// So whatever takes memory from kiln's caches, or tells them when it is free, is refused during such a
+  /// A graph of the host's keeps its addresses for as long as it likes, and kiln cannot know how long that
+  /// is. So whatever takes memory from kiln's caches, or tells them when it is free, is refused during such a
   /// capture. `action` completes "cannot ...".
   void refuse_in_hosts_capture(const char* action) const;
 

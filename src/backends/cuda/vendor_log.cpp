@@ -29,7 +29,8 @@ class VendorLog {
     const std::string line = fmt::format("{} {} {}", library, refused.empty() ? "served" : "refused", call);
     const std::lock_guard lock(mutex_);
     ++(refused.empty() ? totals_[library].served : totals_[library].refused);
-    if (printed_.insert(line).second) fmt::print(stderr, "kiln: {}{}{}\n", line, refused.empty() ? "" : ": ", refused);
+    if (printed_.insert(line).second)
+      fmt::print(stderr, "kiln: {}{}{}\n", line, refused.empty() ? "" : ": ", refused);
   }
 
  private:
@@ -54,17 +55,19 @@ std::string describe_call(const Gemm& gemm) {
   const auto matrix = [](const GemmOperand& operand, std::int64_t rows, std::int64_t columns) {
     return fmt::format("[{}, {}]{}", rows, columns, operand.transposed ? " transposed" : "");
   };
-  return fmt::format("a product in {} of {} and {}, batch {}{}", to_string(gemm.dtype), matrix(gemm.a, gemm.m, gemm.k),
-                     matrix(gemm.b, gemm.k, gemm.n), gemm.batch, gemm.bias != nullptr ? ", with a bias" : "");
+  return fmt::format("a product in {} of {} and {}, batch {}{}", to_string(gemm.dtype),
+                     matrix(gemm.a, gemm.m, gemm.k), matrix(gemm.b, gemm.k, gemm.n), gemm.batch,
+                     gemm.bias != nullptr ? ", with a bias" : "");
 }
 
 std::string describe_call(const Convolution& c) {
   constexpr const char* passes[] = {"a convolution", "the input's gradient", "the weight's gradient"};
   const auto extent = [](const Extent& sizes) { return fmt::format("{}, {}", sizes[0], sizes[1]); };
   return fmt::format("{} in {} of [{}, {}, {}] and [{}, {}, {}], stride [{}], padding [{}], dilation [{}]{}",
-                     passes[static_cast<int>(c.pass)], to_string(c.dtype), c.batch, c.in_channels, extent(c.input),
-                     c.out_channels, c.in_channels / c.groups, extent(c.kernel), extent(c.stride), extent(c.padding),
-                     extent(c.dilation), c.channels_last ? ", channels last" : "");
+                     passes[static_cast<int>(c.pass)], to_string(c.dtype), c.batch, c.in_channels,
+                     extent(c.input), c.out_channels, c.in_channels / c.groups, extent(c.kernel),
+                     extent(c.stride), extent(c.padding), extent(c.dilation),
+                     c.channels_last ? ", channels last" : "");
 }
 
 }  // namespace

@@ -14,7 +14,8 @@ namespace {
 constexpr std::size_t smallest_large = std::size_t{1} << 20;
 /// More than any address space in use; it keeps the arithmetic below from overflowing.
 constexpr std::size_t absurd = std::size_t{1} << 47;
-/// Taking lent blocks back means waiting for the whole GPU, so up to this many bytes of them are gathered first.
+/// Taking lent blocks back means waiting for the whole GPU, so up to this many bytes of them are gathered
+/// first.
 constexpr std::size_t most_lent_bytes = std::size_t{64} << 20;
 
 }  // namespace

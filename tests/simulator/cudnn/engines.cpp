@@ -109,7 +109,8 @@ void load_parts_or_abort() {
   Dl_info own{};
   dladdr(&plans, &own);
   const std::string path = own.dli_fname;
-  const std::vector<std::string> names{"libcudnn_graph.so.9", "libcudnn_heuristic.so.9", "libcudnn_engines_precompiled.so.9",
+  const std::vector<std::string> names{"libcudnn_graph.so.9", "libcudnn_heuristic.so.9",
+                                       "libcudnn_engines_precompiled.so.9",
                                        "libcudnn_engines_runtime_compiled.so.9",
                                        "libcublasLt.so." + std::to_string(cudnnGetCudartVersion() / 1000)};
   for (const std::string& name : names) {

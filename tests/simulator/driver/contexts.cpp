@@ -125,7 +125,8 @@ CUresult cuCtxSetCurrent(CUcontext handle) {
 }
 
 CUresult cuCtxGetCurrent(CUcontext* handle) {
-  return call_without_waiting(__func__, [&] { result(handle) = stack.top() == nullptr ? nullptr : stack.top()->handle; });
+  return call_without_waiting(
+      __func__, [&] { result(handle) = stack.top() == nullptr ? nullptr : stack.top()->handle; });
 }
 
 CUresult cuCtxGetDevice(CUdevice* device) {
@@ -151,7 +152,8 @@ CUresult cuCtxEnablePeerAccess(CUcontext handle, unsigned int /*flags*/) {
   return call_in_context(__func__, [&](Context& context) {
     const Context& peer = *Contexts::get(handle);
     if (peer.device == context.device) refuse(CUDA_ERROR_INVALID_DEVICE, "both contexts are on one device");
-    if (!driver().machine.has_peer_access) refuse(CUDA_ERROR_PEER_ACCESS_UNSUPPORTED, "these GPUs cannot be peers");
+    if (!driver().machine.has_peer_access)
+      refuse(CUDA_ERROR_PEER_ACCESS_UNSUPPORTED, "these GPUs cannot be peers");
     if (!context.peers.insert(&peer).second) answer(CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED);
   });
 }

@@ -102,7 +102,8 @@ CUresult copy_between_contexts(const char* name, CUdeviceptr to, CUcontext to_co
     const Context& source = *Contexts::get(from_context);
     reachable_region(target, to, bytes);
     reachable_region(source, from, bytes);
-    const bool direct = target.device == source.device || target.peers.contains(&source) || source.peers.contains(&target);
+    const bool direct =
+        target.device == source.device || target.peers.contains(&source) || source.peers.contains(&target);
     driver().counters.copies_through_host += direct ? 0 : 1;
   });
   return checked != CUDA_SUCCESS ? checked : copy(name, device(to), device(from), bytes, stream);

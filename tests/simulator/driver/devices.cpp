@@ -100,5 +100,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
 }
 
 CUresult cuDeviceCanAccessPeer(int* possible, CUdevice device, CUdevice peer) {
-  return call(__func__, [&] { result(possible) = &device_at(device) != &device_at(peer) && driver().machine.has_peer_access ? 1 : 0; });
+  return call(__func__, [&] {
+    result(possible) = &device_at(device) != &device_at(peer) && driver().machine.has_peer_access ? 1 : 0;
+  });
 }

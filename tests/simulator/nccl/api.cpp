@@ -1,5 +1,6 @@
-// The entry points of NCCL. As in the real one, a call on a non-blocking communicator answers ncclInProgress and its work is
-// not on the stream until ncclCommGetAsyncError has said ncclSuccess. Here that takes two questions.
+// The entry points of NCCL. As in the real one, a call on a non-blocking communicator answers ncclInProgress
+// and its work is not on the stream until ncclCommGetAsyncError has said ncclSuccess. Here that takes two
+// questions.
 
 #include <unistd.h>
 
@@ -130,7 +131,8 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* communicator, int ranks, ncclUni
       cuCtxGetDevice(&device) != CUDA_SUCCESS)
     return refuse(ncclUnhandledCudaError, "no context is current, so the real library would take GPU 0");
   try {
-    *communicator = new ncclComm{std::make_shared<Meeting>(name, rank, ranks, device), context, config->blocking != 0};
+    *communicator =
+        new ncclComm{std::make_shared<Meeting>(name, rank, ranks, device), context, config->blocking != 0};
     return conclude(*communicator);
   } catch (const std::runtime_error& error) {
     return refuse(ncclSystemError, error.what());

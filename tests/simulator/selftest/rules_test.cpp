@@ -249,7 +249,8 @@ TEST_CASE_FIXTURE(Gpu, "only the start of pinned memory has a device pointer") {
   int* memory = pinned<int>(2);
   CUdeviceptr mapped = 0;
   OK(cuMemHostGetDevicePointer(&mapped, memory, 0));
-  REFUSED(cuMemHostGetDevicePointer(&mapped, memory + 1, 0), CUDA_ERROR_INVALID_VALUE, "the start of a buffer");
+  REFUSED(cuMemHostGetDevicePointer(&mapped, memory + 1, 0), CUDA_ERROR_INVALID_VALUE,
+          "the start of a buffer");
 }
 
 TEST_CASE_FIXTURE(Gpu, "memory runs out at the size that was set, and comes back") {
