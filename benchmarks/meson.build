@@ -3,6 +3,7 @@ foreach name : ['cold_kernels', 'one_line', 'worker']
   executable(name, name + '.cpp', dependencies: [kiln_dep, threads_dep], build_by_default: false)
 endforeach
 
+executable('model_worker', 'model_worker.cpp', dependencies: kiln_dep, build_by_default: false)
 executable('warm_start', 'warm_start.cpp', dependencies: kiln_dep, build_by_default: false)
 
 if is_variable('resnet50_dep')

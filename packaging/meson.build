@@ -12,7 +12,11 @@ import('pkgconfig').generate(
   description: 'A tensor runtime with JIT kernels for CUDA and the CPU',
   install_dir: get_option('libdir') / 'pkgconfig',
   # Given the target itself, Meson would require the shared library's private dependencies of its users.
-  libraries: is_static ? [kiln_lib] : ['-L${libdir}', '-lkiln'],
+  libraries: is_static ? [kiln_lib] : ['-L${libraries}', '-lkiln'],
+  extra_cflags: '-I${headers}',
+  variables: ['libraries=${libdir}', 'headers=${includedir}'],
+  # For PKG_CONFIG_PATH=build/meson-uninstalled.
+  uninstalled_variables: ['libraries=' + meson.project_build_root(), 'headers=' + meson.project_source_root() / 'src/include'],
 )
 if installs_distributed
   import('pkgconfig').generate(

@@ -1,0 +1,140 @@
+"""Measures exported models in kiln against PyTorch eager: speed, accuracy, the cost of a node, and start-up."""
+
+import argparse
+import math
+import os
+import re
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+import models_subjects as subjects
+import torch
+import transformers
+from compare import print_heading, print_row, times_and_ratio
+from safetensors.torch import load_file, save_file
+from workers import Worker
+
+Inputs = dict[str, torch.Tensor]
+
+# Long enough that waking a stopped process is lost in it.
+TURN_SECONDS = 0.3
+SENTENCES = [
+    "The kiln was still warm when she came to open it the next morning.",
+    "Please reset my password, I cannot log in.",
+    "Quarterly revenue rose by 4.2%, although margins in Zürich narrowed.",
+    "Why?",
+]
+
+
+def tokens(batch: int, length: int) -> Inputs:
+    ids = torch.randint(1000, 30000, (batch, length))
+    return {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
+
+
+def in_turns(timers: list[Callable[[int], float]], samples: int) -> list[float]:
+    """Each timer gives the seconds of one repetition, out of as many as it is asked for."""
+    counts = [math.ceil(TURN_SECONDS / min(timer(1), timer(1))) for timer in timers]
+    rounds = [[timer(count) for timer, count in zip(timers, counts, strict=True)] for _ in range(samples)]
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+
+
+class Comparison:
+    def __init__(self, build: Path, threads: int, samples: int) -> None:
+        self.build, self.threads, self.samples = build, str(threads), samples
+        self.folder = build / "models"
+        self.folder.mkdir(exist_ok=True)
+        self.inputs = self.folder / "inputs.safetensors"
+
+    def stage(self, name: str, inputs: Inputs) -> Path:
+        save_file(inputs, self.inputs)
+        return subjects.exported(name, inputs, self.folder)
+
+    def command(self, verb: str, model: Path, *more: str | Path) -> list[str | Path]:
+        settings = ["--device", "cpu", "--threads", self.threads]
+        return [self.build / "src/cli/kiln-model", verb, model, self.inputs, *settings, *more]
+
+    def both_outputs(self, name: str, inputs: Inputs) -> tuple[torch.Tensor, torch.Tensor]:
+        saved = self.folder / "outputs.safetensors"
+        subprocess.run(self.command("run", self.stage(name, inputs), "-o", saved), check=True)
+        with torch.no_grad():
+            theirs = subjects.make(name)(**inputs)
+        if name == "minilm":
+            return load_file(saved)["last_hidden_state"], theirs.last_hidden_state
+        return load_file(saved)["output"], theirs
+
+    def our_worker(self, model: Path) -> Worker:
+        return Worker(self.build / "benchmarks/model_worker", [self.threads, str(model), str(self.inputs)])
+
+    def speed(self, only: str) -> None:
+        image = {"x": torch.randn(1, 3, 224, 224)}
+        cases = [(f"MiniLM, {b}x{n} tokens", "minilm", tokens(b, n)) for b, n in ((1, 16), (1, 128), (16, 128))]
+        cases += [("ResNet-50, batch 1", "resnet50", image), ("ViT-S/16, batch 1", "vit_small_patch16_224", image)]
+        print_heading("model", "kiln", "PyTorch", "ratio")
+        for title, name, inputs in (case for case in cases if only in case[0]):
+            got, want = self.both_outputs(name, inputs)
+            if not (got - want).norm() <= 1e-4 * want.norm():
+                sys.exit(f"benchmark: the libraries disagree on {title}")
+            peer = ["-B", subjects.__file__, self.threads, name, str(self.inputs)]
+            with (
+                closing(self.our_worker(self.stage(name, inputs))) as ours,
+                closing(Worker(Path(sys.executable), peer)) as theirs,
+            ):
+                a, b = in_turns([ours.seconds_each, theirs.seconds_each], self.samples)
+            print_row(title, *times_and_ratio(a, b))
+
+    def accuracy(self) -> None:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(subjects.MINILM)
+        encoded = tokenizer(SENTENCES, padding=True, return_tensors="pt")
+        inputs = {key: encoded[key] for key in ("input_ids", "attention_mask")}
+        mask = inputs["attention_mask"].unsqueeze(-1)
+        ours, theirs = ((states * mask).sum(1) / mask.sum(1) for states in self.both_outputs("minilm", inputs))
+        print(f"MiniLM's embeddings of {len(SENTENCES)} sentences differ by at most {(ours - theirs).abs().max():.1e}.")
+
+    def node_cost(self) -> None:
+        def seconds(worker: Worker, verb: str, count: int) -> float:
+            return float(worker.ask(f"{verb} {count}")) / count
+
+        with closing(self.our_worker(self.stage("chain", {"x": torch.randn(2, 4, 4)}))) as worker:
+            timers = [partial(seconds, worker, verb) for verb in ("time", "direct")]
+            node, call = (each / subjects.CHAIN_NODES * 1e9 for each in in_turns([*timers], self.samples))
+        print(f"A node takes {node:.0f} ns and the same call from C++ {call:.0f} ns, which is {node - call:.0f} ns more.")
+
+    def start(self) -> None:
+        model = self.stage("minilm", tokens(1, 16))
+        times = []
+        for _ in range(self.samples + 1):
+            begun = time.perf_counter()
+            subprocess.run(self.command("run", model), check=True, stdout=subprocess.DEVNULL)
+            times.append(time.perf_counter() - begun)
+        report = subprocess.check_output(self.command("speed", model, "--iterations", "1"), text=True)
+        peak = float(re.findall(r"peak memory: ([\d.]+) MB", report)[0])
+        print(
+            f"A process that prints MiniLM's first result takes {statistics.median(times[1:]) * 1e3:.0f} ms. "
+            f"Its peak memory is {peak:.0f} MB, {peak * 1e6 / model.stat().st_size:.2f} times the file."
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/benchmark models", description=__doc__)
+    parser.add_argument("worker", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("--only", default="", help="time only the models whose titles contain this")
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--samples", type=int, default=9)
+    arguments = parser.parse_args()
+    comparison = Comparison(arguments.worker.parents[1], arguments.threads, arguments.samples)
+    comparison.speed(arguments.only)
+    if not arguments.only:
+        print()
+        comparison.accuracy()
+        comparison.node_cost()
+        comparison.start()
+
+
+if __name__ == "__main__":
+    main()
