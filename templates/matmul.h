@@ -15,8 +15,7 @@ struct Tile {
   int columns;
 };
 
-template <int height, int width>
-KILN_INLINE Tile locate_tile(const Arguments& args, i64 index) {
+KILN_INLINE Tile locate_tile(const Arguments& args, i64 index, i64 height, i64 width) {
   const auto take = [&](i64 size) {
     if (index < size) {
       const i64 position = index;

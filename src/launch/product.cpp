@@ -10,9 +10,11 @@
 namespace kiln::launch {
 namespace {
 
-// What one task or one block of the templates computes.
-constexpr std::int64_t cpu_tile_rows = 96;
+// The most that one task of the CPU's template computes, and the most rows of `a` that it can copy.
+constexpr std::int64_t cpu_tile_size = 264 * 64;
 constexpr std::int64_t cpu_tile_columns = 128;
+constexpr std::int64_t cpu_copied_rows = 96;
+/// The side of one block's tile.
 constexpr std::int64_t cuda_tile_size = 64;
 
 /// Multiplications in one matrix product below which oneDNN's set-up costs more than its kernels gain.
@@ -204,7 +206,29 @@ bool run_library(const ProductKernels& kernels, const Product& given, const Tens
   return submit_batches(stream, *gemm, product);
 }
 
-void run_tiles(Call& call, const Merged& product, Device device) {
+struct TileShape {
+  std::int64_t rows;
+  std::int64_t columns;
+};
+
+/// Tiles of equal heights, since each thread gets an equal count of them. Where the kernel reads `a` in place,
+/// tall ones share each copy of a panel of `b` among more rows.
+TileShape cpu_tile(const Merged& product, DType dtype, double cycles) {
+  constexpr std::int64_t strip = 6;
+  const bool is_tall = dtype == compute_dtype(dtype) && is_floating_point(dtype) && product.a.column_stride == 1 && product.m() > 2 * strip;
+  const std::int64_t columns = is_tall ? cpu_tile_columns / 2 : cpu_tile_columns;
+  const std::int64_t across = std::max<std::int64_t>(product.batch * divide_up(product.n(), columns), 1);
+  const std::int64_t least = divide_up(product.m(), is_tall ? cpu_tile_size / columns : cpu_copied_rows);
+  const std::int64_t down = std::max({least, divide_up(cpu_threads_for(cycles), across), std::int64_t{1}});
+  return {strip * std::max<std::int64_t>(divide_up(product.m(), down * strip), 1), columns};
+}
+
+void run_tiles(Call& call, const Merged& product, const TensorImpl& out) {
+  // Sixteen multiplications a cycle, unless reading the operands and writing the result takes longer.
+  const auto size = [](std::int64_t count) { return static_cast<double>(count); };
+  const double moved = size(product.m() + product.n()) * size(product.k()) + size(product.m() * product.n());
+  const double cycles = size(product.batch) * (product.work_of_one() / 16 + moved / 2);
+  const TileShape tile = out.device.is_cuda() ? TileShape{cuda_tile_size, cuda_tile_size} : cpu_tile(product, out.dtype, cycles);
   static_assert(templates::max_batch_rank >= max_rank);
   const auto steps = [](const Matrices& of) { return templates::Steps{of.row_stride, of.column_stride}; };
   templates::ProductArguments arguments{.m = product.m(),
@@ -213,21 +237,18 @@ void run_tiles(Call& call, const Merged& product, Device device) {
                                         .a = steps(product.a),
                                         .b = steps(product.b),
                                         .addend = steps(product.addend),
-                                        .batch_rank = product.rank,
-                                        .batch = {}};
+                                        .tile_rows = tile.rows,
+.tile_columns = tile.columns,
+.batch_rank = product.rank,
+.batch = {}};
   for (int d = 0; d < product.rank; ++d) {
     const BatchAxis& axis = product.axes[d];
     arguments.batch[d] = {.size = axis.size, .a_stride = axis.a_stride, .b_stride = axis.b_stride};
   }
-  const std::int64_t tiles = product.batch *
-                             divide_up(product.m(), device.is_cuda() ? cuda_tile_size : cpu_tile_rows) *
-                             divide_up(product.n(), device.is_cuda() ? cuda_tile_size : cpu_tile_columns);
-  // Sixteen multiplications a cycle, unless reading the operands and writing the result takes longer.
-  const auto size = [](std::int64_t count) { return static_cast<double>(count); };
-  const double moved = size(product.m() + product.n()) * size(product.k()) + size(product.m() * product.n());
+  const std::int64_t tiles = product.batch * divide_up(product.m(), tile.rows) * divide_up(product.n(), tile.columns);
   const Geometry geometry{
       .tasks = tiles,
-      .cycles = size(product.batch) * (product.work_of_one() / 16 + moved / 2),
+      .cycles = cycles,
       .grid = {static_cast<std::uint32_t>(std::min<std::int64_t>(tiles, INT32_MAX)), 1, 1}};
   call.run_template(geometry, arguments);
 }
@@ -236,7 +257,8 @@ void run_tiles(Call& call, const Merged& product, Device device) {
 
 void build_product(RecipeBuilder& builder) {
   builder.recipe().family = "matmul";
-  builder.recipe().constants = {{"cpu_tile_rows", cpu_tile_rows},
+  builder.recipe().constants = {{"cpu_tile_size", cpu_tile_size},
+{"cpu_copied_rows", cpu_copied_rows},
                                 {"cpu_tile_columns", cpu_tile_columns},
                                 {"cuda_tile_size", cuda_tile_size}};
 }
@@ -268,7 +290,7 @@ void multiply(const ProductKernels& kernels, const Product& given, const Tensor&
   tiles.note();
   if (is_noting()) record_product(kernels, given, out, batch_rank);
   if (suits_library(product, self) && run_library(kernels, given, out, batch_rank)) return;
-  run_tiles(tiles, product, self.device);
+  run_tiles(tiles, product, self);
 }
 
 }  // namespace kiln::launch

@@ -25,6 +25,9 @@ struct ProductArguments {
   Steps a;
   Steps b;
   Steps addend;
+  // What one task computes on the CPU.
+  i64 tile_rows;
+  i64 tile_columns;
   i64 batch_rank;
   // Fastest first.
   BatchAxis batch[max_batch_rank];

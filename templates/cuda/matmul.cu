@@ -43,5 +43,5 @@ extern "C" __global__ void KILN_ENTRY(const __grid_constant__ Arguments args) {
   i64 tiles = ((args.m + tile_size - 1) / tile_size) * ((args.n + tile_size - 1) / tile_size);
   for (i64 d = 0; d < args.batch_rank; ++d) tiles *= args.batch[d].size;
   for (i64 index = blockIdx.x; index < tiles; index += gridDim.x)
-    multiply_tile(args, locate_tile<tile_size, tile_size>(args, index));
+    multiply_tile(args, locate_tile(args, index, tile_size, tile_size));
 }
