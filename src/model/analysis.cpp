@@ -47,8 +47,8 @@ void find_mode(Program& program) {
 }
 
 /// `to` and its kin return their input only when it has the dtype already.
-bool may_alias(const Program& program, const Node& node, int result) {
-  return program.slots[result].exported_dtype == program.slots[first_slot(node)].exported_dtype ||
+bool may_alias(const Program& program, const Node& node, int source, int result) {
+  return program.slots[result].exported_dtype == program.slots[source].exported_dtype ||
          node.call_name == "view";
 }
 
@@ -61,11 +61,14 @@ void find_roots_and_writes(Program& program) {
           program.root_of(statistic->slot).is_written = true;
       }
     }
-    const int source = first_slot(node);
-    if (source == no_slot || !(works_in_place(node) || makes_views(node))) return;
-    if (works_in_place(node)) program.root_of(source).is_written = true;
-    for (const int result : node.results) {
-      if (result != no_slot && may_alias(program, node, result))
+    if (node.arguments.empty() || !(works_in_place(node) || makes_views(node))) return;
+    const Argument& first = node.arguments[0];
+    if (works_in_place(node) && first.slot != no_slot) program.root_of(first.slot).is_written = true;
+    for (std::size_t i = 0; i < node.results.size(); ++i) {
+      // `meshgrid` and its kin give a view of each item of a list.
+      const int source = i < first.items.size() ? first.items[i].slot : first.slot;
+      const int result = node.results[i];
+      if (source != no_slot && result != no_slot && may_alias(program, node, source, result))
         program.slots[result].root = program.slots[source].root;
     }
   });
