@@ -1,5 +1,6 @@
-// model_worker THREADS MODEL INPUTS: kiln's side of models_compare.py. For each line "time N" it prints the seconds
-// of N calls of the model; for "direct N", of the calls that the chain of models_subjects.py is, made from C++.
+// model_worker THREADS MODEL INPUTS: kiln's side of models_compare.py. For each line "time N" it prints the
+// seconds of N calls of the model; for "direct N", of the calls that the chain of models_subjects.py is, made
+// from C++.
 
 #include <kiln/kiln.h>
 
@@ -12,7 +13,8 @@ namespace {
 constexpr int chain_links = 200;
 
 kiln::Tensor chain(kiln::Tensor x) {
-  for (int link = 0; link < chain_links; ++link) x = (x + x).mul(0.5).transpose(1, 2).relu().view({x.size(0), 4, 4});
+  for (int link = 0; link < chain_links; ++link)
+    x = (x + x).mul(0.5).transpose(1, 2).relu().view({x.size(0), 4, 4});
   return x;
 }
 

@@ -16,19 +16,22 @@ namespace {
 std::vector<std::string> read_class_names(const std::string& model_path) {
   std::ifstream file(std::filesystem::path(model_path).replace_extension(".txt"));
   std::vector<std::string> names;
-  for (std::string line; std::getline(file >> std::ws, line);) names.push_back(line.substr(0, line.find('\r')));
+  for (std::string line; std::getline(file >> std::ws, line);)
+    names.push_back(line.substr(0, line.find('\r')));
   return names;
 }
 
 /// As the model was trained: squeezed to its input's size, and scaled to lie between -1 and 1.
 kiln::Tensor prepared(const kiln::Tensor& photo, const kiln::Dims& input_sizes) {
-  const kiln::Tensor planes = photo.to(kiln::default_device()).permute({2, 0, 1}).unsqueeze(0).to(kiln::float32);
+  const kiln::Tensor planes =
+      photo.to(kiln::default_device()).permute({2, 0, 1}).unsqueeze(0).to(kiln::float32);
   const kiln::Dims size{input_sizes[2], input_sizes[3]};
   return kiln::interpolate(planes, {.size = size, .mode = "bilinear", .antialias = true}) / 127.5 - 1;
 }
 
 void classify(const kiln::Model& model, const std::vector<std::string>& names, const std::string& path) {
-  const kiln::Tensor logits = model(prepared(kiln::examples::read_image(path), model.inputs()[0].sizes))[0][0];
+  const kiln::Tensor logits =
+      model(prepared(kiln::examples::read_image(path), model.inputs()[0].sizes))[0][0];
   const auto [shares, classes] = logits.softmax(0).topk(std::min<std::int64_t>(5, logits.numel()));
   fmt::print("{}\n", path);
   for (std::int64_t i = 0; i < shares.numel(); ++i) {

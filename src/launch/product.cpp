@@ -211,11 +211,12 @@ struct TileShape {
   std::int64_t columns;
 };
 
-/// Tiles of equal heights, since each thread gets an equal count of them. Where the kernel reads `a` in place,
-/// tall ones share each copy of a panel of `b` among more rows.
+/// Tiles of equal heights, since each thread gets an equal count of them. Where the kernel reads `a` in
+/// place, tall ones share each copy of a panel of `b` among more rows.
 TileShape cpu_tile(const Merged& product, DType dtype, double cycles) {
   constexpr std::int64_t strip = 6;
-  const bool is_tall = dtype == compute_dtype(dtype) && is_floating_point(dtype) && product.a.column_stride == 1 && product.m() > 2 * strip;
+  const bool is_tall = dtype == compute_dtype(dtype) && is_floating_point(dtype) &&
+                       product.a.column_stride == 1 && product.m() > 2 * strip;
   const std::int64_t columns = is_tall ? cpu_tile_columns / 2 : cpu_tile_columns;
   const std::int64_t across = std::max<std::int64_t>(product.batch * divide_up(product.n(), columns), 1);
   const std::int64_t least = divide_up(product.m(), is_tall ? cpu_tile_size / columns : cpu_copied_rows);
@@ -228,7 +229,8 @@ void run_tiles(Call& call, const Merged& product, const TensorImpl& out) {
   const auto size = [](std::int64_t count) { return static_cast<double>(count); };
   const double moved = size(product.m() + product.n()) * size(product.k()) + size(product.m() * product.n());
   const double cycles = size(product.batch) * (product.work_of_one() / 16 + moved / 2);
-  const TileShape tile = out.device.is_cuda() ? TileShape{cuda_tile_size, cuda_tile_size} : cpu_tile(product, out.dtype, cycles);
+  const TileShape tile =
+      out.device.is_cuda() ? TileShape{cuda_tile_size, cuda_tile_size} : cpu_tile(product, out.dtype, cycles);
   static_assert(templates::max_batch_rank >= max_rank);
   const auto steps = [](const Matrices& of) { return templates::Steps{of.row_stride, of.column_stride}; };
   templates::ProductArguments arguments{.m = product.m(),
@@ -238,14 +240,15 @@ void run_tiles(Call& call, const Merged& product, const TensorImpl& out) {
                                         .b = steps(product.b),
                                         .addend = steps(product.addend),
                                         .tile_rows = tile.rows,
-.tile_columns = tile.columns,
-.batch_rank = product.rank,
-.batch = {}};
+                                        .tile_columns = tile.columns,
+                                        .batch_rank = product.rank,
+                                        .batch = {}};
   for (int d = 0; d < product.rank; ++d) {
     const BatchAxis& axis = product.axes[d];
     arguments.batch[d] = {.size = axis.size, .a_stride = axis.a_stride, .b_stride = axis.b_stride};
   }
-  const std::int64_t tiles = product.batch * divide_up(product.m(), tile.rows) * divide_up(product.n(), tile.columns);
+  const std::int64_t tiles =
+      product.batch * divide_up(product.m(), tile.rows) * divide_up(product.n(), tile.columns);
   const Geometry geometry{
       .tasks = tiles,
       .cycles = cycles,
@@ -258,7 +261,7 @@ void run_tiles(Call& call, const Merged& product, const TensorImpl& out) {
 void build_product(RecipeBuilder& builder) {
   builder.recipe().family = "matmul";
   builder.recipe().constants = {{"cpu_tile_size", cpu_tile_size},
-{"cpu_copied_rows", cpu_copied_rows},
+                                {"cpu_copied_rows", cpu_copied_rows},
                                 {"cpu_tile_columns", cpu_tile_columns},
                                 {"cuda_tile_size", cuda_tile_size}};
 }

@@ -50,8 +50,8 @@ __attribute__((noinline)) static void pack(Sum* __restrict to, i64 to_step, cons
 // Each block is summed from zero and then added to the total, which keeps long sums accurate. Of the `height`
 // rows, those from `count` on repeat the last and are dropped.
 template <int height>
-KILN_FUSED static void multiply_panel(const Sum* a, i64 a_step, int count, const Sum* b, i64 b_step, int depth,
-                                      Totals totals, bool is_first) {
+KILN_FUSED static void multiply_panel(const Sum* a, i64 a_step, int count, const Sum* b, i64 b_step,
+                                      int depth, Totals totals, bool is_first) {
   const Sum* rows[height];
   KILN_UNROLL
   for (int i = 0; i < height; ++i) rows[i] = a + smaller(i, count - 1) * a_step;
@@ -82,7 +82,8 @@ static void fetch_next_panel(const Arguments& args, const Tile& tile, i64 start,
   column += panel_width;
   if (column >= tile.columns) column = 0, start += block_depth;
   const int depth = int(smaller<i64>(block_depth, args.k - start));
-  const int last = smaller(panel_width * smaller(row + panel_height, tile.rows) / tile.rows, tile.columns - column);
+  const int last =
+      smaller(panel_width * smaller(row + panel_height, tile.rows) / tile.rows, tile.columns - column);
   for (int run = panel_width * row / tile.rows; run < last; ++run) {
     const Element* first = tile.b + start + (column + run) * args.b.column;
     for (int p = 0; p < depth; p += 64 / sizeof(Element)) __builtin_prefetch(first + p, 0, 2);
@@ -118,8 +119,10 @@ static void sum_by_panels(const Arguments& args, const Tile& tile, Totals totals
       for (int row = 0; row < tile.rows; row += panel_height) {
         if (args.b.row == 1) fetch_next_panel(args, tile, start, column, row);
         const int count = smaller(panel_height, tile.rows - row);
-        const auto multiply = count > 4 ? multiply_panel<6> : (count > 2 ? multiply_panel<4> : multiply_panel<2>);
-        multiply(rows + row * a_step, a_step, count, panel, step, depth, {totals.at(row, column), totals.step}, start == 0);
+        const auto multiply =
+            count > 4 ? multiply_panel<6> : (count > 2 ? multiply_panel<4> : multiply_panel<2>);
+        multiply(rows + row * a_step, a_step, count, panel, step, depth,
+                 {totals.at(row, column), totals.step}, start == 0);
       }
     }
   }
