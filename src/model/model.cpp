@@ -13,6 +13,11 @@
 #include "nn/state.h"
 
 namespace kiln {
+
+struct ModelAccess {
+  static Model make() { return {}; }
+};
+
 namespace model {
 namespace {
 
@@ -54,7 +59,7 @@ class Instance final : public nn::ConversionRules {
                                                options.device ? *options.device : default_device());
     refuse_what_is_missing(input, instance->program());
     set_precision(instance->exported_.program, options.dtype);
-    Model model;
+    Model model = ModelAccess::make();
     instance->register_state(model, read_state(archive, instance->program(), instance->device_));
     model.train(instance->program().is_training);
     for (nn::Module* each : model.modules())

@@ -56,10 +56,6 @@ struct Nesting {
   std::vector<std::string> keys{};
 };
 
-namespace model {
-class Instance;
-}
-
 /// An exported model. Its parameters and buffers have PyTorch's names, and its mode is that of the export.
 /// Threads may share one that changes no buffer.
 class KILN_API Model : public nn::Module {
@@ -97,7 +93,7 @@ class KILN_API Model : public nn::Module {
   std::string extra_repr() const override;
 
  private:
-  friend class model::Instance;
+  friend struct ModelAccess;
 
   Model() = default;
 };
