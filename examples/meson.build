@@ -19,6 +19,12 @@ examples_dep = declare_dependency(link_with: examples_lib, include_directories: 
 tour = executable('tour', 'tour.cpp', dependencies: examples_dep)
 edges = executable('edges', 'edges.cpp', dependencies: examples_dep)
 fit = executable('fit', 'fit.cpp', dependencies: examples_dep)
+vit = executable(
+  'vit',
+  'vit/main.cpp',
+  dependencies: [examples_dep, fmt_dep, cli_dep],
+  override_options: ['optimization=0'],
+)
 subdir('fashion_mnist')
 subdir('repl')
 subdir('resnet50')

@@ -1,5 +1,5 @@
 # scripts/fuzz builds these with clang. What they find becomes a case in the ordinary tests.
-foreach name : ['bundle', 'manifest', 'npy', 'npz', 'safetensors']
+foreach name : ['bundle', 'manifest', 'model', 'npy', 'npz', 'safetensors']
   executable(
     'fuzz-' + name,
     name + '.cpp',

@@ -90,20 +90,13 @@ class Hook : public Object {
   mutable HookHandle handle;
 };
 
-void remove_hook(const Invocation& a) {
-  const Value& self = a.value("self");
-  const auto* hook =
-      self.is(Type::object) ? dynamic_cast<const Hook*>(self.contents().object.get()) : nullptr;
-  if (hook == nullptr) a.refuse("self", "a RemovableHandle");
-  hook->handle.remove();
-}
-
 const Family gradients{
     {"autograd.Function(forward, backward)", function,
      [](const Invocation& a) { return Value(std::make_shared<const UserFunction>(a)); }},
     {"register_post_accumulate_grad_hook(input, hook)", method,
      [](const Invocation& a) { return Value(std::make_shared<const Hook>(a)); }},
-    {"RemovableHandle.remove(self)", global, [](const Invocation& a) { remove_hook(a); }},
+    {"RemovableHandle.remove(self)", global,
+     [](const Invocation& a) { object_argument<Hook>(a, "self", "a RemovableHandle").handle.remove(); }},
     {"requires_grad(input)", method | attribute,
      [](const Invocation& a) { return a.input().requires_grad(); }},
     {"requires_grad=(input, value)", method,

@@ -23,30 +23,12 @@ Value load_file(const Invocation& a) {
   const LoadOptions options{.device = a.optional_device("map_location")};
   if (path.size() >= 4 && strcasecmp(&path[path.size() - 4], ".npy") == 0) return load(path, options);
   const NamedTensors loaded = load_tensors(path, options);
-  std::vector<std::string> names;
-  std::vector<Value> tensors;
-  for (const auto& [name, tensor] : loaded) {
-    names.push_back(name);
-    tensors.emplace_back(tensor);
-  }
+  Value dict = dict_of(loaded);
   for (const auto& [name, error] : loaded.unreadable()) {
-    names.push_back(name);
-    tensors.emplace_back(std::make_shared<const UnreadableTensor>(error));
+    dict.contents().names.push_back(name);
+    dict.contents().items.emplace_back(std::make_shared<const UnreadableTensor>(error));
   }
-  return Value::dict(std::move(names), std::move(tensors));
-}
-
-/// The items of the dict argument `parameter`, whose values must all be of one type.
-std::vector<std::pair<std::string, Value>> items_of(const Invocation& a, std::string_view parameter,
-                                                    Type type, std::string_view expected) {
-  const Value& dict = a.value(parameter);
-  if (!dict.is(Type::dict)) a.refuse(parameter, expected);
-  std::vector<std::pair<std::string, Value>> items;
-  for (const Value& item : dict.items()) {
-    if (!item.is(type)) a.refuse(parameter, expected);
-    items.emplace_back(dict.contents().names[items.size()], item);
-  }
-  return items;
+  return dict;
 }
 
 void save_file(const Invocation& a) {
@@ -54,13 +36,10 @@ void save_file(const Invocation& a) {
     if (a.has("metadata")) a.refuse("obj", "a dict of tensors when there is metadata");
     return save(a.tensor("obj"), a.text("f"));
   }
-  NamedTensors tensors;
-  for (const auto& [name, value] : items_of(a, "obj", Type::tensor, "a tensor or a dict of tensors")) {
-    tensors.insert_or_assign(name, value.tensor());
-  }
+  const NamedTensors tensors = named_tensors_argument(a, "obj", "a tensor or a dict of tensors");
   SaveOptions options;
   if (a.has("metadata")) {
-    for (const auto& [key, value] : items_of(a, "metadata", Type::string, "a dict of strings")) {
+    for (const auto& [key, value] : dict_argument(a, "metadata", Type::string, "a dict of strings")) {
       options.metadata.emplace_back(key, value.text());
     }
   }

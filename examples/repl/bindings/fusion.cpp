@@ -128,14 +128,11 @@ class RawKernel : public Object {
 };
 
 void launch_raw_kernel(const Invocation& a) {
-  const Value& self = a.value("self");
-  const auto* raw =
-      self.is(Type::object) ? dynamic_cast<const RawKernel*>(self.contents().object.get()) : nullptr;
-  if (raw == nullptr) a.refuse("self", "a CudaKernel");
+  const auto& raw = object_argument<RawKernel>(a, "self", "a CudaKernel");
   if (!a.value("arguments").is_sequence()) a.refuse("arguments", "a tuple or a list");
   const Arguments arguments{a.value("arguments").items()};
-  raw->kernel.launch({a.dims("grid"), a.dims("block"), a.integer("shared_bytes")},
-                     operands_of("launch", arguments));
+  raw.kernel.launch({a.dims("grid"), a.dims("block"), a.integer("shared_bytes")},
+                    operands_of("launch", arguments));
 }
 
 const Family fusion{

@@ -1,6 +1,7 @@
 // Running and timing a model on inputs from files.
 
 #include <fmt/core.h>
+#include <strings.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -15,17 +16,15 @@
 namespace kiln::cli {
 namespace {
 
-bool has_extension(const std::string& path, std::string_view extension) {
-  std::string own = std::filesystem::path(path).extension();
-  for (char& letter : own) letter = static_cast<char>(letter >= 'A' && letter <= 'Z' ? letter + 32 : letter);
-  return own == extension;
+bool has_extension(const std::string& path, const char* extension) {
+  return strcasecmp(std::filesystem::path(path).extension().c_str(), extension) == 0;
 }
 
 NamedTensors read_input(const Model& model, const std::string& argument) {
   const std::size_t equals = argument.find('=');
   if (equals != std::string::npos && !std::filesystem::exists(argument))
     return {{argument.substr(0, equals), load(argument.substr(equals + 1))}};
-  if (!has_extension(argument, ".npy")) return load_safetensors(argument);
+  if (!has_extension(argument, ".npy")) return load_tensors(argument);
   if (model.inputs().size() != 1)
     throw Error(fmt::format("the model has {} inputs, so write NAME={} to say which this is",
                             model.inputs().size(), argument));

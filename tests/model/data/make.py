@@ -167,6 +167,15 @@ def as_if_on_a_gpu(name):
     (HERE / f"{name}-gpu.pt2").write_bytes(packed.getvalue())
 
 
+def as_fuzzing_seed(name):
+    """Without checksums, so that a changed byte gets past the archive."""
+    data = (HERE / f"{name}.pt2").read_bytes()
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        for entry in archive.infolist():
+            data = data.replace(entry.CRC.to_bytes(4, "little"), bytes(4))
+    (HERE / f"../../fuzz/seeds/model/{name}.pt2").write_bytes(data)
+
+
 def main():
     both = ("", "-decomposed")
     torch.manual_seed(0)
@@ -203,6 +212,8 @@ def main():
     export("strides", Strides(), (torch.ones(1, 2, 2, 3), torch.ones(2, 3)))
     export("halves", Halves(), (torch.ones(4),))
     export("lookup", Lookup(), (torch.tensor([0, 1]),))
+    for name in ("cache", "flow", "sizes"):
+        as_fuzzing_seed(name)
     export("lacking", Lacking(), (torch.eye(2),))
 
     norms = seeded(nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4), nn.Dropout(0.5)))
