@@ -76,10 +76,10 @@ TEST_CASE("a manifest's line is written as it was read") {
   CHECK(launch::parse_manifest_entry(R"(k " \n \x09\\"())").text == " \n \t\\");
 }
 
-TEST_CASE("a manifest survives CRLF, a byte-order mark, blank lines, repeats and any order") {
+TEST_CASE("a manifest survives CRLF or CR, a byte-order mark, blank lines, repeats and any order") {
   launch::Manifest manifest;
   manifest.add_text(
-      "\xEF\xBB\xBFneg(int8) -> int8\r\n\r\n# for the tests\r\n  abs( int8 )->int8 \r\n# kiln manifest 1\n"
+      "\xEF\xBB\xBFneg(int8) -> int8\r\n\r\n# for the tests\r  abs( int8 )->int8 \r\n# kiln manifest 1\n"
       "neg(int8) -> int8 as int8",
       "a");
   CHECK(manifest.text() == "# kiln manifest 1\n# for the tests\nabs(int8) -> int8\nneg(int8) -> int8\n");

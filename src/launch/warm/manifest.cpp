@@ -169,8 +169,9 @@ ManifestEntry parse_manifest_entry(std::string_view line) { return LineParser(li
 
 void Manifest::add_text(std::string_view text, std::string_view name) {
   for (std::int64_t number = 1; !text.empty(); ++number) {
-    const std::string_view line = text.substr(0, text.find('\n'));
-    text.remove_prefix(std::min(text.size(), line.size() + 1));
+    const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+    text.remove_prefix(line.size());
+    text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<std::size_t>(text.size(), 1));
     try {
       add_line(line);
     } catch (const Error& error) {
