@@ -158,6 +158,17 @@ TEST_CASE("a tensor that is given other memory is refused, also after the step's
   CHECK_ERROR(reads.replay(), "Graph::replay", "set_data", "copy_");
 }
 
+TEST_CASE("an input whose layout is changed in place is refused until that is undone") {
+  const Tensor x = tensor({{1.0, 2.0}, {3.0, 4.0}});
+  Tensor y;
+  const Graph graph([&] { y = x * 2; });
+  x.t_();
+  CHECK_ERROR(graph.replay(), "Graph::replay", "such as t_");
+  x.t_();
+  graph.replay();
+  expect_values(y, {{2, 4}, {6, 8}});
+}
+
 TEST_CASE("a graph forgets a variable that dies, on any thread, and one that takes its address is another") {
   std::optional<Tensor> x = ones({2});
   std::optional<Tensor> y = Tensor();
