@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <stdexcept>
@@ -18,6 +19,8 @@ namespace kiln::jit {
 namespace {
 
 using cache::real_path;
+
+constexpr std::string_view libmvec_option = "-DKILN_LIBMVEC";
 
 bool is_program(const std::string& path) {
   struct stat status {};
@@ -78,7 +81,7 @@ std::vector<std::string> options_for(const std::string& program, const Target& t
   if (is_gcc)
     add(options,
         "-fpeel-loops -fvect-cost-model=dynamic --param vect-epilogues-nomask=0 -fno-use-linker-plugin");
-  if (is_gcc && is_x86 && strverscmp(gnu_get_libc_version(), "2.35") >= 0) add(options, "-DKILN_LIBMVEC");
+  if (is_gcc && is_x86 && strverscmp(gnu_get_libc_version(), "2.35") >= 0) add(options, libmvec_option);
 
   // Reading libstdc++'s symbols would take longer than compiling. The layout options leave two mappings
   // for each kernel instead of five.
@@ -109,6 +112,10 @@ std::string compile(std::vector<std::string> command, const Settings& settings, 
   const std::string output = workspace.path("kernel.so");
   command.push_back("-DKILN_KERNEL=__attribute__((visibility(\"default\"))) " + symbol);
   command.insert(command.end(), {"-o", output});
+  // g++ would move a call whose result is only sometimes chosen under a branch, where it has no vector form.
+  const bool has_libmvec = std::find(command.begin(), command.end(), libmvec_option) != command.end();
+  if (has_libmvec && source.find("\nKILN_SAME_BITS_") != std::string::npos)
+    add(command, "-fno-tree-sink -fno-thread-jumps");
 
   const ProcessResult result = run_process(command, workspace, settings.compile_timeout_seconds);
   if (result.ending == Ending::timeout) {
