@@ -74,6 +74,7 @@ subdir('model')
 subdir('onednn')
 subdir('nn')
 subdir('resnet50')
+subdir('table')
 
 kiln_tests = executable(
   'kiln-tests',
