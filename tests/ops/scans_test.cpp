@@ -1,7 +1,5 @@
 // The scans other than cumsum. The shapes lie on both sides of those at which a line is cut into chunks.
 
-#include <kiln/scans.h>
-
 #include <cmath>
 
 #include "indexing/loops.h"

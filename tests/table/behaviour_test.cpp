@@ -139,7 +139,8 @@ TEST_CASE("a captured entry replays on new data as it runs eagerly, or the captu
       graph.replay();
       const Outcome replayed = read_outcome(sample, tensors, live);
       // A GPU's atomic additions have no fixed order.
-      const std::string found = difference(replayed, run_trial(sample, fresh, options), on_cuda() ? reordered : exact);
+      const std::string found =
+          difference(replayed, run_trial(sample, fresh, options), on_cuda() ? reordered : exact);
       if (!found.empty()) return words("in replay ", data, ", ", found);
     }
     return "";

@@ -51,8 +51,10 @@ void serve_other_shapes(const Sample& sample, const ScratchFolder& folder) {
       try {
         run_trial(sample, sample.tensors(n, float32), {.n = n, .layout = layout, .with_gradients = true});
       } catch (const Error& error) {
-        const bool lacks_kernel = std::string_view(error.what()).find("KILN_COMPILE") != std::string_view::npos;
-        if (lacks_kernel || n >= usual_n) throw Error(words("at n = ", n, " in layout ", layout, ": ", error.what()));
+        const bool lacks_kernel =
+            std::string_view(error.what()).find("KILN_COMPILE") != std::string_view::npos;
+        if (lacks_kernel || n >= usual_n)
+          throw Error(words("at n = ", n, " in layout ", layout, ": ", error.what()));
       }
     }
   }

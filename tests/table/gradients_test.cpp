@@ -22,13 +22,13 @@ struct Slope {
 
 /// Some of ATen's operators also return the statistics that their backward needs, which have no gradient.
 bool is_statistic(const Sample& sample, const Outcome& outcome, std::size_t result) {
-  const bool is_internal =
-      !sample.has_form(table::function) && !sample.has_form(table::method) && !sample.has_form(table::functional);
+  const bool is_internal = !sample.has_form(table::function) && !sample.has_form(table::method) &&
+                           !sample.has_form(table::functional);
   return is_internal && result > 0 && !outcome.is_tracked[result];
 }
 
-Slope slope_by_differences(const Sample& sample, const SampleTensors& inputs, const Outcome& outcome, std::size_t input,
-                           const Array& direction, double step) {
+Slope slope_by_differences(const Sample& sample, const SampleTensors& inputs, const Outcome& outcome,
+                           std::size_t input, const Array& direction, double step) {
   const auto results_at = [&](Number distance) {
     SampleTensors moved = inputs;
     for (std::size_t at = 0; at < direction.values.size(); ++at)

@@ -71,7 +71,8 @@ Arrays sensitivities(const Sample& sample, const SampleTensors& inputs, const Ar
       // The size of a result may depend on which inputs are equal.
       if (moved.at(i).shape != exact[i].shape) continue;
       for (std::size_t at = 0; at < exact[i].values.size(); ++at)
-        moves[i].values[at] = std::fmax(moves[i].values[at], std::abs(moved[i].values[at] - exact[i].values[at]));
+        moves[i].values[at] =
+            std::fmax(moves[i].values[at], std::abs(moved[i].values[at] - exact[i].values[at]));
     }
   }
   return moves;
@@ -92,7 +93,8 @@ std::string check_regime(const Sample& sample, DType dtype, const Regime& regime
     const Array& actual = is_gradient ? outcome.gradients.at(i - outcome.results.size()) : outcome.results[i];
     if (actual.shape != exact[i].shape) return words("result ", i, " has shape ", actual.shape);
     // Near an offset, differences are of the order of 1, and so is a derivative before it saturates.
-    const Number size = std::max<Number>(largest_magnitude(exact[i]), regime.offset != 0 && is_gradient ? 1 : 0);
+    const Number size =
+        std::max<Number>(largest_magnitude(exact[i]), regime.offset != 0 && is_gradient ? 1 : 0);
     const Number rounding = (dtype == float32 ? 16 : (is_gradient ? 4 : 1)) * epsilon_of(dtype) *
                             std::max(size, least_normal_of(dtype));
     for (std::size_t at = 0; at < actual.values.size(); ++at) {

@@ -57,11 +57,15 @@ Value parse_value(std::string_view text, std::int64_t n, const Supply& supply) {
 }
 
 Array random_array(Random& random, std::string_view kind, const Dims& shape, DType dtype) {
-  static const std::map<std::string_view, Range> float_ranges{
-      {"float", {-2, 2}}, {"sorted", {-2, 2}}, {"positive", {0.2, 2}}, {"unit", {0.1, 0.9}}, {"large", {1.5, 3}}};
+  static const std::map<std::string_view, Range> float_ranges{{"float", {-2, 2}},
+                                                              {"sorted", {-2, 2}},
+                                                              {"positive", {0.2, 2}},
+                                                              {"unit", {0.1, 0.9}},
+                                                              {"large", {1.5, 3}}};
   if (kind == "bool") return random.array(shape, bool_);
   if (kind == "int") return random.array(shape, int64, {1, 9});
-  if (kind.starts_with("index")) return random.array(shape, int64, {0, std::stod(std::string(kind.substr(5))) - 1});
+  if (kind.starts_with("index"))
+    return random.array(shape, int64, {0, std::stod(std::string(kind.substr(5))) - 1});
   const auto range = float_ranges.find(kind);
   if (range == float_ranges.end())
     throw std::invalid_argument("the sample has the unknown kind of tensor " + std::string(kind));
@@ -72,7 +76,8 @@ Array random_array(Random& random, std::string_view kind, const Dims& shape, DTy
 
 }  // namespace
 
-Sample::Sample(const table::Entry& entry) : entry_(&entry), parameters_(table::parse_signature(entry.signature)) {
+Sample::Sample(const table::Entry& entry)
+    : entry_(&entry), parameters_(table::parse_signature(entry.signature)) {
   for (const std::string_view item : split_items(entry.sample)) {
     const std::string_view name = item.substr(0, item.find('='));
     if (std::ranges::find(parameters_, name, &table::Parameter::name) == parameters_.end())
@@ -109,7 +114,8 @@ Value Sample::call(std::int64_t n, const std::vector<Tensor>& tensors, bool in_p
   values.reserve(parameters_.size());
   for (const table::Parameter& parameter : parameters_) {
     const std::string_view text = argument(parameter);
-    pointers.push_back(&values.emplace_back(text.empty() ? *parameter.default_value : parse_value(text, n, supply)));
+    pointers.push_back(
+        &values.emplace_back(text.empty() ? *parameter.default_value : parse_value(text, n, supply)));
     if (!parameter.accepts(values.back()))
       throw std::invalid_argument("the sample's " + parameter.name + " is not a " + parameter.annotation);
   }

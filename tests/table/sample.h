@@ -28,7 +28,9 @@ class Sample {
   std::string_view signature() const { return entry_->signature; }
   bool has_form(table::Form form) const { return (entry_->forms & form) != 0; }
   /// Whether it has only a form that changes its first argument, as `fill_` and `__iand__` do.
-  bool always_writes() const { return name().starts_with("__") ? name().starts_with("__i") : name().ends_with('_'); }
+  bool always_writes() const {
+    return name().starts_with("__") ? name().starts_with("__i") : name().ends_with('_');
+  }
 
   /// The tensors among the arguments, in order. Those of floats get `dtype`.
   std::vector<SampleTensor> tensors(std::int64_t n, DType dtype, std::uint64_t seed = 0) const;

@@ -27,15 +27,19 @@ std::vector<const table::Entry*> chosen_entries(int one_in) {
   for (const table::Family& family : table::families()) {
     for (const table::Entry& entry : family.entries) {
       const bool is_named = words(',', names, ',').find(words(',', entry.name(), ',')) != std::string::npos;
-      if (names.empty() ? is_drawn(entry.name(), one_in) : names == "all" || is_named) entries.push_back(&entry);
+      if (names.empty() ? is_drawn(entry.name(), one_in) : names == "all" || is_named)
+        entries.push_back(&entry);
     }
   }
   // Neighbours share kernels, so a part is a run of them.
   const std::string part = setting("KILN_SWEEP_PART", "1/1");
   const std::size_t index = std::stoul(part);
   const std::size_t parts = std::stoul(part.substr(part.find('/') + 1));
-  if (index < 1 || index > parts) throw std::invalid_argument("KILN_SWEEP_PART must be like 2/4, got " + part);
-  const auto start = [&](std::size_t i) { return entries.begin() + static_cast<std::ptrdiff_t>(entries.size() * i / parts); };
+  if (index < 1 || index > parts)
+    throw std::invalid_argument("KILN_SWEEP_PART must be like 2/4, got " + part);
+  const auto start = [&](std::size_t i) {
+    return entries.begin() + static_cast<std::ptrdiff_t>(entries.size() * i / parts);
+  };
   return {start(index - 1), start(index)};
 }
 

@@ -58,17 +58,20 @@ Array zeros_shaped_like(const Tensor& tensor) {
 }  // namespace
 
 bool has_gradient(const Sample& sample, const SampleTensor& tensor) {
-  return is_floating_point(tensor.array.dtype) && !departs(Departure::has_no_gradient, sample, tensor.parameter);
+  return is_floating_point(tensor.array.dtype) &&
+         !departs(Departure::has_no_gradient, sample, tensor.parameter);
 }
 
 Array result_weights(std::size_t result, const Dims& shape, DType dtype) {
   Random random(77 + result);
   Array weights{shape, dtype, std::vector<Number>(count_of(shape))};
-  for (Number& weight : weights.values) weight = Number(random.pick({-1, 1, 1}) * random.integer(16, 48)) / 32;
+  for (Number& weight : weights.values)
+    weight = Number(random.pick({-1, 1, 1}) * random.integer(16, 48)) / 32;
   return weights;
 }
 
-std::vector<Tensor> place_inputs(const Sample& sample, const SampleTensors& inputs, const TrialOptions& options) {
+std::vector<Tensor> place_inputs(const Sample& sample, const SampleTensors& inputs,
+                                 const TrialOptions& options) {
   std::vector<Tensor> tensors;
   for (const SampleTensor& input : inputs) {
     tensors.push_back(place(input.array, options.layout, tensors.size()));
@@ -77,7 +80,8 @@ std::vector<Tensor> place_inputs(const Sample& sample, const SampleTensors& inpu
   return tensors;
 }
 
-LiveOutcome launch_trial(const Sample& sample, const std::vector<Tensor>& inputs, const TrialOptions& options) {
+LiveOutcome launch_trial(const Sample& sample, const std::vector<Tensor>& inputs,
+                         const TrialOptions& options) {
   std::vector<Tensor> arguments = inputs;
   // A leaf cannot be written to.
   if ((options.in_place || sample.always_writes()) && inputs.at(0).requires_grad())
@@ -124,8 +128,10 @@ bool is_random(const Sample& sample) {
   });
 }
 
-std::string difference(std::string_view what, const Arrays& actual, const Arrays& expected, Tolerance tolerance) {
-  if (actual.size() != expected.size()) return words("there are ", actual.size(), " ", what, "s, not ", expected.size());
+std::string difference(std::string_view what, const Arrays& actual, const Arrays& expected,
+                       Tolerance tolerance) {
+  if (actual.size() != expected.size())
+    return words("there are ", actual.size(), " ", what, "s, not ", expected.size());
   for (std::size_t i = 0; i < actual.size(); ++i) {
     const Array& is = actual[i];
     const Array& wanted = expected[i];
@@ -152,7 +158,8 @@ std::string difference(const Outcome& actual, const Outcome& expected, Tolerance
 
 Number largest_magnitude(const Array& array) {
   Number largest = 0;
-  for (const Number value : array.values) largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
+  for (const Number value : array.values)
+    largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
   return largest;
 }
 

@@ -62,8 +62,10 @@ bool has_gradient(const Sample& sample, const SampleTensor& tensor);
 Array result_weights(std::size_t result, const Dims& shape, DType dtype);
 
 // The steps of `run_trial`.
-std::vector<Tensor> place_inputs(const Sample& sample, const SampleTensors& inputs, const TrialOptions& options);
-LiveOutcome launch_trial(const Sample& sample, const std::vector<Tensor>& inputs, const TrialOptions& options);
+std::vector<Tensor> place_inputs(const Sample& sample, const SampleTensors& inputs,
+                                 const TrialOptions& options);
+LiveOutcome launch_trial(const Sample& sample, const std::vector<Tensor>& inputs,
+                         const TrialOptions& options);
 Outcome read_outcome(const Sample& sample, const std::vector<Tensor>& inputs, const LiveOutcome& live);
 
 /// Runs on the default device. Throws if the entry does, or if it writes outside an input.
@@ -75,7 +77,8 @@ bool is_random(const Sample& sample);
 /// A description of the first difference, or nothing. The absolute tolerance is a share of each expected
 /// array's largest magnitude, or of 1 if that is less.
 std::string difference(const Outcome& actual, const Outcome& expected, Tolerance tolerance);
-std::string difference(std::string_view what, const Arrays& actual, const Arrays& expected, Tolerance tolerance);
+std::string difference(std::string_view what, const Arrays& actual, const Arrays& expected,
+                       Tolerance tolerance);
 
 /// Of the finite elements.
 Number largest_magnitude(const Array& array);

@@ -32,6 +32,7 @@
 #include "kiln/recurrent.h"
 #include "kiln/reductions.h"
 #include "kiln/registry.h"
+#include "kiln/scans.h"
 #include "kiln/settings.h"
 #include "kiln/shapes.h"
 #include "kiln/stream.h"

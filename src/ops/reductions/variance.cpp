@@ -4,7 +4,6 @@
 #include "core/promotion.h"
 #include "kiln/elementwise.h"
 #include "kiln/reductions.h"
-#include "ops/reductions/moments.h"
 #include "ops/reductions/reduction.h"
 
 namespace kiln {
@@ -24,10 +23,25 @@ Exprs merge_moments(const Exprs& a, const Exprs& b) {
   return {count, a[1] + gap * share, a[2] + b[2] + gap * (gap * (a[0] * share))};
 }
 
+struct Moments {
+  Expr count;
+  Expr mean;
+  /// The sum of squared distances from the mean.
+  Expr squares;
+};
+
+/// Makes the recipe a reduction of its input in one pass, by Chan's update, which subtracts no large sums.
+Moments reduce_moments(RecipeBuilder& builder) {
+  const Expr x = wide_value(builder, 0);
+  // x * 0 is 0, or NaN for an infinity, whose variance is NaN.
+  const Exprs totals = builder.reduce({constant(1, x.type()), x, x * 0}, {0, 0, 0}, merge_moments);
+  return {totals[0], totals[1], totals[2]};
+}
+
 /// Takes the input and the degrees of freedom.
 template <bool is_root, bool with_mean>
 void build_spread(RecipeBuilder& builder) {
-  const Moments moments = reduce_moments(builder, wide_value(builder, 0));
+  const Moments moments = reduce_moments(builder);
   const Expr variance = moments.squares / wide_value(builder, 1);
   builder.result(is_root ? sqrt(variance) : variance);
   // The mean of nothing is 0 / 0.
@@ -35,7 +49,7 @@ void build_spread(RecipeBuilder& builder) {
 }
 
 void build_moments(RecipeBuilder& builder) {
-  const Moments moments = reduce_moments(builder, wide_value(builder, 0));
+  const Moments moments = reduce_moments(builder);
   builder.result(moments.mean);
   builder.result(moments.squares);
 }
@@ -124,13 +138,6 @@ std::pair<Tensor, Tensor> spread(const Definition& definition, const Tensor& inp
 }
 
 }  // namespace
-
-Moments reduce_moments(RecipeBuilder& builder, const Expr& x) {
-  // x * 0 is 0, or NaN for an infinity, whose variance is NaN.
-  const Exprs totals = builder.reduce({constant(1, x.type()), x, x * 0}, {0, 0, 0}, merge_moments);
-  return {totals[0], totals[1], totals[2]};
-}
-
 }  // namespace ops
 
 Tensor Tensor::var(const Dims& dim, const VarOptions& options) const {
