@@ -168,9 +168,11 @@ KILN_INLINE Real divisor_of(const Arguments& args, i64 rows, const Span& columns
   return args.divisor != 0 ? args.divisor : rows * columns.divisor;
 }
 
-// Each row is summed by itself, which keeps a large window's sum accurate.
+// A run is this much of a row. Each is summed by itself, which keeps a large window's sum accurate.
+constexpr i64 run_length = 1024;
+
 template <int width>
-KILN_INLINE void add_row(const Arguments& args, const Site& site, const Planes& source, i64 slice, i64 row,
+KILN_INLINE void add_run(const Arguments& args, const Planes& source, i64 slice, i64 row, Span columns,
                          Real* values) {
   // Backward, each window has a divisor of its own.
   const i64 slices = is_backward && has_depth ? args.deep.window(slice, args.counts_padding).divisor : 1;
@@ -178,7 +180,7 @@ KILN_INLINE void add_row(const Arguments& args, const Site& site, const Planes& 
   Real sums[width];
   KILN_LANES sums[lane] = 0;
   KILN_ROLLED
-  for (i64 column = site.columns.first; column < site.columns.end; ++column) {
+  for (i64 column = columns.first; column < columns.end; ++column) {
     const i64 place = source_place(args, slice, row, column);
     const Real divisor =
         is_backward ? divisor_of(args, rows, args.across.window(column, args.counts_padding)) : 1;
@@ -194,8 +196,12 @@ KILN_INLINE void find_means(const Arguments& args, const Site& site, const Plane
   KILN_ROLLED
   for (i64 slice = slices.first; slice < slices.end; ++slice) {
     KILN_ROLLED
-    for (i64 row = site.rows.first; row < site.rows.end; ++row)
-      add_row<width>(args, site, source, slice, row, values);
+    for (i64 row = site.rows.first; row < site.rows.end; ++row) {
+      KILN_ROLLED
+      for (i64 first = site.columns.first; first < site.columns.end; first += run_length)
+        add_run<width>(args, source, slice, row, {first, smaller(first + run_length, site.columns.end)},
+                       values);
+    }
   }
   if (is_backward) return;
   const Real divisor = divisor_of(args, slices.divisor * site.rows.divisor, site.columns);

@@ -122,6 +122,16 @@ TEST_CASE("cuDNN plans groups, dilation, odd sizes and misaligned data in every 
   }
 }
 
+TEST_CASE("cuDNN plans half convolutions that add to a bias in their result, with tensor cores") {
+  for (const DType dtype : {float16, bfloat16}) {
+    for (Convolution c : {layer(64, 128, 56, 3), layer(256, 64, 28, 1), layer(128, 128, 28, 3, 2)}) {
+      c.dtype = dtype;
+      c.accumulates = true;
+      CHECK(plan_every_pass(c, false) >= 3);
+    }
+  }
+}
+
 TEST_CASE("a search goes on past an engine, into the fallback list, and keeps within a workspace") {
   const Problem problem = problem_of(layer(64, 64, 56, 3), {}, true);
   Limits limits{.workspace_bytes = 0};

@@ -79,6 +79,10 @@ TEST_CASE("pooling along one and three axes matches a loop, with the first of eq
   }
 }
 
+TEST_CASE("a long window's mean keeps its digits") {
+  expect_values(adaptive_avg_pool1d(full({1, 100000}, 1000.1), 2), {{1000.1, 1000.1}}, Tolerance{2e-5});
+}
+
 TEST_CASE("the gradients of pooled volumes match finite differences") {
   Random random(9);
   const Tensor x = random.dense({1, 3, 4, 3}, float64);

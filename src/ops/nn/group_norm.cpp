@@ -60,7 +60,10 @@ void build_group_gradient(RecipeBuilder& builder) {
 
 constexpr launch::Definition group_moments_definition =
     launch::define<build_group_moments>("group_norm", "moments");
-constexpr launch::Definition group_norm_definition = launch::define<build_group_norm>("group_norm");
+constexpr launch::Definition group_norm_definition =
+    launch::define<build_group_norm>("group_norm")
+        .with_companions(
+            "group_norm.moments({0}, {0}, number float64, number float64) -> {1}, {1}, {1}, {1}");
 constexpr launch::Definition channel_sums_definition =
     launch::define<build_channel_sums>("group_norm", "channel_sums");
 constexpr launch::Definition group_means_definition =
