@@ -42,7 +42,7 @@ PooledByLoop pooled_by_loop(const Array& input, const Dims& shape,
   return pooled;
 }
 
-void expect_pooled(const PooledByLoop& expected, const ValuesIndices& maxima, const Tensor& means) {
+void expect_maxima_and_means(const PooledByLoop& expected, const ValuesIndices& maxima, const Tensor& means) {
   expect_array(maxima.values, expected.maxima, exact);
   expect_array(maxima.indices, expected.indices, exact);
   expect_array(means, expected.means, Tolerance{1e-12, 1e-12});
@@ -58,7 +58,7 @@ TEST_CASE("pooling along one and three axes matches a loop, with the first of eq
       const auto sliding = [](int, std::int64_t window, std::int64_t pixel) {
         return std::abs(pixel - 2 * window) <= 1;
       };
-      expect_pooled(
+      expect_maxima_and_means(
           pooled_by_loop(input, is_volume ? Dims{2, 9, 2, 3, 2} : Dims{2, 3, 4}, sliding),
           (is_volume ? max_pool3d_with_indices : max_pool1d_with_indices)(x, 3, {.stride = 2, .padding = 1}),
           (is_volume ? avg_pool3d : avg_pool1d)(x, 3,
@@ -70,7 +70,7 @@ TEST_CASE("pooling along one and three axes matches a loop, with the first of eq
         };
         Dims pooled{shape[0], shape[1]};
         for (const std::int64_t windows : size) pooled.push_back(windows);
-        expect_pooled(
+        expect_maxima_and_means(
             pooled_by_loop(input, pooled, adaptive),
             (is_volume ? adaptive_max_pool3d_with_indices : adaptive_max_pool1d_with_indices)(x, size),
             (is_volume ? adaptive_avg_pool3d : adaptive_avg_pool1d)(x, size));

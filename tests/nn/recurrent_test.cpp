@@ -7,19 +7,19 @@
 namespace kiln::test {
 namespace {
 
-using Row = std::vector<double>;
+using Features = std::vector<double>;
 
-Row affine_by_loop(const Tensor& weight, const Row& x, const Tensor& bias) {
-  const Row weights = values_of(weight);
-  Row sums = values_of(bias);
+Features affine_by_loop(const Tensor& weight, const Features& x, const Tensor& bias) {
+  const Features weights = values_of(weight);
+  Features sums = values_of(bias);
   for (std::size_t i = 0; i < weights.size(); ++i) sums[i / x.size()] += weights[i] * x[i % x.size()];
   return sums;
 }
 
 /// One step of one sequence. The number of gates tells the kind: 4 for an LSTM, 3 for a GRU, 1 for tanh.
-void step_by_loop(const Row& x, Row& hidden, Row& cell, const Tensor* params) {
-  const Row a = affine_by_loop(params[0], x, params[2]);
-  const Row b = affine_by_loop(params[1], hidden, params[3]);
+void step_by_loop(const Features& x, Features& hidden, Features& cell, const Tensor* params) {
+  const Features a = affine_by_loop(params[0], x, params[2]);
+  const Features b = affine_by_loop(params[1], hidden, params[3]);
   const std::size_t size = hidden.size();
   for (std::size_t i = 0; i < size; ++i) {
     const auto sum = [&](int gate) { return a[gate * size + i] + b[gate * size + i]; };
@@ -54,7 +54,7 @@ LstmResult run_by_gates(int gates, const Tensor& input, const LstmState& state, 
   return {result.output, result.hidden, {}};
 }
 
-void expect_row(const Tensor& actual, const Row& expected) {
+void expect_row(const Tensor& actual, const Features& expected) {
   expect_array(actual, {std::ssize(expected), float64, {expected.begin(), expected.end()}},
                Tolerance{0, 1e-12});
 }
@@ -72,14 +72,14 @@ TEST_CASE("two layers in two directions match a loop over each sequence, whole o
         run_by_gates(gates, stack({input[0][0], input[1][0], input[0][1], input[0][2]}), first, params,
                      {.num_layers = 2, .bidirectional = true, .batch_sizes = {2, 1, 1}});
     const auto check = [&](const LstmResult& result, int sample, const Tensors& outputs) {
-      std::vector<Row> rows;
+      std::vector<Features> rows;
       for (std::size_t t = 0; t < outputs.size(); ++t)
         rows.push_back(values_of(input[sample][static_cast<int>(t)]));
       for (int layer = 0; layer < 2; ++layer) {
-        std::vector<Row> next(rows.size());
+        std::vector<Features> next(rows.size());
         for (int i = 2 * layer; i < 2 * layer + 2; ++i) {
-          Row hidden = values_of(first.hidden[i][sample]);
-          Row cell = values_of(first.cell[i][sample]);
+          Features hidden = values_of(first.hidden[i][sample]);
+          Features cell = values_of(first.cell[i][sample]);
           for (std::size_t count = 0; count < rows.size(); ++count) {
             const std::size_t t = i % 2 == 0 ? count : rows.size() - 1 - count;
             step_by_loop(rows[t], hidden, cell, params.data() + std::ptrdiff_t{4} * i);
@@ -118,8 +118,8 @@ TEST_CASE("cells take one step, and a projection narrows an LSTM's hidden state"
   const Tensors p = rnn_parameters(random, 4, 1, 1);
   const Tensor x = random.dense({1, 3}, float64);
   const LstmState state{random.dense({1, 2}, float64), random.dense({1, 2}, float64)};
-  Row hidden = values_of(state.hidden);
-  Row cell = values_of(state.cell);
+  Features hidden = values_of(state.hidden);
+  Features cell = values_of(state.cell);
   step_by_loop(values_of(x), hidden, cell, p.data());
   expect_row(lstm_cell(x, state, p[0], p[1], p[2], p[3]).hidden[0], hidden);
 

@@ -203,8 +203,8 @@ const TensorImpl& checked_channels(OpName op, const Tensor& input, const Tensor&
   return self;
 }
 
-Tensor normalize_groups(OpName op, const Tensor& input, std::int64_t count, const Tensor& weight,
-                        const Tensor& bias, double eps, GroupMoments& moments) {
+Tensor run_group_norm(OpName op, const Tensor& input, std::int64_t count, const Tensor& weight,
+                      const Tensor& bias, double eps, GroupMoments& moments) {
   const Groups groups(op, impl(input), count);
   const Tensor x = groups.split(input);
   moments = groups.moments_of(x, eps);
@@ -225,7 +225,7 @@ Tensor ops::group_norm(const Tensor& input, std::int64_t num_groups, const Tenso
     fail(op, "num_groups must be positive and divide the channels of shape {}, got {}", self.shape,
          num_groups);
   GroupMoments moments;
-  Tensor result = normalize_groups(op, input, num_groups, weight, bias, eps, moments);
+  Tensor result = run_group_norm(op, input, num_groups, weight, bias, eps, moments);
   if (statistics != nullptr) *statistics = {moments.mean.flatten(1), moments.rstd.flatten(1)};
   return result;
 }
@@ -250,8 +250,8 @@ Tensor nn::functional::instance_norm(const Tensor& input, const Tensor& running_
   if (pixels == 1) fail(op, "each channel needs more than one value, got an input of shape {}", self.shape);
 
   GroupMoments moments;
-  Tensor result = normalize_groups(op, input, std::max<std::int64_t>(self.shape[1], 1), weight, bias,
-                                   options.eps, moments);
+  Tensor result =
+      run_group_norm(op, input, std::max<std::int64_t>(self.shape[1], 1), weight, bias, options.eps, moments);
   if (!running_mean.defined() || self.numel == 0) return result;
   const NoGradGuard no_grad;
   const auto moved = [&](const Tensor& running, const Tensor& of_samples) {

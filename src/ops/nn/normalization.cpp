@@ -16,7 +16,7 @@ using jit::Expr;
 using launch::Definition;
 using launch::RecipeBuilder;
 
-void build_norm(RecipeBuilder& builder, const void* operation) {
+void build_row_norm(RecipeBuilder& builder, const void* operation) {
   launch::build_rows(builder, static_cast<const char*>(operation), false);
 }
 
@@ -33,11 +33,11 @@ struct RowNorm {
 };
 
 constexpr RowNorm layer_norm_kernels{
-    {.name = "layer_norm", .build = build_norm, .data = "Norm<true>"},
-    {.name = "layer_norm", .build = build_norm, .data = "NormBackward<true>", .is_backward = true}};
+    {.name = "layer_norm", .build = build_row_norm, .data = "Norm<true>"},
+    {.name = "layer_norm", .build = build_row_norm, .data = "NormBackward<true>", .is_backward = true}};
 constexpr RowNorm rms_norm_kernels{
-    {.name = "rms_norm", .build = build_norm, .data = "Norm<false>"},
-    {.name = "rms_norm", .build = build_norm, .data = "NormBackward<false>", .is_backward = true}};
+    {.name = "rms_norm", .build = build_row_norm, .data = "Norm<false>"},
+    {.name = "rms_norm", .build = build_row_norm, .data = "NormBackward<false>", .is_backward = true}};
 constexpr Definition weight_definition =
     launch::define<build_weight_gradient>("layer_norm", "weight_gradient")
         .with_companions("layer_norm.weight_gradient({0}, {1}, {2}, {2}, {2}) -> {4}");

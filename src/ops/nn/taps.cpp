@@ -42,7 +42,7 @@ TapReach first_reach(const RecipeBuilder& builder, int axes) {
 }
 
 /// The result's gradient comes last.
-void build_spread(RecipeBuilder& builder) {
+void build_tap_spread(RecipeBuilder& builder) {
   const int axes = (builder.argument_count() - 3) / 2;
   Expr share = builder.value(builder.argument_count() - 1);
   for (int axis = 0; axis < axes; ++axis) share = share * builder.value(tap_argument(axes, axis, 0) + 1);
@@ -50,7 +50,7 @@ void build_spread(RecipeBuilder& builder) {
   builder.effect(accumulate(builder.table(0), reach.offset, share, reach.exists));
 }
 
-constexpr launch::Definition spread_definition = launch::define<build_spread>("interpolate", "spread");
+constexpr launch::Definition spread_definition = launch::define<build_tap_spread>("interpolate", "spread");
 
 const launch::Registration taps_registration{&spread_definition};
 

@@ -39,13 +39,13 @@ Value run_rnn(const Args& a, decltype(&gru) layers) {
 }
 
 template <class Step, class State>
-State run_cell(const Args& a, Step step, const State& state) {
+State step_cell(const Args& a, Step step, const State& state) {
   return step(a.input(), state, a.tensor("w_ih"), a.tensor("w_hh"), a.optional_tensor("b_ih"),
               a.optional_tensor("b_hh"));
 }
 
 Value run_lstm_cell(const Args& a) {
-  const LstmState state = run_cell(a, lstm_cell, lstm_state(a));
+  const LstmState state = step_cell(a, lstm_cell, lstm_state(a));
   return std::vector{state.hidden, state.cell};
 }
 
@@ -73,7 +73,7 @@ constexpr Entry recurrent_list[] = {
      "params=(float[9,4],float[9,3],float[9],float[9]), has_biases=True, num_layers=1, dropout=0.0, "
      "train=False, bidirectional=False"},
     {"gru_cell(input, hx, w_ih, w_hh, b_ih=None, b_hh=None)", function | aten,
-     [](const Args& a) { return run_cell(a, gru_cell, a.tensor("hx")); },
+     [](const Args& a) { return step_cell(a, gru_cell, a.tensor("hx")); },
      "hx=float[n,3], w_ih=float[9,4], w_hh=float[9,3], b_ih=float[9], b_hh=float[9]"},
     {"rnn_tanh(input, hx, params, has_biases: bool, num_layers, dropout, train, bidirectional, batch_first)",
      function | aten, [](const Args& a) { return run_rnn(a, rnn_tanh); },
@@ -85,7 +85,7 @@ constexpr Entry recurrent_list[] = {
      "params=(float[3,4],float[3,3],float[3],float[3]), has_biases=True, num_layers=1, dropout=0.0, "
      "train=False, bidirectional=False"},
     {"rnn_tanh_cell(input, hx, w_ih, w_hh, b_ih=None, b_hh=None)", function | aten,
-     [](const Args& a) { return run_cell(a, rnn_tanh_cell, a.tensor("hx")); },
+     [](const Args& a) { return step_cell(a, rnn_tanh_cell, a.tensor("hx")); },
      "hx=float[n,3], w_ih=float[3,4], w_hh=float[3,3], b_ih=float[3], b_hh=float[3]"},
     {"rnn_relu(input, hx, params, has_biases: bool, num_layers, dropout, train, bidirectional, batch_first)",
      function | aten, [](const Args& a) { return run_rnn(a, rnn_relu); },
@@ -97,7 +97,7 @@ constexpr Entry recurrent_list[] = {
      "params=(float[3,4],float[3,3],float[3],float[3]), has_biases=True, num_layers=1, dropout=0.0, "
      "train=False, bidirectional=False"},
     {"rnn_relu_cell(input, hx, w_ih, w_hh, b_ih=None, b_hh=None)", function | aten,
-     [](const Args& a) { return run_cell(a, rnn_relu_cell, a.tensor("hx")); },
+     [](const Args& a) { return step_cell(a, rnn_relu_cell, a.tensor("hx")); },
      "hx=float[n,3], w_ih=float[3,4], w_hh=float[3,3], b_ih=float[3], b_hh=float[3]"},
 };
 
