@@ -90,7 +90,7 @@ const launch::Registration variance_registration{
     &var_definition,     &std_definition,   &var_mean_definition, &std_mean_definition,
     &moments_definition, &slope_definition, &spread_backward};
 
-Tensor spread_gradient(const Reduction& reduction, const Backward& backward, double freedom, bool is_root) {
+Tensor variance_gradient(const Reduction& reduction, const Backward& backward, double freedom, bool is_root) {
   const Tensor& x = backward.saved(0);
   const Tensor mean_grad = backward.grads.size() == 2 ? backward.grad(1) : Tensor();
   if (!backward.grad().defined())
@@ -131,7 +131,7 @@ std::pair<Tensor, Tensor> spread(const Definition& definition, const Tensor& inp
     const bool is_root = &definition == &std_definition || &definition == &std_mean_definition;
     record(op, {input}, with_mean ? std::vector{result, mean} : std::vector{result}, {input},
            [=](const Backward& backward) -> Gradients {
-             return {spread_gradient(reduction, backward, freedom, is_root)};
+             return {variance_gradient(reduction, backward, freedom, is_root)};
            });
   }
   return {result, mean};
