@@ -58,7 +58,7 @@ struct Reference {
   Array result, of_input, of_residual, mean, variance, of_weight, of_bias;
 };
 
-Tensor in_format(const Array& array, bool has_channels_last) {
+Tensor in_norm_format(const Array& array, bool has_channels_last) {
   if (!has_channels_last) return make(array);
   Layout layout = row_major(array.shape);
   for (int d = 2; d < array.shape.size(); ++d) layout.strides[d] *= array.shape[1];
@@ -77,13 +77,13 @@ void expect_training(const Dims& shape, bool has_channels_last, bool is_fused, D
   const Array bias = random.array(shape[1], float32, {-1, 1});
   const Reference expected(x, weight, bias, is_fused ? &extra : nullptr, true, grad);
 
-  const Tensor input = in_format(x, has_channels_last).requires_grad_();
-  const Tensor residual = is_fused ? in_format(extra, has_channels_last).requires_grad_() : Tensor();
+  const Tensor input = in_norm_format(x, has_channels_last).requires_grad_();
+  const Tensor residual = is_fused ? in_norm_format(extra, has_channels_last).requires_grad_() : Tensor();
   const Tensor parameters[] = {random.place(weight).requires_grad_(), random.place(bias).requires_grad_()};
   const Tensor running[] = {random.tensor(shape[1]), random.tensor(shape[1])};
   const Tensor y = batch_norm(input, running[0], running[1], parameters[0], parameters[1],
                               {.training = true, .momentum = 1, .residual = residual, .relu = true});
-  const Tensor seed = in_format(grad, has_channels_last);
+  const Tensor seed = in_norm_format(grad, has_channels_last);
   y.backward(seed);
 
   const Tolerance close = dtype == float32 ? Tolerance{2e-5, 2e-5} : Tolerance{2e-3, 2e-3};

@@ -106,7 +106,7 @@ class Groups {
 
   GroupMoments moments_of(const Tensor& x, double eps) const {
     const auto each_group = [&] { return allocate(op_, {shape_[0], shape_[1], 1, 1}, real_, device_); };
-    const GroupMoments moments{each_group(), each_group(), each_group(), each_group()};
+    GroupMoments moments{each_group(), each_group(), each_group(), each_group()};
     const Tensor* const outputs[] = {&moments.mean, &moments.rstd, &moments.rest, &moments.variance};
     if (x.numel() == 0) {
       for (const Tensor* output : outputs) ops::fill_into(*output, 0);
