@@ -22,9 +22,7 @@ struct Slope {
 
 /// Some of ATen's operators also return the statistics that their backward needs, which have no gradient.
 bool is_statistic(const Sample& sample, const Outcome& outcome, std::size_t result) {
-  const bool is_internal = !sample.has_form(table::function) && !sample.has_form(table::method) &&
-                           !sample.has_form(table::functional);
-  return is_internal && result > 0 && !outcome.is_tracked[result];
+  return sample.has_form(table::aten) && result > 0 && !outcome.is_tracked[result];
 }
 
 Slope slope_by_differences(const Sample& sample, const SampleTensors& inputs, const Outcome& outcome,
