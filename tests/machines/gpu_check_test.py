@@ -41,9 +41,12 @@ class Packed(unittest.TestCase):
         """The exit status and the report."""
         return self.start(*options, **settings).wait(), (self.output / "report.md").read_text()
 
+    def log(self) -> str:
+        file = self.output / "log.txt"
+        return file.read_text() if file.exists() else ""
+
     def jobs_started(self) -> list[str]:
-        log = self.output / "log.txt"
-        return re.findall(r"(?m)^\[(.*)\] started$", log.read_text()) if log.exists() else []
+        return re.findall(r"(?m)^\[(.*)\] started$", self.log())
 
     def test_it_reports_the_machine_the_tests_and_the_benchmarks(self) -> None:
         status, report = self.check()
@@ -86,11 +89,19 @@ class Packed(unittest.TestCase):
 
     def test_a_second_run_continues_one_that_was_cut_short(self) -> None:
         self.assertEqual(self.check("--minutes", "0")[0], 3)
-        process = self.start()
-        while "benchmarks" not in self.jobs_started() and process.poll() is None:
-            time.sleep(0.01)
-        process.terminate()
-        self.assertEqual(process.wait(), 3)
+        worker = self.folder / "kiln-gpu-check" / "build" / "tests" / "machines" / "gpu-worker"
+        real_worker = worker.rename(worker.with_name("real-worker"))
+        try:
+            worker.write_text("#!/bin/sh\necho last words >&2\nexec sleep 600\n")
+            worker.chmod(0o755)
+            process = self.start("--minutes", "3")
+            while "[benchmarks] last words" not in self.log() and process.poll() is None:
+                time.sleep(0.05)
+            self.assertIsNone(process.poll(), "the log is not written as the run goes")
+            process.terminate()
+            self.assertEqual(process.wait(), 3)
+        finally:
+            real_worker.replace(worker)
         report = (self.output / "report.md").read_text()
         self.assertRegex(report, r"(?s)a few tests \| passed.*benchmarks \| unfinished")
         before = self.jobs_started()

@@ -161,6 +161,8 @@ TEST_CASE("converting a module reaches old handles and gradients, and leaves int
 }
 
 TEST_CASE("converting a module gives the old memory back") {
+  // The first random numbers leave the generator's state on the device.
+  rand({1});
   const std::int64_t start = memory_stats().allocated_bytes;
   {
     nn::Linear linear(256, 256, {.bias = false});

@@ -121,7 +121,10 @@ class Evidence:
         reasons = Counter(re.findall(r"kiln: (\w+) refused .*?: (.*)", output))
         lines += [
             "",
-            *(f"- {name}, {count} calls listed in log.txt: {why}" for (name, why), count in reasons.items()),
+            *(
+                f"- {name} refused {count} of the calls that log.txt names: {why}"
+                for (name, why), count in reasons.items()
+            ),
         ]
         return lines + [f"- {text}" for text in dict.fromkeys(re.findall(r"kiln: (no library .*)", output))]
 
