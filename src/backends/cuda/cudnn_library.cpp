@@ -61,7 +61,7 @@ void load_what_it_needs(const jit::SharedLibrary& library) {
 }
 
 jit::SharedLibrary search_whole_cudnn() {
-  const jit::SharedLibrary library = jit::open_nvidia_library({"libcudnn.so.9"});
+  jit::SharedLibrary library = jit::open_nvidia_library({"libcudnn.so.9"});
   load_what_it_needs(library);
   return library;
 }
