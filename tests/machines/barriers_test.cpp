@@ -58,17 +58,21 @@ std::vector<Place> barriers_of_templates() {
   return places;
 }
 
-/// Puts each included template in its place, once.
-std::string expanded(std::istream&& source, std::set<std::string>& included) {
+/// Puts each included template in its place, once. A name is relative to the templates, or else to `folder`.
+std::string expanded(std::istream&& source, const std::filesystem::path& folder,
+                     std::set<std::string>& included) {
   constexpr std::string_view directive = "#include \"";
   std::string text;
   for (std::string line; std::getline(source, line);) {
     if (!line.starts_with(directive)) {
       text += line + '\n';
-    } else if (included.insert(line).second) {
-      const std::string name = line.substr(directive.size(), line.size() - directive.size() - 1);
-      text += expanded(std::ifstream(KILN_TEMPLATES "/" + name), included);
+      continue;
     }
+    const std::string name = line.substr(directive.size(), line.size() - directive.size() - 1);
+    std::filesystem::path file = KILN_TEMPLATES "/" + name;
+    if (!exists(file)) file = folder / name;
+    if (included.insert(canonical(file)).second)
+      text += expanded(std::ifstream(file), file.parent_path(), included);
   }
   return text;
 }
@@ -108,8 +112,9 @@ TEST_CASE("the removal of any one barrier from the templates is reported") {
       if (!record.launched) continue;
       const std::string operation = record.recipe.substr(0, record.recipe.find('('));
       std::set<std::string> included;
-      subjects.push_back({work, "kiln_" + operation + '_',
-                          expanded(std::istringstream(record.source(DeviceType::cuda)), included)});
+      subjects.push_back(
+          {work, "kiln_" + operation + '_',
+           expanded(std::istringstream(record.source(DeviceType::cuda)), KILN_TEMPLATES, included)});
     }
   }
 
