@@ -92,6 +92,8 @@ std::string check_regime(const Sample& sample, DType dtype, const Regime& regime
     if (is_gradient && !is_in_range) break;
     const Array& actual = is_gradient ? outcome.gradients.at(i - outcome.results.size()) : outcome.results[i];
     if (actual.shape != exact[i].shape) return words("result ", i, " has shape ", actual.shape);
+    // As in PyTorch, each device has its own answer for a float that an integer dtype cannot hold.
+    if (regime.scale > 1 && !is_floating_point(actual.dtype) && actual.dtype != bool_) continue;
     // Near an offset, differences are of the order of 1, and so is a derivative before it saturates.
     const Number size =
         std::max<Number>(largest_magnitude(exact[i]), regime.offset != 0 && is_gradient ? 1 : 0);
