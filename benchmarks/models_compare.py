@@ -1,4 +1,4 @@
-"""Measures exported models in kiln against PyTorch eager: speed, accuracy, the cost of a node, and start-up."""
+"""Measures exported models against PyTorch eager: speed, accuracy, a node's cost, and start-up."""
 
 import argparse
 import math
@@ -73,8 +73,13 @@ class Comparison:
 
     def speed(self, only: str) -> None:
         image = {"x": torch.randn(1, 3, 224, 224)}
-        cases = [(f"MiniLM, {b}x{n} tokens", "minilm", tokens(b, n)) for b, n in ((1, 16), (1, 128), (16, 128))]
-        cases += [("ResNet-50, batch 1", "resnet50", image), ("ViT-S/16, batch 1", "vit_small_patch16_224", image)]
+        cases = [
+            (f"MiniLM, {b}x{n} tokens", "minilm", tokens(b, n)) for b, n in ((1, 16), (1, 128), (16, 128))
+        ]
+        cases += [
+            ("ResNet-50, batch 1", "resnet50", image),
+            ("ViT-S/16, batch 1", "vit_small_patch16_224", image),
+        ]
         print_heading("model", "kiln", "PyTorch", "ratio")
         for title, name, inputs in (case for case in cases if only in case[0]):
             got, want = self.both_outputs(name, inputs)
@@ -93,8 +98,11 @@ class Comparison:
         encoded = tokenizer(SENTENCES, padding=True, return_tensors="pt")
         inputs = {key: encoded[key] for key in ("input_ids", "attention_mask")}
         mask = inputs["attention_mask"].unsqueeze(-1)
-        ours, theirs = ((states * mask).sum(1) / mask.sum(1) for states in self.both_outputs("minilm", inputs))
-        print(f"MiniLM's embeddings of {len(SENTENCES)} sentences differ by at most {(ours - theirs).abs().max():.1e}.")
+        ours, theirs = (
+            (states * mask).sum(1) / mask.sum(1) for states in self.both_outputs("minilm", inputs)
+        )
+        gap = (ours - theirs).abs().max()
+        print(f"MiniLM's embeddings of {len(SENTENCES)} sentences differ by at most {gap:.1e}.")
 
     def node_cost(self) -> None:
         def seconds(worker: Worker, verb: str, count: int) -> float:
@@ -103,7 +111,7 @@ class Comparison:
         with closing(self.our_worker(self.stage("chain", {"x": torch.randn(2, 4, 4)}))) as worker:
             timers = [partial(seconds, worker, verb) for verb in ("time", "direct")]
             node, call = (each / subjects.CHAIN_NODES * 1e9 for each in in_turns([*timers], self.samples))
-        print(f"A node takes {node:.0f} ns and the same call from C++ {call:.0f} ns, which is {node - call:.0f} ns more.")
+        print(f"A node takes {node:.0f} ns, which is {node - call:.0f} ns more than the same call from C++.")
 
     def start(self) -> None:
         model = self.stage("minilm", tokens(1, 16))

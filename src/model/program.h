@@ -39,9 +39,9 @@ void for_each_slot(SomeArgument& argument, const Visit& visit) {
 struct Node;
 
 struct Block {
-  std::vector<int> inputs{};
-  std::vector<Node> nodes{};
-  std::vector<Argument> outputs{};
+  std::vector<int> inputs;
+  std::vector<Node> nodes;
+  std::vector<Argument> outputs;
 };
 
 struct Node {

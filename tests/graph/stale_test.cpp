@@ -20,6 +20,7 @@ TEST_CASE("state that a step carries in a variable is refused at the replay that
   Tensor cache = empty({0});
   const std::function<void()> steps[] = {
       [&] { x = x * 2; },
+      // NOLINTNEXTLINE(performance-unnecessary-value-param): taking the handle is what is tested
       [&] { x = [](Tensor taken) { return taken * 2; }(std::move(x)); },
       [&] { row = row.mm(matrix); },
       [&] { list = std::vector{list[0] * 2}; },

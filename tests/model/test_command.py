@@ -102,7 +102,9 @@ class CommandTest(unittest.TestCase):
         for kind, entries in kinds.items():
             self.expect_refusal(self.zipped(entries), kind, ADVICE)
         self.expect_refusal(self.write("m.onnx", b"\x08\x0a\x12\x07pytorch\x1a\x042.13"), "ONNX", ADVICE)
-        self.expect_refusal(self.write("m.pt", b"\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19."), "pickle", ADVICE)
+        self.expect_refusal(
+            self.write("m.pt", b"\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19."), "pickle", ADVICE
+        )
         newer = self.edited(GRAPH, lambda tree: tree["schema_version"].update(major=9))
         self.expect_refusal(newer, "version 9.", "newer", ADVICE)
 
@@ -116,7 +118,9 @@ class CommandTest(unittest.TestCase):
 
     def test_a_tensor_that_reaches_past_its_bytes_or_is_a_pickle_is_refused(self):
         for change in ({"storage_offset": {"as_int": 5}}, {"strides": [{"as_int": 2**62}]}):
-            path = self.edited(WEIGHTS, lambda tree, c=change: tree["config"]["second"]["tensor_meta"].update(c))
+            path = self.edited(
+                WEIGHTS, lambda tree, c=change: tree["config"]["second"]["tensor_meta"].update(c)
+            )
             self.expect_refusal(path, "'second'", "reaches past its bytes")
         path = self.edited(WEIGHTS, lambda tree: tree["config"]["first"].update(use_pickle=True))
         self.expect_refusal(path, "'first'", "pickle")
@@ -132,7 +136,8 @@ class CommandTest(unittest.TestCase):
 
     def test_a_guard_is_parsed_and_never_run(self):
         size = "L['x'].size()[0]"
-        holding = f"not {size} // -3 != -2 and (-{size}) % 3 == 2 and max(1, {size} ** 2, 3) == (16 if 1 else 1 // 0)"
+        holding = f"not {size} // -3 != -2 and (-{size}) % 3 == 2"
+        holding += f" and max(1, {size} ** 2, 3) == (16 if 1 else 1 // 0)"
         self.expect(0, ["run", self.edited(GRAPH, lambda tree: tree.update(guards_code=[holding])), self.x])
         refusals = {
             f"{size} / 8 > 0.5": "exported for inputs where",

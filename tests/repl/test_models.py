@@ -29,7 +29,11 @@ class ModelsTest(ProgramTest):
         ids = "; i = torch.ones(1, 2, dtype=torch.int64)"
         cases = {"m(i, mask=i)['logits'].shape": [1, 2, 11], "m(i, i, scaled=True)['extra'][0]": None}
         self.expect(cases, setup=loading("text") + ids)
-        errors = {"m(i)": "'mask' is missing", "m(i, i, scaled=False)": "True, as at export", "m(i, 'i')": "tensor"}
+        errors = {
+            "m(i)": "'mask' is missing",
+            "m(i, i, scaled=False)": "True, as at export",
+            "m(i, 'i')": "tensor",
+        }
         self.expect_errors("value", errors, setup=loading("text") + ids)
         call = "m((o(3), o(7)), 5, same=o(3), even=[o(2)]).item()"
         self.expect({call: 23.0}, setup=loading("sizes") + "; o = torch.ones")

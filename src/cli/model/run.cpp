@@ -64,6 +64,7 @@ int run_model(const ModelArguments& arguments, const std::string& output) {
   const std::vector<Tensor> results = model(read_inputs(model, arguments.inputs));
   synchronize();
   std::vector<NamedTensors::Item> named;
+  named.reserve(results.size());
   for (const Tensor& result : results) named.emplace_back(specs[named.size()].name, result);
   if (output.empty()) {
     for (const auto& [name, tensor] : named)

@@ -157,7 +157,10 @@ class Lacking(nn.Module):
 def as_if_on_a_gpu(name):
     """The same file with every device renamed, deflated as a user's own zip would leave it."""
     packed = io.BytesIO()
-    with zipfile.ZipFile(HERE / f"{name}.pt2") as old, zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as new:
+    with (
+        zipfile.ZipFile(HERE / f"{name}.pt2") as old,
+        zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as new,
+    ):
         for entry in old.namelist():
             data = old.read(entry)
             if entry.endswith(".json"):
