@@ -56,6 +56,7 @@ void add_to_leaf(const Tensor& leaf, const Tensor& grad) {
   } else {
     meta.grad = own_gradient(leaf, grad);
   }
+  meta.was_grad_taken = false;
   const auto hooks = meta.hooks;
   lock.unlock();
   for (const auto& hook : hooks) hook->call(leaf);
@@ -124,6 +125,7 @@ Tensor Tensor::grad() const {
   Meta* meta = autograd::find_meta(impl(*this, "grad"));
   if (meta == nullptr) return {};
   const std::lock_guard lock(meta->mutex);
+  meta->was_grad_taken = true;
   return meta->grad;
 }
 
@@ -139,6 +141,7 @@ void Tensor::set_grad(const Tensor& grad) const {
   Meta& meta = autograd::meta_of(self);
   const std::lock_guard lock(meta.mutex);
   meta.grad = grad;
+  meta.was_grad_taken = false;
 }
 
 void autograd::convert(const Tensor& tensor, const Tensor& data, const Tensor& gradient) {

@@ -86,6 +86,8 @@ struct Meta : AutogradSlot {
   bool requires_grad = false;
   std::mutex mutex;
   Tensor grad;
+  /// Whether anything has asked for `grad` since it was last added to or set.
+  bool was_grad_taken = false;
   std::weak_ptr<Node> accumulator;
   std::vector<std::shared_ptr<Hook>> hooks;
 };

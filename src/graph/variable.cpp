@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "autograd/tape.h"
 #include "graph/host_values.h"
 #include "kiln/autograd.h"
 
@@ -12,6 +13,12 @@ constexpr OpName replay_op = "Graph::replay";
 
 std::string described(const Placement& tensor) {
   return fmt::format("{} tensor of shape {}", to_string(tensor.dtype), to_string(tensor.shape));
+}
+
+bool was_gradient_taken(const Tensor& leaf) {
+  autograd::Meta& meta = autograd::meta_of(impl(leaf));
+  const std::lock_guard lock(meta.mutex);
+  return meta.was_grad_taken;
 }
 
 }  // namespace
@@ -105,6 +112,9 @@ bool Variable::is_unchanged_copy(const Tensor& present) {
 void Variable::judge(const Doubt& doubt) {
   const Tensor& present = doubt.present;
   if (is_gradient() && !doubt.is_converted) {
+    // A gradient that the step made and that something uses is a result like any other, as in PyTorch's graphs.
+    // One that nothing has looked at can only be meant to add up.
+    if (!use_.found.defined() && is_result_ && left_at_.is_that_of(present) && was_gradient_taken(use_.leaf)) return;
     if (!use_.found.defined() && holds_only_zeros(present)) return;
     // The replay can add to its own tensor in place of the leaf's present gradient, or of none.
     const bool can_take_over = use_.is_accumulated && !is_carried_ && use_.found.defined();

@@ -120,8 +120,6 @@ TEST_CASE("a graph holds all three passes, and a thread that has no handle yet r
   const Tensor w = ones({2, 109, 3, 3}, {.requires_grad = true});
   Tensor y;
   const Graph graph([&] {
-    x.set_grad({});
-    w.set_grad({});
     y = conv2d(x, w);
     y.backward(ones_like(y));
   });

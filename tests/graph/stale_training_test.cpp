@@ -157,6 +157,18 @@ TEST_CASE("a step may clear the gradients first in either way, after a warm-up, 
   });
 }
 
+TEST_CASE("a gradient that the step makes and uses is overwritten, as in PyTorch's graphs") {
+  Fit fit;
+  fit.b.requires_grad_(false);
+  const Graph graph([&] {
+    fit.backward();
+    fit.sgd.step();
+  });
+  graph.replay();
+  graph.replay();
+  expect_values(fit.w, {0.5625, 0.5625});
+}
+
 TEST_CASE("a gradient that a replay would ignore is refused") {
   Fit fit;
   const Graph backward([&] { fit.backward(); });
