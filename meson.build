@@ -1,7 +1,7 @@
 project(
   'kiln',
   'cpp',
-  version: '0.2.0',
+  version: '0.3.0',
   meson_version: '>=0.61',
   default_options: ['cpp_std=c++20', 'optimization=2', 'debug=false', 'warning_level=2'],
 )
@@ -54,6 +54,8 @@ subdir('templates')
 subdir('jit')
 subdir('src')
 
+# Only the source interface is promised, so a program must not load another minor release's library.
+soversion = '@0@.@1@'.format(meson.project_version().split('.')[0], meson.project_version().split('.')[1])
 exports = meson.current_source_dir() / 'packaging/exports.map'
 kiln_lib = library(
   'kiln',
@@ -67,6 +69,7 @@ kiln_lib = library(
   link_args: ['-Wl,--version-script=' + exports, '-Wl,-Bsymbolic-functions'],
   link_depends: exports,
   version: meson.project_version(),
+  soversion: soversion,
   install: true,
 )
 kiln_dep = declare_dependency(link_with: kiln_lib, include_directories: public_includes)

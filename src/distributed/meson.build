@@ -45,6 +45,7 @@ kiln_distributed_lib = library(
   link_args: ['-Wl,--version-script=' + exports, '-Wl,-z,nodelete'],
   link_depends: exports,
   version: meson.project_version(),
+  soversion: soversion,
   build_by_default: installs_distributed,
   install: installs_distributed,
   install_rpath: '$ORIGIN',
