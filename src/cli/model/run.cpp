@@ -2,11 +2,11 @@
 
 #include <fmt/core.h>
 #include <strings.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <chrono>
 #include <filesystem>
+#include <fstream>
 
 #include "cli/model/commands.h"
 #include "kiln/autograd.h"
@@ -40,6 +40,17 @@ NamedTensors read_inputs(const Model& model, const std::vector<std::string>& arg
     }
   }
   return inputs;
+}
+
+/// `getrusage` would count the parent's memory from before `exec`.
+double peak_resident_bytes() {
+  std::ifstream status("/proc/self/status");
+  std::string word;
+  while (status >> word && word != "VmHWM:") {
+  }
+  double kilobytes = 0;
+  status >> kilobytes;
+  return kilobytes * 1024;
 }
 
 template <class Work>
@@ -92,9 +103,7 @@ int time_model(const ModelArguments& arguments, int iterations) {
     total += times.emplace_back(time_a_call());
   std::sort(times.begin(), times.end());
 
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  std::string memory = fmt::format("{:.1f} MB", static_cast<double>(usage.ru_maxrss) * 1024 / 1e6);
+  std::string memory = fmt::format("{:.1f} MB", peak_resident_bytes() / 1e6);
   if (model->device().is_cuda())
     memory += fmt::format(", and {:.1f} MB on the GPU",
                           static_cast<double>(memory_stats(model->device()).peak_allocated_bytes) / 1e6);
