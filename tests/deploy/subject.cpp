@@ -41,6 +41,14 @@ Tensor ramp(const kiln::Dims& shape) {
   return kiln::tensor(values).view(shape);
 }
 
+/// Operations that use other kernels now than the release did which recorded 0.2.0.manifest from this.
+void statistics() {
+  const Tensor x = ramp({4, 6}).to(kiln::float16).requires_grad_();
+  const Tensor weight = ramp({6}).to(kiln::float16).requires_grad_();
+  for (const Tensor& y : {kiln::normalize(x), kiln::layer_norm(x, {6}, weight), x.std(1)})
+    y.backward(kiln::ones_like(y));
+}
+
 /// Two kernels.
 void small(std::int64_t size = 5) {
   const Tensor x = ramp({size});
@@ -247,6 +255,7 @@ int main(int argc, char** argv) {
        [] {
          ramp({70, 90}).t() + ramp({90, 70});
        }},
+      {"statistics", statistics},
       {"raw-cuda", raw_cuda_kernel},
       {"many", many_kernels},
       {"threads", threads},

@@ -9,7 +9,7 @@ from sandbox import NO_COMPILERS, ON_GPU, SIMULATOR, SUBJECT, Run, Sandbox, fini
 
 ADD = "add(float32, float32) -> float32"
 # Of the `small` step, in version 1 of the format. The first has no real code.
-OLD_BUNDLES = {"0.0.1": "old.bundle", "0.1.0": "0.1.0.bundle"}
+OLD_BUNDLES = {"0.0.1": "old.bundle", "0.1.0": "0.1.0.bundle", "0.2.0": "0.2.0.bundle"}
 DEPLOYED = {
     **NO_COMPILERS,
     "KILN_COMPILE": "never",
@@ -178,6 +178,10 @@ class Bundles(Sandbox):
             self.failed(refused, f"from kiln {release}")
             self.passed(self.tool(*refused.err.split("`")[1].split()[1:]))
             self.from_bundle_alone(self.subject("small", **DEPLOYED))
+
+    def test_an_old_manifest_serves_operations_whose_kernels_have_changed(self) -> None:
+        self.passed(self.tool("build", str(Path(__file__).with_name("0.2.0.manifest")), "-o", "app.bundle"))
+        self.from_bundle_alone(self.subject("statistics", **DEPLOYED))
 
     def test_a_damaged_bundle_is_refused(self) -> None:
         self.make("small")
