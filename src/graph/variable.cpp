@@ -112,9 +112,10 @@ bool Variable::is_unchanged_copy(const Tensor& present) {
 void Variable::judge(const Doubt& doubt) {
   const Tensor& present = doubt.present;
   if (is_gradient() && !doubt.is_converted) {
-    // A gradient that the step made and that something uses is a result like any other, as in PyTorch's graphs.
-    // One that nothing has looked at can only be meant to add up.
-    if (!use_.found.defined() && is_result_ && left_at_.is_that_of(present) && was_gradient_taken(use_.leaf)) return;
+    // A gradient that the step made and that something uses is a result like any other, as in PyTorch's
+    // graphs. One that nothing has looked at can only be meant to add up.
+    if (!use_.found.defined() && is_result_ && left_at_.is_that_of(present) && was_gradient_taken(use_.leaf))
+      return;
     if (!use_.found.defined() && holds_only_zeros(present)) return;
     // The replay can add to its own tensor in place of the leaf's present gradient, or of none.
     const bool can_take_over = use_.is_accumulated && !is_carried_ && use_.found.defined();
