@@ -257,5 +257,6 @@ void InputCheck::run(const Program& program, TensorList inputs, Device device) c
 }  // namespace kiln::model
 
 std::string kiln::to_string(const TensorSpec& spec) {
-  return fmt::format("{}: {} {}", spec.name, to_string(spec.dtype), model::shape_text(spec));
+  return fmt::format("{}: {} {}", io::printable(spec.name), to_string(spec.dtype),
+                     io::printable(model::shape_text(spec)));
 }

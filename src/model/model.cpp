@@ -190,8 +190,8 @@ ModelInfo inspect_model(const std::string& path) {
   const io::Input input(path);
   const model::Program program =
       model::reading(input, [&] { return model::read_program(model::Archive(input)).program; });
-  ModelInfo info{program.torch_version, program.is_training, model::specs_of(program, program.inputs),
-                 model::specs_of(program, program.outputs)};
+  ModelInfo info{io::printable(program.torch_version), program.is_training,
+                 model::specs_of(program, program.inputs), model::specs_of(program, program.outputs)};
   for (const model::State& state : program.state) {
     if (state.kind != model::State::Kind::constant)
       (state.kind == model::State::Kind::parameter ? info.parameters : info.buffers).push_back(state.spec);
@@ -250,7 +250,7 @@ void Model::share_weights(const nn::Module& other) { model::Instance::of(*this).
 std::string Model::extra_repr() const {
   std::string text;
   for (const TensorSpec& spec : inputs()) text += (text.empty() ? "" : ", ") + to_string(spec);
-  return io::printable(text);
+  return text;
 }
 
 }  // namespace kiln

@@ -17,7 +17,7 @@ using namespace kiln::table;
 constexpr std::string_view introduction = R"(# All operations
 
 Use this page to find out whether kiln has an operation, and which of PyTorch's arguments it takes. Each one runs on the CPU
-and on a GPU, and has PyTorch's gradient. In C++ it is a function of the same name, as [the API](api.md) describes. The
+and on a GPU, and has PyTorch's gradient. [The API](api.md) gives the C++ spelling. The
 [REPL](repl.md) takes the signatures below, and so does `kiln::table::call`:
 
 ```cpp

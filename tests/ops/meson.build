@@ -3,6 +3,7 @@ test_sources += files(
   'copies_test.cpp',
   'creation_test.cpp',
   'in_place_test.cpp',
+  'methods_test.cpp',
   'print_test.cpp',
   'promotion_test.cpp',
   'random_test.cpp',

@@ -12,11 +12,6 @@
 
 namespace kiln {
 
-struct ScatterReduceOptions {
-  /// Whether the element that is already in a chosen place takes part.
-  bool include_self = true;
-};
-
 struct BucketizeOptions {
   bool out_int32 = false;
   /// A value goes after the elements that equal it, not before them.

@@ -76,6 +76,11 @@ struct DTypeOptions {
   std::optional<DType> dtype{};
 };
 
+struct ScatterReduceOptions {
+  /// Whether the element that is already in a chosen place takes part.
+  bool include_self = true;
+};
+
 struct VarOptions {
   /// Subtracted from the count before dividing.
   double correction = 1;

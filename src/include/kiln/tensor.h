@@ -489,6 +489,35 @@ class KILN_API Tensor {
   bool equal(const Tensor& other) const;
   bool allclose(const Tensor& other, double rtol = 1e-5, double atol = 1e-8, bool equal_nan = false) const;
 
+  // The functions of the same names describe these.
+  Tensor isclose(const Tensor& other, double rtol = 1e-5, double atol = 1e-8, bool equal_nan = false) const;
+  Tensor count_nonzero(const Dims& dim = {}) const;
+  Tensor nansum(const Dims& dim = {}, bool keepdim = false, const DTypeOptions& options = {}) const;
+  Tensor nanmean(const Dims& dim = {}, bool keepdim = false, const DTypeOptions& options = {}) const;
+  Tensor median() const;
+  ValuesIndices median(std::int64_t dim, bool keepdim = false) const;
+  Tensor trace() const;
+  Tensor diff(std::int64_t n = 1, std::int64_t dim = -1, const Tensor& prepend = {},
+              const Tensor& append = {}) const;
+  Tensor diag(std::int64_t diagonal = 0) const;
+  Tensor diag_embed(std::int64_t offset = 0, std::int64_t dim1 = -2, std::int64_t dim2 = -1) const;
+  Tensor rot90(std::int64_t k = 1, const Dims& dims = {0, 1}) const;
+  Tensor select_scatter(const Tensor& src, std::int64_t dim, std::int64_t index) const;
+  Tensor slice_scatter(const Tensor& src, std::int64_t dim = 0, std::optional<std::int64_t> start = {},
+                       std::optional<std::int64_t> end = {}, std::int64_t step = 1) const;
+  Tensor take_along_dim(const Tensor& indices, std::optional<std::int64_t> dim = {}) const;
+  Tensor scatter_reduce(std::int64_t dim, const Tensor& index, const Tensor& src, std::string_view reduce,
+                        const ScatterReduceOptions& options = {}) const;
+  Tensor scatter_reduce_(std::int64_t dim, const Tensor& index, const Tensor& src, std::string_view reduce,
+                         const ScatterReduceOptions& options = {}) const;
+  Tensor bincount(const Tensor& weights = {}, std::int64_t minlength = 0) const;
+  Tensor mv(const Tensor& vec) const;
+  Tensor addmv(const Tensor& mat, const Tensor& vec, const AddmmOptions& options = {}) const;
+  Tensor baddbmm(const Tensor& batch1, const Tensor& batch2, const AddmmOptions& options = {}) const;
+  Tensor bernoulli() const;
+  Tensor bernoulli_(const Operand& p = 0.5) const;
+  Tensor multinomial(std::int64_t num_samples, bool replacement = false) const;
+
   // Gradients; see autograd.h.
   bool requires_grad() const;
   Tensor requires_grad_(bool requires_grad = true) const;
