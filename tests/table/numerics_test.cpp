@@ -3,6 +3,7 @@
 // An element may be off by what the problem itself makes of float32's rounding, which is measured by moving
 // the inputs that much in float64, and by a few roundings of the result's largest element.
 
+#include <algorithm>
 #include <cmath>
 
 #include "support/testing.h"
