@@ -63,11 +63,10 @@ class StateReader {
 
   Tensor read(const Payload& payload, DType dtype) {
     if (product(payload.shape) == 0) return allocate("load", payload.shape, dtype, device_);
-    if (payload.dtype != dtype)
-      return view_of(archive_.read_bytes(payload.entry), payload).to(device_, dtype);
+    if (payload.dtype != dtype) return view_of(host_bytes(payload.entry), payload).to(device_, dtype);
     Tensor& bytes = storages_[payload.entry];
     if (!bytes.defined()) {
-      bytes = archive_.read_bytes(payload.entry);
+      bytes = host_bytes(payload.entry);
       if (dtype == bool_) normalise_bools(bytes);
       bytes = bytes.to(device_);
     }
@@ -75,6 +74,16 @@ class StateReader {
   }
 
  private:
+  /// Views of one storage mostly follow each other, and each read checks the whole entry.
+  const Tensor& host_bytes(const std::string& entry) {
+    if (entry != last_entry_) {
+      last_bytes_ = Tensor();
+      last_bytes_ = archive_.read_bytes(entry);
+      last_entry_ = entry;
+    }
+    return last_bytes_;
+  }
+
   void check_extent(const Payload& payload) const {
     try {
       if (checked_numel("load", payload.shape) == 0) return;
@@ -112,6 +121,8 @@ class StateReader {
   Device device_;
   std::vector<Json> configs_;
   std::map<std::string, Tensor> storages_;
+  std::string last_entry_;
+  Tensor last_bytes_;
 };
 
 }  // namespace

@@ -153,8 +153,7 @@ Module& Module::train(bool mode) {
     if (witness.empty() || each->is_training_ == mode) continue;
     fail(mode ? "train" : "eval",
          "the model was exported in {} mode, which its {} cannot leave; export it again after {}(), and let "
-         "the "
-         "two share_weights()",
+         "the two share_weights()",
          mode ? "eval" : "training", witness, mode ? "train" : "eval");
   }
   for (Module* each : all) each->is_training_ = mode;
