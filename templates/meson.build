@@ -2,6 +2,7 @@ template_files = files(
   'arguments/batch_norm.h',
   'arguments/common.h',
   'arguments/convolution.h',
+  'arguments/epilogue.h',
   'arguments/matmul.h',
   'arguments/nonzero.h',
   'arguments/optimizer.h',

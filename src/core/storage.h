@@ -60,6 +60,12 @@ class Storage {
   /// Notes that another library may queue work on this memory, on streams that kiln does not know.
   void mark_lent();
 
+  /// For a storage that a capture made, which has only a stand-in for an address until then.
+  void take_memory(const backend::Allocation& allocation) {
+    data_ = static_cast<char*>(allocation.data);
+    block_ = allocation.block;
+  }
+
   /// Gives the memory back early, for a storage that lives on only because a tensor lies in its heap block.
   void drop_elements() noexcept;
 

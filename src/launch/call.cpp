@@ -72,6 +72,7 @@ Call& Call::view(Role role, const Tensor& tensor, Layout layout, std::int64_t sh
   const std::uint64_t start =
       reinterpret_cast<std::uintptr_t>(self.data()) + shift * element_size(self.dtype);
   add_view(role, {start, layout, self.dtype, false});
+  tensors_[signature_.size() - 1] = &self;
   return *this;
 }
 
@@ -91,8 +92,14 @@ Call& Call::table(const Tensor& tensor) {
   const TensorImpl& self = impl(tensor, definition_.name);
   use(*self.storage);
   add_slot(Role::table, self.dtype);
+  tensors_[signature_.size() - 1] = &self;
   tables_[table_count_++] = self.data();
   return *this;
+}
+
+Call& Call::written_table(const Tensor& tensor) {
+  written_tables_ |= std::uint64_t{1} << signature_.size();
+  return table(tensor);
 }
 
 Call& Call::promoted(DType dtype) {

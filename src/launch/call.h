@@ -46,7 +46,11 @@ class Call {
   Call& operand(const Operand& value, DType number_dtype) {
     return value.is_tensor() ? input(value.tensor()) : number(value.number(), number_dtype);
   }
+  /// A tensor that the kernel addresses itself. A template must get every tensor in this way, and never as an
+  /// address among its own arguments, because a schedule gives tensors their memory later.
   Call& table(const Tensor& tensor);
+  /// A table that a template writes, and may read too. A schedule takes the other tables to be only read.
+  Call& written_table(const Tensor& tensor);
 
   Call& promoted(DType dtype);
   Call& attribute(int i, std::int32_t value);
@@ -74,6 +78,8 @@ class Call {
   void note();
 
  private:
+  friend class CallRecord;
+
   void add_slot(Role role, DType dtype);
   void add_view(Role role, const View& view);
   Call& view(Role role, const Tensor& tensor, Layout layout, std::int64_t shift);
@@ -96,6 +102,9 @@ class Call {
   View views_[jit::max_operands];
   std::uint64_t numbers_[Signature::max_slots];
   const void* tables_[Signature::max_slots];
+  /// For a schedule: the tensor in each slot that has one, and a bit for each slot that is a written table.
+  const TensorImpl* tensors_[Signature::max_slots];
+  std::uint64_t written_tables_ = 0;
 };
 
 /// Copies a dense tensor's bytes to one of the same layout and dtype on any device. Unless `non_blocking`, a
