@@ -37,6 +37,8 @@ template_files = files(
   'cpu/scan.cpp',
   'cpu/sort.cpp',
   'cpu/rows.cpp',
+  'cpu/tile.h',
+  'cpu/vector_access.h',
   'cpu/vectors.h',
   'cuda/convolution.cu',
   'cuda/convolution.cuh',

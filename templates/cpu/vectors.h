@@ -1,7 +1,8 @@
 // The registers in which the CPU forms sums of products.
 #include "sums.h"
 
-#if defined(__AVX512F__)
+// Tests define KILN_WIDEST to run AVX-512's shapes, and the portable twins of its instructions, on any CPU.
+#if defined(__AVX512F__) || defined(KILN_WIDEST)
 constexpr int vector_bytes = 64;
 #elif defined(__AVX__)
 constexpr int vector_bytes = 32;
