@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "backends/cpu/interface.h"
+#include "backends/cpu/pool/pool.h"
 #include "backends/errors.h"
 #include "jit/log.h"
 #include "jit/settings.h"
@@ -15,8 +16,7 @@ jit::Settings current() { return backend::with_kiln_errors(jit::settings); }
 }  // namespace
 
 void set_num_threads(int threads) {
-  // OpenMP ends the process when it cannot start a thread.
-  constexpr int most = 1024;
+  constexpr int most = backend::cpu::max_threads;
   if (threads < 1 || threads > most) {
     throw Error(fmt::format("set_num_threads: expected 1 to {} threads, got {}", most, threads));
   }

@@ -30,7 +30,7 @@ class ThreadCount {
 };
 
 TEST_CASE("threads on their own streams share a tensor that they only read") {
-  // On the CPU, large enough that each operation would start a team of its own.
+  // On the CPU, large enough that each operation asks for workers.
   const std::int64_t columns = on_cuda() ? 500 : 100'000;
   const Tensor shared = ones({4, columns});
   synchronize();

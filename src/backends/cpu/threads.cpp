@@ -1,4 +1,4 @@
-// OpenMP inside someone else's process.
+// How many threads work, and whose: the pool's, or the OpenMP team that a library has just used.
 
 #include <omp.h>
 #include <pthread.h>
@@ -8,7 +8,9 @@
 #include <cstdlib>
 
 #include "backends/cpu/interface.h"
+#include "backends/cpu/pool/pool.h"
 #include "cache/file.h"
+#include "jit/clock.h"
 #include "jit/settings.h"
 
 namespace kiln::backend {
@@ -16,8 +18,18 @@ namespace {
 
 /// 0 until it is set or first needed.
 std::atomic<int> thread_count{0};
-/// Many host threads that each start a team are slower than serial kernels, so one at a time may. Its
-/// launch passes through these two, because ThreadSanitizer cannot see how OpenMP orders its threads.
+
+/// oneDNN's OpenMP team spins for milliseconds after each call, and would fight the pool for the cores. So
+/// the launches between such calls borrow that team.
+constexpr double seconds_to_borrow_team = 0.05;
+struct WarmTeam {
+  /// 0 when there is none.
+  int threads = 0;
+  double until = 0;
+};
+thread_local WarmTeam warm_team;
+/// One launch at a time borrows. It passes through these two, because ThreadSanitizer cannot see how OpenMP
+/// orders its threads.
 std::atomic<const Launch*> team_launch{nullptr};
 std::atomic<unsigned> shares_done{0};
 
@@ -38,6 +50,7 @@ int default_threads() {
 }
 
 void prepare_for_fork() {
+  warm_team = {};
   // libgomp would wait in the child for workers that were not copied. LLVM's runtime sees to this itself.
 #ifndef KMP_VERSION_MAJOR
   omp_pause_resource_all(omp_pause_soft);
@@ -62,6 +75,24 @@ void run_own_share() {
   shares_done.fetch_add(1, std::memory_order_release);
 }
 
+bool try_borrowed_team(const Launch& launch, int threads) {
+  // A team of another size would start threads, and libgomp ends the process when it cannot.
+  if (warm_team.threads != threads) return false;
+  if (jit::seconds_now() > warm_team.until) {
+    warm_team = {};
+    return false;
+  }
+  const Launch* none = nullptr;
+  if (!team_launch.compare_exchange_strong(none, &launch)) return false;
+    // libgomp ends the workers that a smaller team leaves out, and starts them again for the next large one.
+    // So the team keeps one size, and its spare members do nothing.
+#pragma omp parallel num_threads(threads)
+  run_own_share();
+  static_cast<void>(shares_done.load(std::memory_order_acquire));
+  team_launch.store(nullptr, std::memory_order_release);
+  return true;
+}
+
 }  // namespace
 
 int cpu_threads() {
@@ -76,17 +107,11 @@ int cpu_cores() { return within_quota(omp_get_num_procs()); }
 void cpu::set_threads(int threads) { thread_count = threads; }
 
 void cpu::run_in_parallel(const Launch& launch) {
-  watch_for_fork();
-  const Launch* none = nullptr;
-  if (omp_in_parallel() != 0 || !team_launch.compare_exchange_strong(none, &launch)) {
+  const int threads = cpu_threads();
+  // Inside the host's own parallel region, its threads have the cores.
+  if (threads == 1 || omp_in_parallel() != 0)
     return reinterpret_cast<CpuKernel>(launch.function)(launch.arguments.data(), 0, launch.tasks);
-  }
-  // libgomp ends the workers that a smaller team leaves out, and starts them again for the next large one.
-  // So the team keeps one size, and its spare members do nothing.
-#pragma omp parallel num_threads(std::max(launch.threads, cpu_threads()))
-  run_own_share();
-  static_cast<void>(shares_done.load(std::memory_order_acquire));
-  team_launch.store(nullptr, std::memory_order_release);
+  if (!try_borrowed_team(launch, threads)) run_on_pool(launch, threads - 1);
 }
 
 void cpu::run_with_threads(const Callback& call) {
@@ -99,6 +124,7 @@ void cpu::run_with_threads(const Callback& call) {
   const HostSetting restored;
   omp_set_num_threads(threads);
   call(nullptr);
+  warm_team = {threads, jit::seconds_now() + seconds_to_borrow_team};
 }
 
 }  // namespace kiln::backend
