@@ -5,7 +5,7 @@
 //   input gradient   output gradient, weight, input gradient
 //   weight gradient  output gradient, input,  weight gradient
 //
-// t3 is scratch memory.
+// t3 is the bias, but for a GPU's weight gradient, where it is scratch memory. On the CPU that is t4.
 #include "arguments/convolution.h"
 #include "sums.h"
 

@@ -13,15 +13,44 @@ namespace {
 using backend::Convolution;
 using backend::ConvolutionPass;
 
-Dims result_shape(const Convolution& c) {
-  if (c.pass == ConvolutionPass::forward) return {c.batch, c.out_channels, c.output[0], c.output[1]};
-  if (c.pass == ConvolutionPass::input_gradient) return {c.batch, c.in_channels, c.input[0], c.input[1]};
-  return {c.out_channels, c.in_channels / c.groups, c.kernel[0], c.kernel[1]};
+constexpr Definition on_gpu(Definition definition, std::string_view companions) {
+  definition.only_on = jit::Platform::cuda;
+  return definition.with_companions(companions);
 }
 
-bool has_format(const TensorImpl& tensor, bool is_last) {
-  return is_last ? is_channels_last(tensor.shape, tensor.strides)
-                 : is_contiguous(tensor.shape, tensor.strides);
+/// In the order of `ConvolutionPass`.
+constexpr Definition pass_definitions[] = {
+    on_gpu(define<build_cuda_convolution<ConvolutionPass::forward>>("conv2d"), cpu_forward_kernels),
+    on_gpu(define<build_cuda_convolution<ConvolutionPass::input_gradient>>("conv2d", "input_gradient"),
+           cpu_input_gradient_kernels),
+    on_gpu(define<build_cuda_convolution<ConvolutionPass::weight_gradient>>("conv2d", "weight_gradient"),
+           cpu_weight_gradient_kernels)};
+
+const Registration passes_registration{&pass_definitions[0], &pass_definitions[1], &pass_definitions[2]};
+
+bool has_format(const Tensor& tensor, bool is_last) {
+  const TensorImpl& self = impl(tensor);
+  return is_last ? is_channels_last(self.shape, self.strides) : is_contiguous(self.shape, self.strides);
+}
+
+/// The tensor itself if it is dense in that format, and otherwise an uninitialised one that is.
+Tensor place_for(const ConvolutionKernels& kernels, const Tensor& tensor, bool is_last) {
+  if (has_format(tensor, is_last)) return tensor;
+  const TensorImpl& self = impl(tensor);
+  const MemoryFormat format = is_last ? channels_last : contiguous_format;
+  return allocate_strided(self.shape, format_strides(kernels.pass.name, self.shape, format), self.dtype,
+                          self.device);
+}
+
+void copy_unless_same(const ConvolutionKernels& kernels, const Tensor& to, const Tensor& from) {
+  if (&impl(to) == &impl(from)) return;
+  Call(kernels.copy, impl(to).device).input(from).output(to).map(impl(to).shape);
+}
+
+Tensor in_format(const ConvolutionKernels& kernels, const Tensor& tensor, bool is_last) {
+  Tensor place = place_for(kernels, tensor, is_last);
+  copy_unless_same(kernels, place, tensor);
+  return place;
 }
 
 /// A transposed convolution's output padding can leave room for windows that do not exist.
@@ -37,175 +66,133 @@ bool fills_input(const Convolution& c) {
 /// Carries out one pass.
 class Pass {
  public:
-  Pass(const ConvolutionKernels& kernels, const Convolution& convolution, const Tensor& first,
-       const Tensor& second, const Tensor& bias)
+  Pass(const ConvolutionKernels& kernels, const Convolution& convolution, ConvolutionTensors tensors)
       : kernels_(kernels),
         convolution_(convolution),
-        device_(impl(first).device),
-        first_(first),
-        second_(second),
-        bias_(bias),
-        result_(allocate(result_shape(convolution), convolution.channels_last)) {}
+        device_(impl(tensors.result).device),
+        tensors_(std::move(tensors)) {
+    // A half type's sum would be rounded, or overflow, before a second kernel could add the bias. So cuDNN
+    // adds to the result, which must be channels-last, or it may round into a workspace that it transposes.
+    convolution_.accumulates =
+        tensors_.bias.defined() && convolution.dtype != compute_dtype(convolution.dtype);
+    const bool is_last = has_format(tensors_.result, true);
+    if (is_last != has_format(tensors_.result, false)) convolution_.channels_last = is_last;
+    if (convolution_.accumulates) convolution_.channels_last = true;
+  }
 
-  Tensor run() && {
+  bool run(const ConvolutionExtras& extras) {
     note_template();
-    if (impl(result_).numel == 0 || impl(first_).numel == 0 || impl(second_).numel == 0) {
-      Call(kernels_.fill, device_)
-          .number(0, compute_dtype(convolution_.dtype))
-          .output(result_)
-          .map(impl(result_).shape);
-    } else {
-      if (is_noting() && is_floating_point(convolution_.dtype)) note_shape(kernels_.pass, convolution_);
-      if (!suits_library() || !run_library()) run_template();
+    const Tensor& result = tensors_.result;
+    if (result.numel() == 0 || tensors_.first.numel() == 0 || tensors_.second.numel() == 0) {
+      start_sums(result);
+      return false;
     }
-    return std::move(result_);
+    if (is_noting() && is_floating_point(convolution_.dtype)) note_shape(kernels_.pass, convolution_);
+    if (suits_library() && run_library()) return false;
+    return run_template(extras);
   }
 
  private:
-  Tensor allocate(const Dims& shape, bool is_last) const {
-    const OpName op = kernels_.pass.name;
-    checked_numel(op, shape);
-    const Dims strides = format_strides(op, shape, is_last ? channels_last : contiguous_format);
-    return allocate_strided(shape, strides, convolution_.dtype, device_);
+  /// Naming the tensors also ties them to the stream.
+  void note_template() const {
+    Call call(kernels_.pass, device_);
+    call.table(tensors_.first).table(tensors_.second).table(tensors_.result).table(tensors_.result);
+    call.promoted(convolution_.dtype).note();
   }
 
-  void copy(const Tensor& to, const Tensor& from) const {
-    Call(kernels_.copy, device_).input(from).output(to).map(impl(to).shape);
+  /// Gives `call` the bias, spread over the pixels of `result`, and runs it.
+  void map_bias(Call& call, const Tensor& result) const {
+    const Dims per_channel{tensors_.bias.size(0), 1, 1};
+    const Dims strides{tensors_.bias.stride(0), 0, 0};
+    call.input(tensors_.bias, {&per_channel, &strides}).output(result).map(result.shape());
+  }
+
+  void start_sums(const Tensor& result) const {
+    Call call(tensors_.bias.defined() ? kernels_.copy : kernels_.fill, device_);
+    if (tensors_.bias.defined()) return map_bias(call, result);
+    call.number(0, compute_dtype(convolution_.dtype)).output(result).map(result.shape());
   }
 
   void convert_operands(bool is_last) {
-    for (Tensor* operand : {&first_, &second_}) {
-      if (has_format(impl(*operand), is_last)) continue;
-      Tensor converted = allocate(impl(*operand).shape, is_last);
-      copy(converted, *operand);
-      *operand = std::move(converted);
-    }
-  }
-
-  /// Naming the tensors also ties them to the stream.
-  Call& with_tables(Call& call, const Tensor& result, const Tensor& scratch) const {
-    // The bias travels as an address, so that one kernel serves with and without it.
-    if (bias_.defined()) Call(kernels_.pass, device_).table(bias_);
-    return call.table(first_).table(second_).table(result).table(scratch).promoted(convolution_.dtype);
-  }
-
-  void note_template() const {
-    Call call(kernels_.pass, device_);
-    with_tables(call, result_, result_).note();
+    tensors_.first = in_format(kernels_, tensors_.first, is_last);
+    tensors_.second = in_format(kernels_, tensors_.second, is_last);
   }
 
   bool suits_library() const {
     if (thread_options().general_only || !fills_input(convolution_)) return false;
-    return device_.is_cuda() || (!bias_.defined() && !cpu_template_is_quicker(convolution_));
+    return device_.is_cuda() || (!convolution_.accumulates && !cpu_template_is_quicker(convolution_));
   }
 
   bool run_library() {
     convert_operands(convolution_.channels_last);
+    const Tensor result = place_for(kernels_, tensors_.result, convolution_.channels_last);
     // Again, for the copies.
-    note_template();
-    if (bias_.defined()) {
-      const Dims per_channel{bias_.size(0), 1, 1};
-      const Dims strides{1, 0, 0};
-      Call(kernels_.copy, device_)
-          .input(bias_, {&per_channel, &strides})
-          .output(result_)
-          .map(impl(result_).shape);
-    }
-    void* const first = impl(first_).data();
-    void* const second = impl(second_).data();
-    void* const result = impl(result_).data();
+    Call(kernels_.pass, device_).table(tensors_.first).table(tensors_.second).table(result);
+    if (convolution_.accumulates) start_sums(result);
+    void* const first = impl(tensors_.first).data();
+    void* const second = impl(tensors_.second).data();
+    void* const sums = impl(result).data();
     const backend::ConvolutionData by_pass[] = {
-        {first, second, result}, {result, second, first}, {second, result, first}};
+        {first, second, sums}, {sums, second, first}, {second, sums, first}};
+    const backend::ConvolutionData& data = by_pass[static_cast<int>(convolution_.pass)];
     const auto submit =
         device_.is_cuda() ? backend::cuda::submit_convolution : backend::cpu::submit_convolution;
-    return submit(backend::current_stream(device_), convolution_,
-                  by_pass[static_cast<int>(convolution_.pass)]);
-  }
-
-  void launch(const Tensor& result, const Tensor& scratch, const Geometry& geometry,
-              const templates::Sharing& sharing, bool is_joining = false) const {
-    const Convolution& c = convolution_;
-    const auto extent = [](const backend::Extent& sizes) { return templates::Extent{sizes[0], sizes[1]}; };
-    const templates::ConvolutionArguments arguments{.batch = c.batch,
-                                                    .groups = c.groups,
-                                                    .in_channels = c.in_channels / c.groups,
-                                                    .out_channels = c.out_channels / c.groups,
-                                                    .input = extent(c.input),
-                                                    .kernel = extent(c.kernel),
-                                                    .output = extent(c.output),
-                                                    .stride = extent(c.stride),
-                                                    .padding = extent(c.padding),
-                                                    .dilation = extent(c.dilation),
-                                                    .sharing = sharing,
-                                                    .is_joining = is_joining,
-                                                    .bias = bias_.defined() ? impl(bias_).data() : nullptr};
-    Call call(kernels_.pass, device_);
-    with_tables(call, result, scratch).run_template(geometry, arguments);
-  }
-
-  void launch_on_cpu(const Tensor& result) const {
-    const ConvolutionSharing sharing = share_convolution(convolution_);
-    const Tensor scratch =
-        kiln::allocate(kernels_.pass.name, sharing.scratch_bytes / element_size(convolution_.dtype),
-                       convolution_.dtype, device_);
-    launch(result, scratch, {.tasks = sharing.tasks(), .cycles = sharing.cycles}, sharing);
-    if (sharing.depth_parts == 1) return;
-    const auto sums = static_cast<double>(impl(result).numel * sharing.depth_parts);
-    launch(result, scratch, {.tasks = sharing.tasks(), .cycles = sums}, sharing, true);
-  }
-
-  void launch_on_cuda(const Tensor& result) const {
-    const templates::Sharing sharing{.depth_parts = cuda_depth_parts(convolution_)};
-    const Geometry geometry = cuda_convolution_geometry(convolution_);
-    if (sharing.depth_parts == 1) return launch(result, result, geometry, sharing);
-    // Half types have their sums in float32.
-    const std::int64_t per_sum = std::max<std::int64_t>(4 / element_size(convolution_.dtype), 1);
-    const Tensor partials = kiln::allocate(
-        kernels_.pass.name, impl(result).numel * sharing.depth_parts * per_sum, convolution_.dtype, device_);
-    launch(result, partials, geometry, sharing);
-    launch(result, partials, cuda_thread_for_each(impl(result).numel), sharing, true);
-  }
-
-  void run_template() {
-    convert_operands(true);
-    const bool is_direct = has_format(impl(result_), true);
-    const Tensor result = is_direct ? result_ : allocate(impl(result_).shape, true);
-    if (device_.is_cuda()) {
-      launch_on_cuda(result);
-    } else {
-      launch_on_cpu(result);
+    if (!submit(backend::current_stream(device_), convolution_, data)) return false;
+    if (tensors_.bias.defined() && !convolution_.accumulates) {
+      Call call(kernels_.add, device_);
+      map_bias(call.input(result), result);
     }
-    if (!is_direct) copy(result_, result);
+    copy_unless_same(kernels_, tensors_.result, result);
+    return true;
+  }
+
+  Tensor dense_bias() const {
+    const Tensor& bias = tensors_.bias;
+    if (!bias.defined() || bias.is_contiguous()) return bias;
+    Tensor dense = allocate(kernels_.pass.name, bias.shape(), convolution_.dtype, device_);
+    copy_unless_same(kernels_, dense, bias);
+    return dense;
+  }
+
+  bool run_template(ConvolutionExtras extras) {
+    const bool is_packed = extras.packed_weight.defined() && device_.is_cpu();
+    const ConvolutionTensors dense{in_format(kernels_, tensors_.first, true),
+                                   is_packed ? tensors_.second : in_format(kernels_, tensors_.second, true),
+                                   dense_bias(), place_for(kernels_, tensors_.result, true)};
+    const bool takes_epilogue = device_.is_cpu() && convolution_.pass == ConvolutionPass::forward &&
+                                has_format(tensors_.result, true);
+    if (!takes_epilogue) extras.epilogue = {};
+    if (device_.is_cuda()) {
+      convolve_on_cuda(kernels_.pass, convolution_, dense);
+    } else {
+      convolve_on_cpu(convolution_, dense, extras);
+    }
+    copy_unless_same(kernels_, tensors_.result, dense.result);
+    return extras.epilogue.apply != nullptr;
   }
 
   const ConvolutionKernels& kernels_;
-  const Convolution& convolution_;
+  Convolution convolution_;
   Device device_;
-  Tensor first_;
-  Tensor second_;
-  const Tensor& bias_;
-  Tensor result_;
+  ConvolutionTensors tensors_;
 };
 
 }  // namespace
 
-template <ConvolutionPass Pass>
-void build_convolution(RecipeBuilder& builder) {
-  jit::Recipe& recipe = builder.recipe();
-  recipe.family = Pass == ConvolutionPass::weight_gradient ? "convolution_weight" : "convolution";
-  recipe.constants = {{"is_forward", Pass == ConvolutionPass::forward}};
-  add_cpu_convolution_constants(recipe);
-  add_cuda_convolution_constants(recipe);
+const Definition& convolution_definition(ConvolutionPass pass) {
+  return pass_definitions[static_cast<int>(pass)];
 }
 
-template void build_convolution<ConvolutionPass::forward>(RecipeBuilder&);
-template void build_convolution<ConvolutionPass::input_gradient>(RecipeBuilder&);
-template void build_convolution<ConvolutionPass::weight_gradient>(RecipeBuilder&);
+bool convolve(const ConvolutionKernels& kernels, Convolution convolution, const Tensor& first,
+              const Tensor& second, const Tensor& bias, const Tensor& result,
+              const ConvolutionExtras& extras) {
+  return Pass(kernels, convolution, {first, second, bias, result}).run(extras);
+}
 
-Tensor convolve(const ConvolutionKernels& kernels, Convolution convolution, const Tensor& first,
-                const Tensor& second, const Tensor& bias) {
-  convolution.accumulates = bias.defined();
-  return Pass(kernels, convolution, first, second, bias).run();
+WeightForm weight_form(const Convolution&, bool) { return WeightForm::plain; }
+
+Tensor pack_convolution_weight(const ConvolutionKernels&, const Convolution&, const Tensor&, bool) {
+  return {};
 }
 
 }  // namespace kiln::launch

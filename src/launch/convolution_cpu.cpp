@@ -49,16 +49,14 @@ double task_cycles(const Sizes& sizes, const templates::Sharing& parts) {
   return rows * columns * depth / 16 + copies * depth / 2 + 2 * joined;
 }
 
-}  // namespace
+/// The kernel's share of the plan, and what the launch needs besides.
+struct ConvolutionSharing : templates::Sharing {
+  /// Of all tasks together.
+  std::int64_t scratch_bytes = 0;
+  double cycles = 0;
 
-bool cpu_template_is_quicker(const backend::Convolution& convolution) {
-  // Another format would have to be copied.
-  if (!convolution.channels_last) return false;
-  // With few channels, vectors are partly empty or the gathering outweighs the products.
-  const Sizes sizes = sizes_of(convolution);
-  if (convolution.pass == ConvolutionPass::weight_gradient) return sizes.rows >= 32 && sizes.columns >= 64;
-  return sizes.columns >= 32 && sizes.depth >= 64;
-}
+  std::int64_t tasks() const { return row_parts * column_parts * depth_parts; }
+};
 
 ConvolutionSharing share_convolution(const backend::Convolution& convolution) {
   const Sizes sizes = sizes_of(convolution);
@@ -82,13 +80,68 @@ ConvolutionSharing share_convolution(const backend::Convolution& convolution) {
   return best;
 }
 
-void add_cpu_convolution_constants(jit::Recipe& recipe) {
-  recipe.constants.insert(recipe.constants.end(), {{"block_depth", block_depth},
-                                                   {"block_columns", block_columns},
-                                                   {"block_rows", block_rows},
-                                                   {"max_left_rows", max_left_rows},
-                                                   {"column_unit", column_unit},
-                                                   {"buffers_size", buffers_size}});
+template <ConvolutionPass Pass>
+void build_blocked(RecipeBuilder& builder) {
+  jit::Recipe& recipe = builder.recipe();
+  recipe.family = Pass == ConvolutionPass::weight_gradient ? "convolution_weight" : "convolution";
+  recipe.constants = {{"is_forward", Pass == ConvolutionPass::forward},
+                      {"block_depth", block_depth},
+                      {"block_columns", block_columns},
+                      {"block_rows", block_rows},
+                      {"max_left_rows", max_left_rows},
+                      {"column_unit", column_unit},
+                      {"buffers_size", buffers_size}};
+}
+
+constexpr Definition on_cpu(Definition definition) {
+  definition.only_on = jit::Platform::cpu;
+  return definition;
+}
+
+/// In the order of `ConvolutionPass`.
+constexpr Definition blocked_definitions[] = {
+    on_cpu(define<build_blocked<ConvolutionPass::forward>>("conv2d", "blocked")),
+    on_cpu(define<build_blocked<ConvolutionPass::input_gradient>>("conv2d", "blocked_input_gradient")),
+    on_cpu(define<build_blocked<ConvolutionPass::weight_gradient>>("conv2d", "blocked_weight_gradient"))};
+
+const Registration blocked_registration{&blocked_definitions[0], &blocked_definitions[1],
+                                        &blocked_definitions[2]};
+
+}  // namespace
+
+bool cpu_template_is_quicker(const backend::Convolution& convolution) {
+  // Another format would have to be copied.
+  if (!convolution.channels_last) return false;
+  // With few channels, vectors are partly empty or the gathering outweighs the products.
+  const Sizes sizes = sizes_of(convolution);
+  if (convolution.pass == ConvolutionPass::weight_gradient) return sizes.rows >= 32 && sizes.columns >= 64;
+  return sizes.columns >= 32 && sizes.depth >= 64;
+}
+
+void convolve_on_cpu(const backend::Convolution& c, const ConvolutionTensors& tensors,
+                     const ConvolutionExtras& extras) {
+  const Definition& definition = blocked_definitions[static_cast<int>(c.pass)];
+  const Device device = tensors.result.device();
+  const ConvolutionSharing sharing = share_convolution(c);
+  const Tensor scratch =
+      allocate(definition.name, sharing.scratch_bytes / element_size(c.dtype), c.dtype, device);
+  templates::ConvolutionArguments arguments = convolution_arguments(c, tensors);
+  arguments.sharing = sharing;
+  const auto launch = [&](double cycles) {
+    Call call(definition, device);
+    call.table(tensors.first).table(tensors.second).written_table(tensors.result);
+    call.table(tensors.bias.defined() ? tensors.bias : tensors.first).written_table(scratch);
+    call.promoted(c.dtype).run_template({.tasks = sharing.tasks(), .cycles = cycles}, arguments);
+  };
+  launch(sharing.cycles);
+  if (extras.epilogue.apply != nullptr) {
+    backend::current_stream(device).submit(
+        [epilogue = extras.epilogue, rows = c.batch * c.output[0] * c.output[1], columns = c.out_channels](
+            void* /*native_stream*/) { epilogue.apply(epilogue.work, 0, rows, 0, columns); });
+  }
+  if (sharing.depth_parts == 1) return;
+  arguments.is_joining = true;
+  launch(static_cast<double>(tensors.result.numel() * sharing.depth_parts));
 }
 
 }  // namespace kiln::launch

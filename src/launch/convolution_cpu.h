@@ -1,27 +1,24 @@
 #pragma once
 
-// How the CPU's convolution templates block their loops and share out their work.
+// Which of the CPU's convolution templates runs.
 
-#include "backends/convolution.h"
-#include "jit/recipe.h"
-#include "templates/arguments/convolution.h"
+#include "launch/convolution.h"
+#include "launch/convolution_template.h"
 
 namespace kiln::launch {
 
-/// The kernel's share of the plan, and what the launch needs besides.
-struct ConvolutionSharing : templates::Sharing {
-  /// Of all tasks together.
-  std::int64_t scratch_bytes = 0;
-  double cycles = 0;
-
-  std::int64_t tasks() const { return row_parts * column_parts * depth_parts; }
-};
+// Every kernel that a pass may run on the CPU, as companions.
+inline constexpr std::string_view cpu_forward_kernels =
+    "conv2d.blocked(table {0}, table {0}, table {0}, table {0}, table {0})";
+inline constexpr std::string_view cpu_input_gradient_kernels =
+    "conv2d.blocked_input_gradient(table {0}, table {0}, table {0}, table {0}, table {0})";
+inline constexpr std::string_view cpu_weight_gradient_kernels =
+    "conv2d.blocked_weight_gradient(table {0}, table {0}, table {0}, table {0}, table {0})";
 
 /// Than oneDNN.
 bool cpu_template_is_quicker(const backend::Convolution& convolution);
 
-ConvolutionSharing share_convolution(const backend::Convolution& convolution);
-
-void add_cpu_convolution_constants(jit::Recipe& recipe);
+void convolve_on_cpu(const backend::Convolution& convolution, const ConvolutionTensors& tensors,
+                     const ConvolutionExtras& extras);
 
 }  // namespace kiln::launch

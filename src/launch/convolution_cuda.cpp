@@ -31,8 +31,8 @@ std::int64_t weight_blocks(const Convolution& c) {
   return blocks_for(c, filters, c.kernel[0] * c.kernel[1] * (c.in_channels / c.groups), filters);
 }
 
-}  // namespace
-
+/// Into how many parts a weight gradient's sums are split, for a second launch to join; 1 for other passes.
+/// It depends on the sizes alone, so every GPU adds in the same order.
 std::int64_t cuda_depth_parts(const Convolution& c) {
   if (c.pass != ConvolutionPass::weight_gradient) return 1;
   const std::int64_t pixels = c.batch * c.output[0] * c.output[1];
@@ -52,14 +52,45 @@ Geometry cuda_convolution_geometry(const Convolution& c) {
   return blocks(phases * blocks_for(c, rows, channels, channels));
 }
 
-Geometry cuda_thread_for_each(std::int64_t count) {
-  return blocks(divide_up(count, jit::cuda_block_threads));
+}  // namespace
+
+template <ConvolutionPass Pass>
+void build_cuda_convolution(RecipeBuilder& builder) {
+  jit::Recipe& recipe = builder.recipe();
+  recipe.family = Pass == ConvolutionPass::weight_gradient ? "convolution_weight" : "convolution";
+  recipe.constants = {{"is_forward", Pass == ConvolutionPass::forward},
+                      {"cuda_tile_size", tile_size},
+                      {"cuda_min_tiled_channels", min_tiled_channels},
+                      {"cuda_sum_block", sum_block}};
 }
 
-void add_cuda_convolution_constants(jit::Recipe& recipe) {
-  recipe.constants.insert(recipe.constants.end(), {{"cuda_tile_size", tile_size},
-                                                   {"cuda_min_tiled_channels", min_tiled_channels},
-                                                   {"cuda_sum_block", sum_block}});
+template void build_cuda_convolution<ConvolutionPass::forward>(RecipeBuilder&);
+template void build_cuda_convolution<ConvolutionPass::input_gradient>(RecipeBuilder&);
+template void build_cuda_convolution<ConvolutionPass::weight_gradient>(RecipeBuilder&);
+
+void convolve_on_cuda(const Definition& definition, const Convolution& c, const ConvolutionTensors& tensors) {
+  const TensorImpl& result = impl(tensors.result);
+  templates::ConvolutionArguments arguments = convolution_arguments(c, tensors);
+  const std::int64_t parts = arguments.sharing.depth_parts = cuda_depth_parts(c);
+  // Half types have their sums in float32.
+  const std::int64_t per_sum = std::max<std::int64_t>(4 / element_size(c.dtype), 1);
+  const Tensor partials =
+      parts > 1 ? allocate(definition.name, result.numel * parts * per_sum, c.dtype, result.device)
+                : Tensor();
+  const auto launch = [&](const Geometry& geometry) {
+    Call call(definition, result.device);
+    call.table(tensors.first).table(tensors.second).written_table(tensors.result);
+    if (partials.defined()) {
+      call.written_table(partials);
+    } else {
+      call.table(tensors.bias.defined() ? tensors.bias : tensors.first);
+    }
+    call.promoted(c.dtype).run_template(geometry, arguments);
+  };
+  launch(cuda_convolution_geometry(c));
+  if (parts == 1) return;
+  arguments.is_joining = true;
+  launch(blocks(divide_up(result.numel, jit::cuda_block_threads)));
 }
 
 }  // namespace kiln::launch

@@ -31,11 +31,11 @@ struct ConvolutionArguments {
   Extent stride;
   Extent padding;
   Extent dilation;
-  Sharing sharing;
+  // An element for each of the result's channels. The weight's gradient has none.
+  i64 has_bias;
+  Sharing sharing{};
   // Set in the launch that adds up the depth's parts.
-  i64 is_joining;
-  // Null, or a dense element for each of the result's channels. The weight's gradient has none.
-  const void* bias;
+  i64 is_joining = 0;
 };
 
 }  // namespace kiln::templates

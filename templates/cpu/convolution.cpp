@@ -102,8 +102,8 @@ struct Windows {
   }
 
   KILN_INLINE void finish_row(Sum* totals, Range columns) const {
-    if (args.bias == nullptr) return;
-    const Element* bias = static_cast<const Element*>(args.bias) + group * result_channels() + columns.start;
+    if (!args.has_bias) return;
+    const Element* bias = args.context.t3 + group * result_channels() + columns.start;
     KILN_INDEPENDENT
     for (i64 j = 0; j < columns.size; ++j) totals[j] += Sum(load(bias, j));
   }

@@ -115,5 +115,5 @@ KILN_INLINE Patches input_patches(const Arguments& args, const Element* input, i
 }
 
 KILN_INLINE Sum* scratch_of(const Arguments& args, i64 task) {
-  return reinterpret_cast<Sum*>(args.context.t3) + task * args.sharing.scratch_size;
+  return reinterpret_cast<Sum*>(args.context.t4) + task * args.sharing.scratch_size;
 }

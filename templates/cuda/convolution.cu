@@ -74,8 +74,8 @@ struct Product {
   }
 
   KILN_INLINE Sum biased(Sum sum, i64 column) const {
-    if (args.bias == nullptr) return sum;
-    return sum + Sum(load(static_cast<const Element*>(args.bias), group * sides.result_channels + column));
+    if (!args.has_bias) return sum;
+    return sum + Sum(load(args.context.t3, group * sides.result_channels + column));
   }
 
   // `depth` is a tap's row, its column and a channel of the source.

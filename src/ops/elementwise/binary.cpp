@@ -1,6 +1,7 @@
 // Arithmetic on two operands.
 
 #include "kiln/elementwise.h"
+#include "ops/elementwise/add.h"
 #include "ops/elementwise/elementwise.h"
 
 namespace kiln {
@@ -213,6 +214,9 @@ Tensor divide(OpName name, const Operand& input, const Operand& other, const Div
 }
 
 }  // namespace
+
+constinit const launch::Definition& add_definition = add_op.forward;
+
 }  // namespace ops
 
 KILN_BINARY(mul)

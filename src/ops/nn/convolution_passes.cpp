@@ -1,8 +1,8 @@
 #include "ops/nn/convolution_passes.h"
 
-#include "core/promotion.h"
 #include "kiln/autograd.h"
 #include "launch/convolution.h"
+#include "ops/elementwise/add.h"
 #include "ops/nn/restride.h"
 
 namespace kiln::ops {
@@ -10,15 +10,6 @@ namespace {
 
 using backend::Convolution;
 using backend::ConvolutionPass;
-
-/// In the order of `ConvolutionPass`.
-constexpr launch::Definition pass_definitions[] = {
-    launch::define<launch::build_convolution<ConvolutionPass::forward>>("conv2d"),
-    launch::define<launch::build_convolution<ConvolutionPass::input_gradient>>("conv2d", "input_gradient"),
-    launch::define<launch::build_convolution<ConvolutionPass::weight_gradient>>("conv2d", "weight_gradient")};
-
-const launch::Registration passes_registration{&pass_definitions[0], &pass_definitions[1],
-                                               &pass_definitions[2]};
 
 /// The pass over the height and the width alone.
 Convolution planar_pass(const ConvolutionPasses& passes, ConvolutionPass pass, DType dtype) {
@@ -40,20 +31,21 @@ Convolution planar_pass(const ConvolutionPasses& passes, ConvolutionPass pass, D
           .dilation = pair(&WindowAxis::dilation)};
 }
 
-Tensor convolve_images(const Convolution& convolution, const Tensor& first, const Tensor& second,
-                       const Tensor& bias) {
-  const launch::ConvolutionKernels kernels{pass_definitions[static_cast<int>(convolution.pass)],
-                                           copy_definition, fill_definition};
-  // A half type's sum would be rounded, or overflow, before a second kernel could add the bias.
-  if (bias.defined() && convolution.dtype != compute_dtype(convolution.dtype)) {
-    // For another format, cuDNN may round into a workspace that it then transposes.
-    Convolution direct = convolution;
-    direct.channels_last = true;
-    const Tensor result = launch::convolve(kernels, direct, first, second, bias.contiguous());
-    return restrided(result, channel_strides(result.shape(), convolution.channels_last));
-  }
-  Tensor result = launch::convolve(kernels, convolution, first, second);
-  if (bias.defined()) result.add_(bias.view({bias.size(0), 1, 1}));
+Dims result_shape(const Convolution& c) {
+  if (c.pass == ConvolutionPass::forward) return {c.batch, c.out_channels, c.output[0], c.output[1]};
+  if (c.pass == ConvolutionPass::input_gradient) return {c.batch, c.in_channels, c.input[0], c.input[1]};
+  return {c.out_channels, c.in_channels / c.groups, c.kernel[0], c.kernel[1]};
+}
+
+Tensor convolve_images(const Convolution& c, const Tensor& first, const Tensor& second, const Tensor& bias) {
+  const launch::ConvolutionKernels kernels{launch::convolution_definition(c.pass), copy_definition,
+                                           fill_definition, add_definition};
+  const OpName op = kernels.pass.name;
+  const Dims shape = result_shape(c);
+  checked_numel(op, shape);
+  const Dims strides = format_strides(op, shape, c.channels_last ? channels_last : contiguous_format);
+  Tensor result = allocate_strided(shape, strides, c.dtype, first.device());
+  launch::convolve(kernels, c, first, second, bias, result);
   return result;
 }
 
