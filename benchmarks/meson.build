@@ -4,6 +4,16 @@ foreach name : ['cold_kernels', 'one_line', 'worker']
 endforeach
 
 executable('model_worker', 'model_worker.cpp', dependencies: kiln_dep, build_by_default: false)
+executable('gpt_worker', 'gpt_worker.cpp', dependencies: kiln_dep, build_by_default: false)
+# Its hand-written loop gets all that the compiler and this processor offer, as kiln's kernels do.
+executable(
+  'jacobi_worker',
+  'jacobi_worker.cpp',
+  cpp_args: cpp.get_supported_arguments('-march=native'),
+  dependencies: [kiln_dep, openmp_dep],
+  override_options: ['optimization=3'],
+  build_by_default: false,
+)
 executable('warm_start', 'warm_start.cpp', dependencies: kiln_dep, build_by_default: false)
 
 if is_variable('resnet50_dep')

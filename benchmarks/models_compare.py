@@ -1,14 +1,12 @@
 """Measures exported models against PyTorch eager: speed, accuracy, a node's cost, and start-up."""
 
 import argparse
-import math
 import os
 import re
 import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -18,12 +16,10 @@ import torch
 import transformers
 from compare import print_heading, print_row, times_and_ratio
 from safetensors.torch import load_file, save_file
-from workers import Worker
+from workers import Worker, in_turns
 
 Inputs = dict[str, torch.Tensor]
 
-# Long enough that waking a stopped process is lost in it.
-TURN_SECONDS = 0.3
 SENTENCES = [
     "The kiln was still warm when she came to open it the next morning.",
     "Please reset my password, I cannot log in.",
@@ -35,13 +31,6 @@ SENTENCES = [
 def tokens(batch: int, length: int) -> Inputs:
     ids = torch.randint(1000, 30000, (batch, length))
     return {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
-
-
-def in_turns(timers: list[Callable[[int], float]], samples: int) -> list[float]:
-    """Each timer gives the seconds of one repetition, out of as many as it is asked for."""
-    counts = [math.ceil(TURN_SECONDS / min(timer(1), timer(1))) for timer in timers]
-    rounds = [[timer(count) for timer, count in zip(timers, counts, strict=True)] for _ in range(samples)]
-    return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
 class Comparison:

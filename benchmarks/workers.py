@@ -5,10 +5,13 @@ import signal
 import statistics
 import subprocess
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 SAMPLE_SECONDS = 0.03
+# Long enough that waking a stopped process is lost in it.
+TURN_SECONDS = 0.3
 
 
 @dataclass
@@ -79,4 +82,11 @@ def median_seconds(case: Case, workers: list[Worker], samples: int) -> list[floa
         [worker.seconds_each(count) for worker, count in zip(workers, repetitions, strict=True)]
         for _ in range(samples)
     ]
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+
+
+def in_turns(timers: list[Callable[[int], float]], samples: int) -> list[float]:
+    """Each timer gives the seconds of one repetition, out of as many as it is asked for."""
+    counts = [math.ceil(TURN_SECONDS / min(timer(1), timer(1))) for timer in timers]
+    rounds = [[timer(count) for timer, count in zip(timers, counts, strict=True)] for _ in range(samples)]
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
