@@ -1,4 +1,7 @@
 kiln_sources += files(
+  'attention/blocks_cuda.cpp',
+  'attention/tasks_cpu.cpp',
+  'attention/work.cpp',
   'batch_norm.cpp',
   'call.cpp',
   'classify.cpp',

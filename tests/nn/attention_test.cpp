@@ -1,4 +1,5 @@
 #include <cmath>
+#include <limits>
 
 #include "support/testing.h"
 
@@ -28,6 +29,55 @@ TEST_CASE("neighbouring query heads share a head of the key and the value") {
   const Tensor value = tensor({1.0, 2.0}).view({2, 1, 1});
   expect_values(attend(ones({4, 1, 1}), value, value, {.enable_gqa = true}).flatten(), {1, 1, 2, 2});
   CHECK_ERROR(attend(ones({3, 1, 1}), value, value, {.enable_gqa = true}), "attention", "3 heads");
+}
+
+TEST_CASE("attention broadcasts any leading dimensions") {
+  Random random(2);
+  const auto operand = [&](const Dims& shape) { return random.dense(shape, float32, {-1, 1}); };
+  const Tensor query = operand({2, 1, 3, 4, 5});
+  const Tensor key = operand({2, 1, 6, 5});
+  const Tensor value = operand({3, 6, 2});
+  const Tensor mask = operand({2, 1, 1, 6});
+  const Tensor all = attend(query, key, value, {.attn_mask = mask});
+  expect_shape(all, {2, 2, 3, 4, 2});
+  expect_close(all[1][0][2], attend(query[1][0][2], key[0][0], value[2], {.attn_mask = mask[0][0]}));
+  expect_close(all[0][1][1], attend(query[0][0][1], key[1][0], value[1], {.attn_mask = mask[1][0]}));
+
+  const Tensor six = operand({6, 4, 5});
+  const Tensor mixed = attend(six, key.squeeze(1), value, {.enable_gqa = true});
+  expect_close(mixed[2], attend(six[2], key[0][0], value[1]));
+}
+
+TEST_CASE("attention takes sizes of zero") {
+  expect_values(attend(ones({1, 2}), ones({0, 2}), ones({0, 2})), {{0, 0}});
+  expect_values(attend(ones({1, 0}), ones({2, 0}), tensor({{1.0}, {3.0}})), {{2}});
+  expect_shape(attend(ones({0, 2, 3}), ones({1, 2, 3}), ones({1, 2, 3})), {0, 2, 3});
+  for (const Dims& query_shape : {Dims{0, 2}, Dims{0, 3, 2}}) {
+    const Tensor key = ones({1, 2}).requires_grad_();
+    const Tensor result = attend(ones(query_shape), key, key);
+    expect_values(autograd::grad({result}, {key}, {result.detach()})[0], {{0, 0}});
+  }
+}
+
+TEST_CASE("a finite mask, however large, leaves a row its weights and their gradients") {
+  const Tensor value = tensor({{1.0}, {3.0}}).requires_grad_();
+  const Tensor mask = full({2}, std::numeric_limits<float>::lowest());
+  const Tensor result = attend(ones({1, 1}), ones({2, 1}), value, {.attn_mask = mask});
+  expect_values(result, {{2}});
+  expect_values(autograd::grad({result}, {value}, {ones({1, 1})})[0], {{0.5}, {0.5}});
+}
+
+TEST_CASE("a NaN key spoils only the queries that see it") {
+  const Tensor key = tensor({{1.0}, {not_a_number}});
+  expect_values(attend(ones({2, 1}), key, ones({2, 1}), {.is_causal = true}), {{1}, {not_a_number}});
+}
+
+TEST_CASE("attention's result may be overwritten before backward") {
+  Random random(3);
+  const Tensor x = random.dense({3, 2}, float32, {-1, 1}).requires_grad_();
+  const Tensor incoming = random.dense({3, 2});
+  const Tensor expected = autograd::grad({attend(x, x, x)}, {x}, {incoming})[0];
+  expect_close(autograd::grad({attend(x, x, x).add_(5)}, {x}, {incoming})[0], expected);
 }
 
 TEST_CASE("attention refuses operands that do not fit") {

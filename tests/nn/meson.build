@@ -2,4 +2,5 @@ test_sources += files('attention_test.cpp', 'convolution_test.cpp', 'interpolate
 test_sources += files('image_layers_test.cpp', 'module_test.cpp', 'optimizer_test.cpp')
 test_sources += files('batch_norm_test.cpp', 'pooling_test.cpp')
 test_sources += files('convolution_axes_test.cpp', 'normalization_test.cpp', 'pooling_axes_test.cpp', 'resampling_test.cpp')
+test_sources += files('attention_kernels_test.cpp', 'attention_reference.cpp')
 test_sources += files('aten_forms_test.cpp', 'recurrent_test.cpp')

@@ -19,6 +19,15 @@ class Draw {
   /// These must be the call's first arguments, and this must outlive its run.
   void add_to(launch::Call& call) const;
 
+  /// For a template of its own: the seed and the offset, each as an int64 word in memory plus a number.
+  struct Place {
+    Tensor seed_word;
+    Tensor offset_word;
+    std::uint64_t seed;
+    std::uint64_t offset;
+  };
+  Place place() const { return {replayed_seed_.defined() ? replayed_seed_ : base_, base_, seed_, offset_}; }
+
  private:
   Dims shape_;
   Dims positions_;

@@ -8,7 +8,8 @@ namespace kiln::ops {
 struct AttentionExtras {
   /// With `is_causal`, the last query sees the last key, instead of the first seeing only the first.
   bool aligns_ends = false;
-  /// Unless null, receives that of each query's scores, with no history.
+  /// Unless null, receives that of each query's scores, with no history. It needs operands of four
+  /// dimensions.
   Tensor* logsumexp = nullptr;
 };
 

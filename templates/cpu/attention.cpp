@@ -1,0 +1,139 @@
+// Attention. A task takes a block of rows through its tiles of keys, and keeps for each row the greatest
+// score so far, and the sums of the weights and of the weighted values, relative to that score.
+#include "cpu/attention_scores.h"
+
+struct Buffers {
+  RowBlock queries;
+  Rows outputs, keys, values, scores;
+  Sum peaks[block_rows];
+  Sum totals[block_rows];
+
+  Buffers(Slot& slot, const Arguments& args)
+      : queries(slot, args.key_width),
+        outputs(take_rows(slot, block_rows, padded(args.value_width))),
+        keys(take_rows(slot, tile_keys, padded(args.key_width))),
+        values(take_rows(slot, tile_keys, padded(args.value_width))),
+        scores{slot.take(tile_keys * tile_width), tile_width} {}
+};
+
+// Turns the scores of one vector of rows into weights, and returns what the earlier sums must shrink by.
+KILN_APART Vector weigh(Sum* scores, int keys, Sum* peaks, Sum* totals) {
+  const Vector before = load_vector(peaks);
+  Vector peak = before;
+  Vector other = before;
+  for (int key = 0; key < (keys + 1) / 2; ++key) {
+    peak = larger(load_vector(scores + key * tile_width), peak);
+    other = larger(load_vector(scores + (keys - 1 - key) * tile_width), other);
+  }
+  peak = larger(peak, other);
+  const Vector shift = peak == hidden() ? Vector{} : peak;
+  Vector total = {};
+#pragma GCC unroll 4
+  for (int key = 0; key < keys; ++key) {
+    const Vector weight = decay(load_vector(scores + key * tile_width) - shift);
+    store_vector(scores + key * tile_width, weight);
+    total += weight;
+  }
+  const Vector shrink = decay(before - shift);
+  store_vector(peaks, peak);
+  store_vector(totals, fused(load_vector(totals), shrink, total));
+  return shrink;
+}
+
+// `first` is the patch's place in the block.
+KILN_INLINE void add_patch(Buffers& buffers, const Head& head, const Patch& patch, int first, Rows values,
+                           bool adds) {
+  const Rows scores = buffers.scores;
+  const Rows outputs = buffers.outputs.from(first);
+  for (int i = 0; i < patch.rows; i += lanes) {
+    const Vector shrink =
+        weigh(scores.data + i, patch.keys, buffers.peaks + first + i, buffers.totals + first + i);
+    for (int lane = 0; adds && lane < smaller(lanes, patch.rows - i); ++lane) {
+      Sum* row = outputs[i + lane];
+      for (i64 j = 0; j < outputs.step; j += lanes)
+        store_vector(row + j, load_vector(row + j) * shrink[lane]);
+    }
+    if (head.args.drop_below == 0) continue;
+    Sum factors[tile_keys][lanes];
+    draw_factors(factors, head, patch, i);
+    for (int key = 0; key < patch.keys; ++key)
+      store_vector(scores[key] + i, load_vector(scores[key] + i) * load_vector(factors[key]));
+  }
+  multiply<true>(outputs, scores, values, patch.rows, outputs.step, patch.keys, adds);
+}
+
+KILN_APART void store_row(const Head& head, int row, const Sum* sums, Sum peak, Sum total) {
+  store_totals(head, row, 0, peak, total, false);
+  write_row(head.output().row(row), head.args.output.column, sums, head.args.value_width,
+            reciprocal_of(total));
+}
+
+static void attend(Buffers& buffers, const Head& head, int first_row, int split) {
+  const Arguments& args = head.args;
+  const int rows = int(smaller<i64>(block_rows, args.rows - first_row));
+  buffers.queries.read(head.query(), first_row, rows, args.key_width, score_scale(args));
+  for (int i = 0; i < rows; i += lanes) {
+    store_vector(buffers.peaks + i, broadcast(hidden()));
+    store_vector(buffers.totals + i, Vector{});
+  }
+  bool has_begun[block_rows / tile_width] = {};
+  const int end = end_of_sight(args, first_row + rows - 1);
+  for (int key = split * tile_keys; key < end; key += int(args.splits) * tile_keys) {
+    KeyTile keys{head.key(), args.key_width, buffers.keys, key, rows};
+    KeyTile values{head.value(), args.value_width, buffers.values, key, rows};
+    for (int first = 0; first < rows; first += tile_width) {
+      const Patch patch = survey(head, first_row + first, smaller(tile_width, rows - first), key);
+      if (patch.keys == 0) continue;
+      find_scores(buffers.scores, head, buffers.queries, keys.up_to(patch.keys), patch, first);
+      add_patch(buffers, head, patch, first, values.up_to(patch.keys), has_begun[first / tile_width]);
+      has_begun[first / tile_width] = true;
+    }
+  }
+  for (int i = 0; i < rows; ++i) {
+    if (!has_begun[i / tile_width]) buffers.outputs.from(i).clear(1);
+    if (args.splits == 1) {
+      store_row(head, first_row + i, buffers.outputs[i], buffers.peaks[i], buffers.totals[i]);
+    } else {
+      __builtin_memcpy(head.partial(first_row + i, split), buffers.outputs[i],
+                       args.value_width * sizeof(Sum));
+      store_totals(head, first_row + i, split, buffers.peaks[i], buffers.totals[i], true);
+    }
+  }
+}
+
+// Sums into the first split's place.
+static void join_splits(const Head& head, int row) {
+  const i64 width = head.args.value_width;
+  const int splits = int(head.args.splits);
+  Sum peak = hidden();
+  for (int split = 0; split < splits; ++split) {
+    if (head.partial(row, split)[width] > peak) peak = head.partial(row, split)[width];
+  }
+  Sum* sums = head.partial(row, 0);
+  Sum total = 0;
+  for (int split = 0; split < splits; ++split) {
+    const Sum* part = head.partial(row, split);
+    if (split > 0 && part[width + 1] == 0) continue;
+    const Sum shrink = decay(broadcast(part[width] - shift_for(peak)))[0];
+    total += part[width + 1] * shrink;
+    KILN_INDEPENDENT
+    for (i64 j = 0; j < width; ++j) sums[j] = (split == 0 ? 0 : sums[j]) + part[j] * shrink;
+  }
+  store_row(head, row, sums, peak, total);
+}
+
+KILN_ENTRY(const Arguments& args, i64 begin, i64 end) {
+  if (args.pass == AttentionPass::free_slots) return Slot::free_all(args);
+  if (args.pass == AttentionPass::join_splits) {
+    for (i64 task = begin; task < end; ++task) join_splits(Head(args, task / args.rows), task % args.rows);
+    return;
+  }
+  Slot slot(args);
+  Buffers buffers(slot, args);
+  const i64 blocks = tiles_in(args.rows, block_rows);
+  for (i64 task = begin; task < end; ++task) {
+    // Under a causal mask the last rows have most work, and the launch should end on short tasks.
+    const i64 block = blocks - 1 - task / args.splits % blocks;
+    attend(buffers, Head(args, task / args.splits / blocks), block * block_rows, task % args.splits);
+  }
+}
