@@ -1,7 +1,6 @@
 #pragma once
 
-// Matrix products by a vendor's library: oneDNN on the CPU and cuBLASLt on a GPU. Each is opened on first
-// use.
+// Matrix products by cuBLASLt, which is opened on first use.
 
 #include "backends/backend.h"
 #include "kiln/dtype.h"
@@ -31,17 +30,12 @@ struct Gemm {
   GemmOperand out{};
   double alpha = 1;
   double beta = 0;
-  /// Dense, or null. Only cuBLASLt takes one.
+  /// Dense, or null.
   const void* bias = nullptr;
 };
 
 // `has_gemm` says whether the library is installed and serves the dtype. `submit_gemm` may then be called; it
 // returns false when the library refuses this product, whose `out` is then undefined.
-
-namespace cpu {
-bool has_gemm(DType dtype);
-bool submit_gemm(Stream& stream, const Gemm& gemm);
-}  // namespace cpu
 
 namespace cuda {
 bool has_gemm(DType dtype);

@@ -1,10 +1,10 @@
 // A matrix product. A block computes a tile of the result.
+#include "cuda/product_result.cuh"
 #include "cuda/slices.cuh"
-#include "matmul.h"
 
 // Neighbouring threads read along whichever axis is dense. What lies outside the matrix is zero.
-KILN_INLINE void stage(Slice& slice, const Element* from, i64 depth_step, i64 side_step, int depth,
-                       int side) {
+template <class T>
+KILN_INLINE void stage(Slice& slice, const T* from, i64 depth_step, i64 side_step, int depth, int side) {
   const bool along_depth = depth_step == 1;
   KILN_UNROLL
   for (int first = 0; first < slice_depth * tile_size; first += block_threads) {
@@ -26,22 +26,29 @@ KILN_INLINE void multiply_tile(const Arguments& args, const Tile& tile) {
     multiply_slices(sums, a, b);
   }
 
-  const Sum alpha = Sum(args.context.n0);
-  const Sum beta = Sum(args.context.n1);
-  for_each_sum([&](int i, int j) {
-    const int row = own_row(i);
-    const int column = own_column(j);
-    if (row >= tile.rows || column >= tile.columns) return;
-    Sum value = alpha * sums[i][j];
-    if (beta != 0)
-      value += beta * Sum(load(tile.addend, row * args.addend.row + column * args.addend.column));
-    store(tile.out, row * args.n + column, value);
-  });
+  for_each_sum([&](int i, int j) { write_sum(args, tile, own_row(i), own_column(j), sums[i][j]); });
+}
+
+// For a few rows and a b that is dense along k: a warp reads a column of it, once.
+KILN_INLINE void multiply_thin_tile(const Arguments& args, const Tile& tile) {
+  const int column = threadIdx.x / 32;
+  if (column >= tile.columns) return;
+  const Weight* run = tile.b + column * args.b.column;
+  Sum sums[cuda_dot_rows] = {};
+#pragma unroll 4
+  for (i64 p = threadIdx.x % 32; p < args.k; p += 32) {
+    const Sum weight = Sum(load(run, p));
+    KILN_UNROLL
+    for (int i = 0; i < cuda_dot_rows; ++i) {
+      if (i < tile.rows) sums[i] += Sum(load(tile.a, i * args.a.row + p * args.a.column)) * weight;
+    }
+  }
+  write_warp_sums(args, tile, column, sums);
 }
 
 extern "C" __global__ void KILN_ENTRY(const __grid_constant__ Arguments args) {
-  i64 tiles = ((args.m + tile_size - 1) / tile_size) * ((args.n + tile_size - 1) / tile_size);
-  for (i64 d = 0; d < args.batch_rank; ++d) tiles *= args.batch[d].size;
-  for (i64 index = blockIdx.x; index < tiles; index += gridDim.x)
-    multiply_tile(args, locate_tile(args, index, tile_size, tile_size));
+  for_each_tile(args, [&](const Tile& tile) {
+    if (args.method == Method::dots) return multiply_thin_tile(args, tile);
+    multiply_tile(args, tile);
+  });
 }

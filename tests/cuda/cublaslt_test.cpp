@@ -23,6 +23,27 @@ TEST_CASE("cuBLASLt takes transposed, broadcast and misaligned operands and a bi
   }
 }
 
+TEST_CASE("a product of transposed heads submits as much for many heads as for a few") {
+  SKIP_UNLESS(has_simulated_cublaslt(), "needs the simulated cuBLASLt");
+  Random random(2);
+  for (const std::int64_t heads : {4, 9}) {
+    const Tensor q = make(whole_numbers(random, {heads + 1, 3, heads, 8})).transpose(1, 2);
+    const Tensor k = make(whole_numbers(random, {heads + 1, 5, heads, 8})).permute({0, 2, 3, 1});
+    const Tensor v = make(whole_numbers(random, {heads + 1, 5, heads, 8})).transpose(1, 2);
+    Tensor scores;
+    Tensor mixed;
+    // Two copies and a call; then one copy and a call, since the scores are dense.
+    const Graph first([&] { scores = q.matmul(k); });
+    const Graph second([&] { mixed = scores.matmul(v); });
+    CHECK(first.size() == 3);
+    CHECK(second.size() == 2);
+    first.replay();
+    second.replay();
+    expect_array(scores, reference_product(read(q), read(k)), exact);
+    expect_array(mixed, reference_product(read(scores), read(v)), exact);
+  }
+}
+
 TEST_CASE("a plan is not reused for less aligned operands or for another bias") {
   SKIP_UNLESS(has_simulated_cublaslt(), "needs the simulated cuBLASLt");
   const Tensor memory = arange(200, {.dtype = float32});

@@ -156,8 +156,7 @@ TEST_CASE("a step reuses its memory, a replay allocates none, and the pool goes 
 }
 
 TEST_CASE("a product by a vendor's library is replayed") {
-  // On the CPU, the least work that oneDNN is given.
-  const std::int64_t size = on_cuda() ? 16 : 656;
+  constexpr std::int64_t size = 16;
   const Tensor a = ones({size, size});
   Tensor product;
   const Graph graph([&] { product = a.matmul(a.t()); });

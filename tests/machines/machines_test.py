@@ -103,7 +103,6 @@ class OtherGpus(unittest.TestCase):
 class MissingLibraries(unittest.TestCase):
     def test_products_and_convolutions_without_their_libraries(self) -> None:
         for device, variable, files in (
-            ("cpu", "KILN_ONEDNN_LIBRARY", "*/matmul/*"),
             ("cuda", "KILN_CUBLASLT_LIBRARY", "*/matmul/*,*/cublaslt_test*"),
             ("cuda", "KILN_CUDNN_LIBRARY", "*/nn/convolution_test*"),
         ):

@@ -127,6 +127,30 @@ TEST_CASE("linear multiplies by the transposed weight and adds the bias") {
   expect_shape(linear(empty({0, 2}), weight, bias), {0, 3});
 }
 
+TEST_CASE("linear takes float32 input with a half-precision weight, and gives each its gradient") {
+  Random random(9);
+  for (const std::int64_t rows : {1, 3, 20}) {
+    const Array x = whole_numbers(random, {rows, 70});
+    const Array w = whole_numbers(random, {70, 19}, bfloat16);
+    const Tensor input = make(x).requires_grad_(true);
+    const Tensor weight = make(w).t().contiguous().requires_grad_(true);
+    const Tensor bias = ones({19}, {.dtype = bfloat16, .requires_grad = true});
+    const Tensor y = linear(input, weight, bias);
+    expect_array(y - 1, reference_product(x, w), exact);
+
+    const Array grad = whole_numbers(random, {rows, 19});
+    y.backward(make(grad));
+    expect_array(input.grad(), reference_product(grad, read(weight)), exact);
+    Array transposed = read(make(grad).t());
+    transposed.dtype = bfloat16;
+    expect_array(weight.grad(), reference_product(transposed, x), exact);
+    CHECK(bias.grad().dtype() == bfloat16);
+  }
+  expect_values(linear(full({3}, 257.0), ones({3}, {.dtype = bfloat16})), 771, exact);
+  CHECK_ERROR(linear(ones({2}, {.dtype = float16}), ones({2, 2})), "linear", "float16", "float32");
+  CHECK_ERROR(linear(ones({2}), ones({2, 2}), ones({2}, {.dtype = float16})), "linear", "float16", "float32");
+}
+
 TEST_CASE("products refuse operands that do not fit, and say why") {
   CHECK_ERROR(matmul(ones({2, 3}), ones({4, 5})), "matmul", "[2, 3]", "[4, 5]");
   CHECK_ERROR(matmul(ones({}), ones({1})), "matmul", "dimension");
@@ -183,7 +207,7 @@ TEST_CASE("a product saves only the operand that the other's gradient needs") {
   CHECK_ERROR(y.sum().backward(), "mm", "modified in place");
 }
 
-TEST_CASE("a product large enough for a library and for threads is right in each layout") {
+TEST_CASE("a product large enough for threads is right in each layout") {
   // Each row of `a` picks two rows of `b`, so that the answer needs no loop over the sum.
   constexpr std::int64_t side = 650;
   SKIP_UNLESS(!on_cuda(), "runs on the CPU only");

@@ -152,12 +152,14 @@ Tensor nn::functional::linear(const Tensor& input, const Tensor& weight, const T
   constexpr OpName op = "linear";
   const int rank = impl(weight, op).rank();
   if (rank > 2) fail(op, "the weight must have one or two dimensions, got shape {}", weight.shape());
-  ops::ProductOptions product{.transposes_second = true, .addend = bias.defined() ? &bias : nullptr};
+  const bool is_mixed = ops::is_half_weight(impl(input, op).dtype, weight.dtype());
+  Tensor addend = is_mixed && bias.defined() && bias.dtype() == weight.dtype() ? bias.to(float32) : bias;
+  const ops::ProductOptions product{
+      .transposes_second = true, .takes_half_second = true, .addend = bias.defined() ? &addend : nullptr};
   if (!bias.defined() || bias.dim() < rank) return ops::matrix_product(op, input, weight, product);
   // A vector counts as one row, so its bias may be a row too.
-  const Tensor addend = impl(input, op).rank() + rank == 3 && bias.dim() == 2 ? bias.squeeze(0) : bias;
-  product.addend = &addend;
-  return add_afterwards(op, input, weight, product);
+  if (input.dim() + rank == 3 && bias.dim() == 2) addend = addend.squeeze(0);
+  return add_afterwards(op, input, is_mixed ? weight.to(float32) : weight, product);
 }
 
 }  // namespace kiln

@@ -15,14 +15,22 @@ void build_dot(launch::RecipeBuilder& builder) {
 }
 
 constexpr launch::Definition tiles_definition =
-    launch::define<launch::build_product>("matmul").with_companions("matmul.dot({0}, {0}) -> {0}");
+    launch::define<launch::build_product>("matmul").with_companions(
+        "matmul.dot({0}, {0}) -> {0}\n"
+        "matmul.pack(table {1}, table {1}) as {1}\n"
+        "copy({1}) -> {0}");
 constexpr launch::Definition dot_definition =
     launch::define<build_dot>("matmul", "dot")
         .with_companions(
             "matmul(table {0}, table {0}, table {0}, table {0}, number {compute}, number {compute}) as {0}");
-constexpr launch::ProductKernels kernels{tiles_definition, dot_definition, copy_definition};
+constexpr launch::Definition pack_definition = [] {
+  launch::Definition definition = launch::define<launch::build_weight_packing>("matmul", "pack");
+  definition.only_on = jit::Platform::cpu;
+  return definition;
+}();
+constexpr launch::ProductKernels kernels{tiles_definition, dot_definition, copy_definition, pack_definition};
 
-const launch::Registration product_registration{&tiles_definition, &dot_definition};
+const launch::Registration product_registration{&tiles_definition, &dot_definition, &pack_definition};
 
 /// Matrices whose tensor may lack the dimension of the rows or of the columns, as a vector does.
 struct Factor : Matrices {
@@ -82,7 +90,9 @@ Tensor multiply(OpName op, const Factor& a, const Factor& b, Scalar alpha, const
 /// `alpha * x @ y` in the layout of the operand whose gradient it is, so that a transposed leaf needs no
 /// copy.
 Tensor gradient(OpName op, const Factor& x, const Factor& y, Scalar alpha, bool is_column_major) {
-  if (!is_column_major || !x.has_rows || !y.has_columns) return multiply(op, x, y, alpha);
+  // Only the second factor may have a narrower dtype.
+  const bool is_mixed = x.tensor->dtype() != y.tensor->dtype();
+  if (!is_column_major || !x.has_rows || !y.has_columns || is_mixed) return multiply(op, x, y, alpha);
   return multiply(op, y.t(), x.t(), alpha).transpose(-1, -2);
 }
 
@@ -151,15 +161,25 @@ struct ProductDerivative {
   Scalar beta;
 };
 
+void check_devices(OpName op, const TensorImpl& first, const TensorImpl& other) {
+  if (other.device != first.device)
+    fail(op, "expected all tensors on one device, got {} and {}; move one with to()", first.device,
+         other.device);
+}
+
 }  // namespace
+
+const launch::ProductKernels& product_kernels() { return kernels; }
+
+bool is_half_weight(DType input, DType weight) {
+  return input == float32 && weight != float32 && compute_dtype(weight) == float32;
+}
 
 void check_alike(OpName op, const TensorImpl& first, const TensorImpl& other) {
   if (other.dtype != first.dtype)
     fail(op, "expected operands of one dtype, got {} and {}; convert one with to()", first.dtype,
          other.dtype);
-  if (other.device != first.device)
-    fail(op, "expected all tensors on one device, got {} and {}; move one with to()", first.device,
-         other.device);
+  check_devices(op, first, other);
 }
 
 Tensor matrix_product(OpName op, const Tensor& a, const Tensor& b, const ProductOptions& options) {
@@ -167,7 +187,11 @@ Tensor matrix_product(OpName op, const Tensor& a, const Tensor& b, const Product
   const TensorImpl& second = impl(b, op);
   if (first.rank() == 0 || second.rank() == 0)
     fail(op, "both operands need at least one dimension, got shapes {} and {}", first.shape, second.shape);
-  check_alike(op, first, second);
+  if (options.takes_half_second && is_half_weight(first.dtype, second.dtype)) {
+    check_devices(op, first, second);
+  } else {
+    check_alike(op, first, second);
+  }
   if (options.addend != nullptr) check_alike(op, first, impl(*options.addend, op));
   if (first.dtype == bool_) fail(op, "cannot multiply {} matrices; convert them with to()", first.dtype);
   const Factor left = left_factor(a);
