@@ -19,6 +19,8 @@ kiln_sources += files(
   'product_cpu.cpp',
   'product_library.cpp',
   'rows.cpp',
+  'rows_kernels.cpp',
+  'rows_layout.cpp',
   'signature.cpp',
   'trace.cpp',
   'warm/bundle.cpp',

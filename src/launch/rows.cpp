@@ -1,71 +1,102 @@
 #include "launch/rows.h"
 
-#include <bit>
-
+#include "core/element.h"
 #include "core/promotion.h"
-#include "templates/arguments/rows.h"
+#include "launch/rows_layout.h"
 
 namespace kiln::launch {
 namespace {
 
-constexpr std::int64_t cpu_strip_rows = 256;
-constexpr std::int64_t cuda_held_elements = 16;
-constexpr std::int64_t row_block_threads = jit::cuda_block_threads;
-constexpr std::int64_t warp_lanes = 32;
+static_assert(templates::max_prologue_operands == jit::max_operands);
 
-/// The smallest power of two that is at least `wanted`, up to a block.
-std::int64_t threads_for(std::int64_t wanted) {
-  return std::bit_ceil(static_cast<std::uint32_t>(std::clamp<std::int64_t>(wanted, 1, row_block_threads)));
+void describe_prologue(const Definition& definition, const RowPrologue& prologue,
+                       templates::RowArguments& arguments) {
+  if (prologue.inputs.size() + prologue.outputs.size() >= jit::max_operands)
+    fail(definition.name, "a kernel takes at most {} tensors", jit::max_operands);
+  if (arguments.inner != 1) fail(definition.name, "a prologue needs rows along the last dimensions");
+  int i = 0;
+  const auto add = [&](const RowPrologue::Operand& operand) {
+    arguments.starts[i] = operand.start;
+    arguments.row_strides[i] = operand.row_stride;
+    arguments.column_strides[i++] = operand.column_stride;
+  };
+  for (const RowPrologue::Operand& input : prologue.inputs) add(input);
+  // The kernel decides where each row of the first result goes.
+  add({.tensor = {}, .column_stride = 1});
+  for (const RowPrologue::Operand& output : prologue.outputs) add(output);
 }
 
-/// The threads that share a row on a GPU.
-std::int64_t group_for(std::int64_t length, std::int64_t inner) {
-  const std::int64_t to_hold_it = threads_for(divide_up(length, cuda_held_elements));
-  // A warp reads neighbours: those of one row, or else the same element of neighbouring rows.
-  if (inner == 1) return std::max(to_hold_it, threads_for(std::min(length, warp_lanes)));
-  return std::min(to_hold_it, row_block_threads / threads_for(std::min(inner, warp_lanes)));
+void give_prologue(Call& call, const RowPrologue& prologue) {
+  for (const RowPrologue::Operand& input : prologue.inputs) {
+    if (input.tensor.defined()) call.table(input.tensor);
+  }
+  for (const RowPrologue::Operand& output : prologue.outputs) call.written_table(output.tensor);
+  for (const RowPrologue::Number& number : prologue.numbers)
+    call.number(read_element(&number.bits, number.dtype), number.dtype);
 }
 
 }  // namespace
 
-void build_rows(RecipeBuilder& builder, std::string_view operation, bool has_inner) {
-  jit::Recipe& recipe = builder.recipe();
-  recipe.family = "rows";
-  recipe.snippet = std::string("#define KILN_ROW_OPERATION ").append(operation);
-  recipe.constants = {{"has_weight", builder.attribute(0)},    {"has_bias", builder.attribute(1)},
-                      {"gives_moments", builder.attribute(2)}, {"has_inner", has_inner},
-                      {"cpu_strip_rows", cpu_strip_rows},      {"cuda_held_elements", cuda_held_elements}};
+Dims parameter_sums_shape(RowOperation operation, const Tensor& input, int first) {
+  const TensorImpl& self = impl(input);
+  const RowKernel& kernel = row_kernel(operation);
+  const RowLayout layout(kernel, self.shape, first, self.rank(), self.dtype, self.device, true);
+  return {layout.parts, kernel.parameters, layout.arguments.length};
 }
 
-Tensor run_rows(const Definition& definition, const RowOperands& operands, int first, int last) {
-  const TensorImpl& input = impl(operands.input);
-  std::int64_t outer = 1;
-  std::int64_t length = 1;
-  std::int64_t inner = 1;
-  for (int d = 0; d < input.rank(); ++d) (d < first ? outer : d < last ? length : inner) *= input.shape[d];
-  const std::int64_t rows = length == 0 ? 0 : outer * inner;
+void run_rows(RowOperation operation, const RowOperands& operands, int first, int last,
+              const RowPrologue* prologue) {
+  const RowKernel& kernel = row_kernel(operation);
+  const Definition& definition = prologue != nullptr ? *prologue->definition : row_definition(operation);
+  const TensorImpl& model = impl(prologue != nullptr ? operands.result : operands.input);
+  const DType dtype = prologue != nullptr ? prologue->dtype : model.dtype;
+  const Device device = model.device;
+  const auto scratch = [&](std::int64_t count, DType type) {
+    return allocate(definition.name, count, type, device);
+  };
+  RowLayout layout(kernel, model.shape, first, last, dtype, device,
+                   kernel.parameters != 0 && operands.weight.defined());
+  templates::RowArguments& arguments = layout.arguments;
 
-  Tensor result = allocate_strided(input.shape, contiguous_strides(input.shape), input.dtype, input.device);
-  Call call(definition, input.device);
-  call.table(operands.input).table(result);
-  for (const Tensor* table : {&operands.grad, &operands.weight, &operands.bias, &operands.moments})
-    call.table(table->defined() ? *table : operands.input);
-  call.number(operands.epsilon, compute_dtype(input.dtype)).promoted(input.dtype);
-  call.attribute(0, operands.weight.defined() ? 1 : 0).attribute(1, operands.bias.defined() ? 1 : 0);
-  call.attribute(2, operands.moments.defined() && !definition.is_backward ? 1 : 0);
+  Tensor computed;
+  if (prologue != nullptr) {
+    describe_prologue(definition, *prologue, arguments);
+    computed = scratch(layout.holds_rows ? 0 : model.numel, dtype);
+  }
+  const Tensor& input = prologue != nullptr ? computed : operands.input;
+  // It takes the place of a table that the operation does not have, so that every length has one kernel.
+  const Tensor spare =
+      layout.spare_bytes != 0 ? scratch(layout.spare_bytes / element_size(dtype), dtype) : Tensor();
+  const bool has_targets = operands.targets.defined();
+  Tensor divisor;
+  if (operation == RowOperation::cross_entropy_backward) {
+    divisor = operands.divisor.defined() ? operands.divisor : scratch(0, compute_dtype(dtype));
+    arguments.has_class_weights = operands.weight.defined();
+    arguments.grad_step = operands.grad.numel() != 1;
+    arguments.is_mean = operands.divisor.defined();
+  }
+  arguments.ignore_index = operands.ignore_index;
 
-  const std::int64_t group = group_for(length, inner);
-  const std::int64_t blocks = std::min<std::int64_t>(divide_up(rows, row_block_threads / group), INT32_MAX);
-  const templates::RowArguments arguments{.outer = outer,
-                                          .length = length,
-                                          .inner = inner,
-                                          .group = group,
-                                          .spacing = inner == 1 ? 1 : row_block_threads / group};
-  call.run_template({.tasks = rows == 0 ? 0 : outer * divide_up(inner, cpu_strip_rows),
-                     .cycles = 3 * static_cast<double>(input.numel),
-                     .grid = {static_cast<std::uint32_t>(blocks), 1, 1}},
-                    arguments);
-  return result;
+  Call call(definition, device);
+  const auto give = [&](const Tensor& read, const Tensor& written) {
+    written.defined() ? call.written_table(written) : call.table(read.defined() ? read : input);
+  };
+  const Tensor none;
+  if (prologue != nullptr) {
+    for (const Tensor& table : prologue->tables) call.table(table);
+  }
+  give(input, computed);
+  give(none, operands.result);
+  give(operands.grad, kernel.has_grad ? none : spare);
+  give(operands.weight, none);
+  give(has_targets ? operands.targets : operands.bias, kernel.has_grad ? spare : none);
+  give(divisor, operands.moments);
+  if (prologue != nullptr) give_prologue(call, *prologue);
+  call.number(operands.epsilon, compute_dtype(dtype)).promoted(dtype);
+  call.attribute(0, operands.weight.defined() && !has_targets ? 1 : 0);
+  call.attribute(1, operands.bias.defined() ? 1 : 0);
+  call.attribute(2, operands.moments.defined() && !kernel.has_grad ? 1 : 0);
+  for (; arguments.stage < layout.stages; ++arguments.stage) call.run_template(layout.geometry, arguments);
 }
 
 }  // namespace kiln::launch

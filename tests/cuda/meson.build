@@ -7,6 +7,7 @@ test_sources += files(
   'devices_test.cpp',
   'host_test.cpp',
   'memory_test.cpp',
+  'row_traffic_test.cpp',
   'shapes_test.cpp',
   'streams_test.cpp',
   'traffic_test.cpp',

@@ -4,3 +4,21 @@ test_sources += files('batch_norm_test.cpp', 'pooling_test.cpp')
 test_sources += files('convolution_axes_test.cpp', 'normalization_test.cpp', 'pooling_axes_test.cpp', 'resampling_test.cpp')
 test_sources += files('attention_kernels_test.cpp', 'attention_reference.cpp')
 test_sources += files('aten_forms_test.cpp', 'recurrent_test.cpp')
+test_sources += files('row_lengths_test.cpp')
+
+# It tests what the library does not export, so it links its objects.
+row_prologue_tests = executable(
+  'row-prologue-tests',
+  'row_prologue_test.cpp',
+  objects: kiln_lib.extract_all_objects(recursive: true),
+  link_whole: test_support,
+  include_directories: [public_includes, private_includes, include_directories('..')],
+  cpp_args: test_args,
+  dependencies: [private_deps, doctest_dep],
+  override_options: test_options,
+  build_by_default: false,
+)
+test('row prologues', row_prologue_tests, suite: 'cpu', env: {'KILN_DEVICE': 'cpu'}, timeout: 300)
+if cuda_headers.found()
+  test('row prologues', row_prologue_tests, suite: 'cuda', env: cuda_test_env, depends: cuda_test_depends, timeout: 300)
+endif

@@ -6,6 +6,7 @@
 #include "kiln/creation.h"
 #include "kiln/losses.h"
 #include "ops/nn/checks.h"
+#include "ops/nn/new_rows.h"
 #include "ops/reductions/reduction.h"
 
 namespace kiln {
@@ -67,7 +68,16 @@ constexpr NllKernels nll_kernels_named(OpName op) {
 
 // Twice, so that a target out of range names the function that was called.
 constexpr NllKernels nll_kernels = nll_kernels_named("nll_loss");
-constexpr NllKernels cross_entropy_kernels = nll_kernels_named("cross_entropy");
+constexpr NllKernels cross_entropy_kernels = [] {
+  NllKernels kernels = nll_kernels_named("cross_entropy");
+  kernels.forward.companions =
+      "cross_entropy.rows(table {3}, table {3}, table {3}, table {3}, table {0}, table {3}, "
+      "number {compute}) as {3}";
+  kernels.backward.companions =
+      "cross_entropy.rows.backward(table {2}, table {2}, table {2}, table {2}, table {0}, table {compute}, "
+      "number {compute}) as {2}";
+  return kernels;
+}();
 
 const launch::Registration losses_registration{&nll_kernels.forward, &nll_kernels.backward,
                                                &cross_entropy_kernels.forward,
@@ -159,6 +169,42 @@ struct Likelihood {
   }
 };
 
+/// Cross entropy with class indices and no smoothing.
+Tensor entropy_of_classes(const Likelihood& likelihood, const Tensor& input, const Tensor& target,
+                          const Tensor& weight) {
+  constexpr OpName op = "cross_entropy";
+  const int dim = likelihood.class_dim;
+  const Tensor logits = input.detach().contiguous();
+  launch::RowOperands operands{
+      .input = logits, .result = {}, .targets = target.contiguous(), .ignore_index = likelihood.ignore_index};
+  if (!ops::tracks(input)) {
+    // Only each target's log-probability is made, and stands for all of its sample's classes.
+    Dims samples = logits.shape();
+    samples[dim] = 1;
+    operands.result = allocate(op, samples, logits.dtype(), logits.device());
+    launch::run_rows(launch::RowOperation::cross_entropy, operands, dim, dim + 1);
+    return likelihood.run(operands.result.expand(logits.shape()), target, weight).first;
+  }
+  // Backward takes the log-probabilities rather than the input, which the caller stays free to overwrite.
+  const Tensor logs = logits.log_softmax(dim);
+  auto [loss, weights] = likelihood.run(logs, target, weight);
+  ops::record(op, {input}, {loss},
+              {logs, operands.targets, weight.defined() ? weight.contiguous() : weight,
+               likelihood.total == Total::mean ? weights : Tensor()},
+              [dim, ignored = likelihood.ignore_index](const ops::Backward& backward) -> ops::Gradients {
+                return {ops::new_rows(launch::RowOperation::cross_entropy_backward,
+                                      {.input = backward.saved(0),
+                                       .result = {},
+                                       .grad = backward.grad().contiguous(),
+                                       .weight = backward.saved(2),
+                                       .targets = backward.saved(1),
+                                       .divisor = backward.saved(3),
+                                       .ignore_index = ignored},
+                                      dim, dim + 1)};
+              });
+  return std::move(loss);
+}
+
 /// Multiplies each class by its weight, if there is one.
 Tensor weighted(const Tensor& values, const Tensor& weight, int class_dim) {
   if (!weight.defined()) return values;
@@ -220,10 +266,10 @@ Tensor nn::functional::cross_entropy(const Tensor& input, const Tensor& target,
 
   const Likelihood likelihood{&cross_entropy_kernels, class_dim, options.ignore_index, total};
   const Tensor classes = likelihood.checked_target(impl(input), target, options.weight);
-  const Tensor logs = input.log_softmax(class_dim);
-  auto [loss, weights] = likelihood.run(logs, classes, options.weight);
-  if (smoothing == 0) return std::move(loss);
+  if (smoothing == 0) return entropy_of_classes(likelihood, input, classes, options.weight);
 
+  const Tensor logs = input.log_softmax(class_dim);
+  const auto [loss, weights] = likelihood.run(logs, classes, options.weight);
   const Tensor is_ignored = classes.to(int64).eq(options.ignore_index);
   Tensor spread = sum_of(weighted(logs, options.weight, class_dim), class_dim).masked_fill(is_ignored, 0);
   if (total != Total::none) spread = spread.sum();

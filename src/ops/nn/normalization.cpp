@@ -1,12 +1,12 @@
-// layer_norm and rms_norm, whose formulas are in templates/rows.h; normalize and weight_norm.
+// layer_norm and rms_norm, whose formulas are in templates/row_norms.h; normalize and weight_norm.
 
 #include "ops/nn/normalization.h"
 
 #include <limits>
 
 #include "kiln/functional.h"
-#include "launch/rows.h"
 #include "ops/nn/checks.h"
+#include "ops/nn/new_rows.h"
 #include "ops/reductions/reduction.h"
 
 namespace kiln {
@@ -15,41 +15,35 @@ namespace {
 using jit::Expr;
 using launch::Definition;
 using launch::RecipeBuilder;
+using launch::RowOperation;
 
-void build_row_norm(RecipeBuilder& builder, const void* operation) {
-  launch::build_rows(builder, static_cast<const char*>(operation), false);
-}
-
-/// Takes the gradient, the input, and each row's moments, of which release 0.2.0 had only two.
+/// No operation runs this kernel, but the manifests of earlier releases name it. It takes the gradient, the
+/// input, and two or three moments of each row.
 void build_weight_gradient(RecipeBuilder& builder) {
   Expr normalized = (builder.value(1) - builder.value(2)) * builder.value(3);
   if (builder.argument_count() > 4) normalized = normalized - builder.value(4);
   builder.result(builder.sum({builder.value(0) * normalized})[0]);
 }
 
+constexpr Definition weight_definition =
+    launch::define<build_weight_gradient>("layer_norm", "weight_gradient");
+
+/// Unlike `sum`, it rounds to the result's dtype only at the end.
+void build_total(RecipeBuilder& builder) { builder.result(builder.sum({builder.value(0)})[0]); }
+
+constexpr Definition total_definition = launch::define<build_total>("layer_norm", "total");
+
+const launch::Registration normalization_registration{&weight_definition, &total_definition};
+
 struct RowNorm {
-  Definition forward;
-  Definition backward;
+  OpName name;
+  RowOperation forward;
+  RowOperation backward;
 };
 
-constexpr RowNorm layer_norm_kernels{
-    {.name = "layer_norm", .build = build_row_norm, .data = "Norm<true>"},
-    {.name = "layer_norm", .build = build_row_norm, .data = "NormBackward<true>", .is_backward = true}};
-constexpr RowNorm rms_norm_kernels{
-    {.name = "rms_norm", .build = build_row_norm, .data = "Norm<false>"},
-    {.name = "rms_norm", .build = build_row_norm, .data = "NormBackward<false>", .is_backward = true}};
-constexpr Definition weight_definition =
-    launch::define<build_weight_gradient>("layer_norm", "weight_gradient")
-        .with_companions("layer_norm.weight_gradient({0}, {1}, {2}, {2}, {2}) -> {4}");
-
-const launch::Registration normalization_registration{&layer_norm_kernels.forward,
-                                                      &layer_norm_kernels.backward, &rms_norm_kernels.forward,
-                                                      &rms_norm_kernels.backward, &weight_definition};
-
-Tensor allocate_moments(OpName op, const TensorImpl& input, int first) {
-  return allocate(op, {product(std::span(input.shape.data(), first)), 3}, compute_dtype(input.dtype),
-                  input.device);
-}
+constexpr RowNorm layer_norm_kernels{"layer_norm", RowOperation::layer_norm,
+                                     RowOperation::layer_norm_backward};
+constexpr RowNorm rms_norm_kernels{"rms_norm", RowOperation::rms_norm, RowOperation::rms_norm_backward};
 
 /// One column of the moments, shaped to broadcast against the input.
 Tensor moment_of_rows(const Tensor& moments, int column, const Dims& shape, int first) {
@@ -61,32 +55,35 @@ Tensor moment_of_rows(const Tensor& moments, int column, const Dims& shape, int 
 ops::Gradients row_norm_gradients(const RowNorm& kernels, const ops::Backward& backward, int first,
                                   double eps, DType bias_dtype) {
   launch::RowOperands operands{.input = backward.saved(0),
+                               .result = {},
                                .grad = backward.grad().contiguous(),
                                .weight = backward.saved(1),
                                .epsilon = eps};
   const TensorImpl& input = impl(operands.input);
-  const ops::Reduction over_rows(input.shape, all_dims(first), false);
-  if (operands.weight.defined()) operands.moments = allocate_moments(kernels.forward.name, input, first);
   ops::Gradients grads(3);
-  if (backward.needs(0) || backward.needs(1))
-    grads[0] = launch::run_rows(kernels.backward, operands, first, input.rank());
-  if (backward.needs(1)) {
-    const auto moment = [&](int column) {
-      return moment_of_rows(operands.moments, column, input.shape, first);
-    };
-    const Tensor inputs[] = {operands.grad, operands.input, moment(0), moment(1), moment(2)};
-    launch::Call call(weight_definition, input.device);
-    for (const Tensor& tensor : inputs) call.input(tensor);
-    grads[1] = over_rows.add_output(call, operands.weight.dtype(), input.device);
-    over_rows.run(call);
+  if (operands.weight.defined()) {
+    operands.moments =
+        allocate(kernels.name, launch::parameter_sums_shape(kernels.backward, operands.input, first),
+                 compute_dtype(input.dtype), input.device);
   }
-  if (backward.needs(2)) grads[2] = over_rows.run(ops::sum_definition, operands.grad, bias_dtype);
+  if (backward.needs(0) || operands.weight.defined())
+    grads[0] = ops::new_rows(kernels.backward, operands, first, input.rank());
+  const auto total = [&](int parameter, DType dtype) {
+    const Tensor parts = operands.moments.select(1, parameter).unflatten(1, operands.weight.shape());
+    return ops::Reduction(parts.shape(), all_dims(1), false).run(total_definition, parts, dtype);
+  };
+  if (backward.needs(1)) grads[1] = total(0, operands.weight.dtype());
+  if (backward.needs(2)) {
+    grads[2] = operands.weight.defined() ? total(1, bias_dtype)
+                                         : ops::Reduction(input.shape, all_dims(first), false)
+                                               .run(ops::sum_definition, operands.grad, bias_dtype);
+  }
   return grads;
 }
 
 Tensor normalize_rows(const RowNorm& kernels, const Tensor& input, const Dims& normalized_shape,
                       const Tensor& weight, const Tensor& bias, double eps, ops::Statistics* statistics) {
-  const OpName op = kernels.forward.name;
+  const OpName op = kernels.name;
   const TensorImpl& self = ops::float_tensor(op, input);
   const int first = self.rank() - normalized_shape.size();
   if (normalized_shape.empty()) fail(op, "normalized_shape needs at least one dimension");
@@ -95,15 +92,17 @@ Tensor normalize_rows(const RowNorm& kernels, const Tensor& input, const Dims& n
   ops::check_parameter(op, "weight", weight, normalized_shape, self);
   ops::check_parameter(op, "bias", bias, normalized_shape, self);
   launch::RowOperands operands{.input = input.contiguous(),
+                               .result = {},
                                .weight = weight.defined() ? weight.contiguous() : weight,
                                .bias = bias.defined() ? bias.contiguous() : bias,
                                .epsilon = eps};
   if (statistics != nullptr) {
-    operands.moments = allocate_moments(op, self, first);
+    operands.moments = allocate(op, {product(std::span(self.shape.data(), first)), 2},
+                                compute_dtype(self.dtype), self.device);
     // No kernel runs for rows that are empty.
     if (self.numel == 0) operands.moments.zero_();
   }
-  Tensor result = launch::run_rows(kernels.forward, operands, first, self.rank());
+  Tensor result = ops::new_rows(kernels.forward, operands, first, self.rank());
   if (statistics != nullptr) {
     *statistics = {moment_of_rows(operands.moments, 0, self.shape, first).contiguous(),
                    moment_of_rows(operands.moments, 1, self.shape, first).contiguous()};
