@@ -40,6 +40,7 @@ template_files = files(
   'cpu/matmul_blocks.h',
   'cpu/matmul_dots.h',
   'cpu/matmul_pack.cpp',
+  'cpu/matmul_packed_row.h',
   'cpu/matmul_panels.h',
   'cpu/matmul_result.h',
   'cpu/matmul_scaled_rows.h',

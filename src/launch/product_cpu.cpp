@@ -63,12 +63,12 @@ void share_thin(const MergedProduct& product, const PanelSizes& sizes, std::int6
   const std::int64_t others = product.batch * divide_up(product.m(), arguments.tile_rows);
   // Each task starts its streams of memory anew, and those of dense rows are only as long as it is wide.
   const std::int64_t least = arguments.method == Method::scaled_rows
-                                 ? 2048
-                                 : divide_up(1 << 17, std::max<std::int64_t>(product.k(), 1));
+                                 ? 4096
+                                 : divide_up(1 << 19, std::max<std::int64_t>(product.k(), 1));
   const std::int64_t rounds =
       std::clamp<std::int64_t>(product.n() / (threads * least), 1, 4 * tasks_per_thread);
   const std::int64_t parts = threads == 1 ? 1 : divide_up(threads * rounds, others);
-  const std::int64_t unit = arguments.method == Method::dots ? 4 : 2 * sizes.panel;
+  const std::int64_t unit = arguments.method == Method::dots ? 4 : sizes.panel;
   arguments.tile_columns = round_up(std::min<std::int64_t>(divide_up(product.n(), parts), 1 << 24), unit);
 }
 
@@ -128,18 +128,16 @@ Tensor pack_weight(const ProductKernels& kernels, const Matrices& b) {
   for (int d = 0; d < b.batch_rank; ++d) {
     if (self.shape[d] != 1 && self.strides[d] != 0) return {};
   }
-  const std::int64_t groups = divide_up(b.columns, sizes.group);
+  const std::int64_t panels = divide_up(b.columns, sizes.panel);
   Tensor packed =
-      allocate(kernels.pack.name, {groups, round_up(b.rows, 2), sizes.group}, self.dtype, self.device);
+      allocate(kernels.pack.name, {panels, round_up(b.rows, 2), sizes.panel}, self.dtype, self.device);
   Call(kernels.pack, self.device)
       .table(*b.tensor)
       .written_table(packed)
       .promoted(self.dtype)
-      .run_template({.tasks = groups, .cycles = static_cast<double>(packed.numel())},
-                    templates::PackArguments{.n = b.columns,
-                                             .k = b.rows,
-                                             .b = {b.row_stride, b.column_stride},
-                                             .depth_step = sizes.depth_step(b.rows)});
+      .run_template(
+          {.tasks = panels, .cycles = static_cast<double>(packed.numel())},
+          templates::PackArguments{.n = b.columns, .k = b.rows, .b = {b.row_stride, b.column_stride}});
   return packed;
 }
 

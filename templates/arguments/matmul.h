@@ -43,7 +43,6 @@ struct PackArguments {
   i64 n;
   i64 k;
   Steps b;
-  i64 depth_step;
 };
 
 struct ProductArguments {

@@ -69,7 +69,9 @@ KILN_INLINE void add_block(const Arguments& args, const Tile& tile, int column, 
     } else {
       a = left_rows(args, from, rows, depth, spare);
     }
-    const Upcoming next = upcoming(from + rows * args.a.row, args.a, smaller(chunk_rows, left - rows), depth);
+    // The processor foresees dense rows by itself.
+    const int next_rows = args.a.column != 1 ? smaller(chunk_rows, left - rows) : 0;
+    const Upcoming next = upcoming(from + rows * args.a.row, args.a, next_rows, depth);
     const Upcoming results =
         upcoming(tile.out + row * args.n + column, {args.n, 1}, is_native || is_last ? rows : 0, columns);
     multiply_panels(sums.first, a, rows, b, columns, next, results);
@@ -89,37 +91,44 @@ __attribute__((noinline)) static void multiply_blocks(const Arguments& args, con
   alignas(64) BlockBuffers buffers;
   const bool is_packed = args.method == Method::packed;
   const bool is_paired = may_pair && dots_pairs(args.has_pair_dot);
-  for (int column = 0, columns; column < tile.columns; column += columns) {
-    const int skipped = (tile.first_column + column) % group_columns;
-    columns = smaller(is_packed ? group_columns - skipped : block_columns, tile.columns - column);
+  // A packed weight needs no buffer, and a narrower block is sooner done with.
+  const int width = is_packed ? group_columns : block_columns;
+  for (int column = 0; column < tile.columns; column += width) {
+    const int columns = smaller(width, tile.columns - column);
     for (i64 start = 0; start == 0 || start < args.k; start += args.depth_step) {
       const int depth = int(smaller(args.depth_step, args.k - start));
-      const auto add = [&](auto block) KILN_LAMBDA {
-        add_block(args, tile, column, columns, start, depth, block, buffers);
+      const auto add = [&](auto panels) KILN_LAMBDA {
+        add_block(args, tile, column, columns, start, depth, panels, buffers);
       };
       const Panels copy{buffers.panels, panel_columns, (depth + 1) * panel_columns};
       const Stored* source = tile.b + start * args.b.row + column * args.b.column;
-      const i64 step = rounded_up(depth, 2) * panel_columns;
-      const Stored* packed = args.context.t1 + packed_block(args.k, start, tile.first_column + column) +
-                             skipped / panel_columns * step;
+      const i64 step = packed_panel_size(args.k);
+      const Stored* top = args.context.t1 + (tile.first_column + column) / panel_columns * step;
+      const Stored* packed = top + start * panel_columns;
+      const Stored* next =
+          start + depth < args.k ? packed + depth * panel_columns : top + width / panel_columns * step;
+      const auto block = [&](auto* type, int depth) KILN_LAMBDA {
+        using T = decltype(element_of(type));
+        if (!is_packed)
+          return Block<T>{reinterpret_cast<const T*>(copy.first), copy.panel_step, depth, nullptr};
+        return Block<T>{reinterpret_cast<const T*>(packed), step / i64(sizeof(T) / sizeof(Stored)), depth,
+                        reinterpret_cast<const T*>(next)};
+      };
       if constexpr (may_pair && sizeof(Stored) == 2) {
         if (is_paired) {
           if (!is_packed) copy_paired_panels(copy, source, args.b, depth, columns);
-          const void* first = is_packed ? static_cast<const void*>(packed) : copy.first;
-          add(Block<Pair>{static_cast<const Pair*>(first), is_packed ? step / 2 : copy.panel_step,
-                          (depth + 1) / 2});
+          add(block(static_cast<Pair*>(nullptr), (depth + 1) / 2));
           continue;
         }
       }
       if constexpr (is_same_type<Stored, f16> || is_same_type<Stored, bf16>) {
         if (is_packed) {
-          add(Block<Stored>{packed, step, depth});
+          add(Block<Stored>{packed, step, depth, next});
           continue;
         }
       }
       if (!is_packed) copy_block(copy, source, args.b, depth, columns);
-      add(Block<Sum>{is_packed ? reinterpret_cast<const Sum*>(packed) : copy.first,
-                     is_packed ? step : copy.panel_step, depth});
+      add(block(static_cast<Sum*>(nullptr), depth));
     }
   }
 }

@@ -5,8 +5,10 @@
 
 constexpr int dot_width = 4;
 constexpr int dot_height = 3 * tile_vectors / 2;
-constexpr int dot_depth = 4 * block_depth;
-constexpr int dot_columns = 256;
+// The sums that hold a copy of some of a, and the most terms that are summed from zero.
+constexpr int dot_spare = 4 * block_depth * max_dot_rows;
+constexpr int dot_depth = 8192;
+constexpr int dot_columns = 512;
 
 template <int size>
 KILN_INLINE Vector add_blocks(Vector a, Vector b) {
@@ -22,105 +24,110 @@ KILN_INLINE Vector fold_quads(Vector x) {
   }
 }
 
-// Writes the sum of each vector's lanes.
+// Writes the sum of each vector's lanes, `step` apart.
 template <int count = lanes>
-KILN_INLINE void sum_four(Sum* to, const Vector (&x)[4]) {
+KILN_INLINE void sum_four(Sum* to, i64 step, const Vector (&x)[4]) {
   if constexpr (count < 4) {
-    for (int j = 0; j < 4; ++j) to[j] = sum_of_lanes(x[j]);
+    for (int j = 0; j < 4; ++j) to[j * step] = sum_of_lanes(x[j]);
   } else {
     const Vector all =
         fold_quads<4>(add_blocks<(count < 4 ? 1 : 2)>(add_blocks<1>(x[0], x[1]), add_blocks<1>(x[2], x[3])));
-    put(to, Quad{all[0], all[1], all[2], all[3]});
+    KILN_UNROLL
+    for (int j = 0; j < 4; ++j) to[j * step] = all[j];
   }
 }
 
-// Writes `dot_width` sums in each row. `runs` are columns of b. Meanwhile it asks for the memory `ahead`
-// bytes past their starts, `pace` bytes of it for each line that it reads.
+// Columns of b, as `dot_width` equal ranges that are read side by side. The columns of a dense b follow each
+// other, so each range is one long run of memory.
+struct Ranges {
+  const Weight* first;
+  i64 step;
+  int columns;
+  int each;
+};
+
+// Sums the columns from `begin` to `end` of each range. With a `pace`, it asks for that many bytes for each
+// line that it reads, from `ahead` bytes past the column's start.
 template <int height>
-KILN_INLINE void multiply_runs(Sums sums, LeftRows a, const Weight* const (&runs)[dot_width], int depth,
-                               i64 ahead, int pace) {
+__attribute__((noinline)) static void multiply_runs(Sums sums, LeftRows a, const Ranges& b, int begin,
+                                                    int end, int depth, i64 ahead, int pace) {
   using Mask = decltype(Vector{} < Vector{});
-  RegisterTile<height, dot_width> tile;
-  const auto add = [&](i64 p, auto keep) KILN_LAMBDA {
-    Vector left[height];
-    KILN_UNROLL
-    for (int i = 0; i < height; ++i) left[i] = keep(vector_at(a.first + i * a.step + p));
-    KILN_UNROLL
-    for (int j = 0; j < dot_width; ++j) {
-      Vector right = keep(load_vector(runs[j] + p));
-#if defined(__AVX__) && !defined(KILN_WIDEST)
-      // Or else g++ reads it again for each row.
-      if constexpr (height > 1) asm("" : "+v"(right));
-#endif
-      KILN_UNROLL
-      for (int i = 0; i < height; ++i) tile.sums[i][j] = fused(left[i], right, tile.sums[i][j]);
-    }
-  };
-  const auto all = [](Vector x) KILN_LAMBDA { return x; };
-  constexpr int line = 64 / sizeof(Weight);
-  i64 p = 0;
-  for (; Sum(0.5) != 0 && p + line <= depth; p += line, ahead += pace) {
-    KILN_UNROLL
-    for (int j = 0; j < dot_width; ++j)
-      __builtin_prefetch(reinterpret_cast<const char*>(runs[j]) + ahead, 0, 2);
-    KILN_UNROLL
-    for (int q = 0; q < line; q += lanes) add(p + q, all);
-  }
-  // The last vector overlaps the one before it, whose lanes are cleared.
-#pragma GCC unroll 1
-  for (; p < depth; p += lanes) {
-    const i64 start = smaller<i64>(p, depth - lanes);
-    Vector places;
-    KILN_UNROLL
-    for (int lane = 0; lane < lanes; ++lane) places[lane] = lane;
-    const Mask is_new = places >= Sum(p - start);
-    add(start, [&](Vector x) KILN_LAMBDA { return Vector(Mask(x) & is_new); });
-  }
-  KILN_UNROLL
-  for (int i = 0; i < height; ++i) sum_four(sums.at(i), tile.sums[i]);
-}
-
-// For the columns from `first` on, at every `dot_width`th.
-template <int height>
-__attribute__((noinline)) static void multiply_dot_strip(Sums sums, LeftRows a, const Weight* first, i64 step,
-                                                         int columns, int depth, i64 ahead, int pace) {
-  for (int column = 0; column < columns; column += dot_width, sums.first += dot_width) {
+  for (int column = begin; column < end; ++column) {
     const Weight* runs[dot_width];
     KILN_UNROLL
-    for (int j = 0; j < dot_width; ++j) runs[j] = first + smaller(column + j, columns - 1) * step;
-    multiply_runs<height>(sums, a, runs, depth, ahead, pace);
+    for (int j = 0; j < dot_width; ++j)
+      runs[j] = b.first + smaller(column + j * b.each, b.columns - 1) * b.step;
+    RegisterTile<height, dot_width> tile;
+    const auto add = [&](i64 p, auto keep) KILN_LAMBDA {
+      Vector left[height];
+      KILN_UNROLL
+      for (int i = 0; i < height; ++i) left[i] = keep(vector_at(a.first + i * a.step + p));
+      KILN_UNROLL
+      for (int j = 0; j < dot_width; ++j) {
+        const Vector right = keep(load_vector(runs[j] + p));
+        KILN_UNROLL
+        for (int i = 0; i < height; ++i) add_product(tile.sums[i][j], left[i], right);
+      }
+    };
+    const auto all = [](Vector x) KILN_LAMBDA { return x; };
+    constexpr int line = 64 / sizeof(Weight);
+    i64 p = 0;
+    for (i64 soon = ahead; Sum(0.5) != 0 && p + line <= depth; p += line, soon += pace) {
+      conceal(p);
+      if (height > 1 && pace != 0) {
+        KILN_UNROLL
+        for (int j = 0; j < dot_width; ++j)
+          __builtin_prefetch(reinterpret_cast<const char*>(runs[j]) + soon, 0, 2);
+      }
+      KILN_UNROLL
+      for (int q = 0; q < line; q += lanes) add(p + q, all);
+    }
+    // The last vector overlaps the one before it, whose lanes are cleared.
+#pragma GCC unroll 1
+    for (; p < depth; p += lanes) {
+      const i64 start = smaller<i64>(p, depth - lanes);
+      Vector places;
+      KILN_UNROLL
+      for (int lane = 0; lane < lanes; ++lane) places[lane] = lane;
+      const Mask is_new = places >= Sum(p - start);
+      add(start, [&](Vector x) KILN_LAMBDA { return Vector(Mask(x) & is_new); });
+    }
+    KILN_UNROLL
+    for (int i = 0; i < height; ++i) sum_four(sums.at(i, column), b.each, tile.sums[i]);
   }
 }
 
 __attribute__((noinline)) static void multiply_dots(const Arguments& args, const Tile& tile) {
-  alignas(64) Sum spare[max_dot_rows][dot_depth + panel_columns];
+  alignas(64) Sum spare[dot_spare + max_dot_rows * panel_columns];
   alignas(64) Sum memory[2][max_dot_rows][dot_columns];
   const Sums totals{memory[0][0], dot_columns};
   const Sums later{memory[1][0], dot_columns};
   const EvenStrips strips(tile.rows, dot_height);
-  // Even pieces, of which the last is still a vector deep.
-  const i64 pieces = (args.k + dot_depth - 1) / dot_depth;
-  const i64 depth_step = rounded_up((args.k + pieces - 1) / pieces, 32);
+  const int most = smaller<i64>(dot_depth, dot_spare / smaller<i64>(args.m, max_dot_rows)) / 32 * 32;
   for (int column = 0; column < tile.columns; column += dot_columns) {
     const int columns = smaller(dot_columns, tile.columns - column);
     for (int i = 0; i < tile.rows; ++i) put(totals.at(i, (columns - 1) / lanes * lanes), Vector{});
     for (i64 start = 0, depth; start < args.k; start += depth) {
+      // The last piece is still a vector deep.
       const i64 left = args.k - start;
-      depth = left <= depth_step ? left : smaller(depth_step, left - lanes);
+      depth = left <= most ? left : smaller<i64>(most, left - lanes);
       const LeftRows a = left_rows(args, tile.a + start * args.a.column, tile.rows, depth,
-                                   {spare[0], sizeof spare[0] / sizeof(Sum)});
+                                   {spare, rounded_up(depth, panel_columns) + panel_columns});
       const Sums sums = start == 0 ? totals : later;
+      const Ranges b{tile.b + start + column * args.b.column, args.b.column, columns,
+                     (columns + dot_width - 1) / dot_width};
+      // Several strips take turns at the same columns, and share the fetching of the next ones. One strip
+      // reads as fast as memory gives, and requests would only disturb the processor's own.
+      const int turn = strips.count == 1 ? b.each : 1;
+      const int pace = strips.count == 1 ? 0 : (63 + strips.count) / strips.count;
       const i64 share = depth * sizeof(Weight) / strips.count;
-      // Several strips take turns at the same few runs, and share the fetching of the next ones.
-      const int turn = strips.count == 1 ? columns : dot_width;
-      for (int j = 0; j < columns; j += turn) {
-        const Weight* first = tile.b + start + (column + j) * args.b.column;
-        i64 ahead = dot_width * args.b.column * sizeof(Weight);
+      for (int j = 0; j < b.each; j += turn) {
+        i64 ahead = b.step * sizeof(Weight);
         for (int strip = 0, row = 0; strip < strips.count; row += strips.height(strip++), ahead += share) {
           with_constant<dot_height>(strips.height(strip), [&](auto height) KILN_LAMBDA {
-            multiply_dot_strip<decltype(height)::value>(
-                {sums.at(row, j), sums.step}, {a.first + row * a.step, a.step}, first, args.b.column,
-                smaller(turn, columns - j), depth, ahead, (63 + strips.count) / strips.count);
+            multiply_runs<decltype(height)::value>({sums.at(row), sums.step},
+                                                   {a.first + row * a.step, a.step}, b, j, j + turn, depth,
+                                                   ahead, pace);
           });
         }
       }

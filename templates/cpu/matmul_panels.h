@@ -9,6 +9,8 @@ struct Block {
   const T* first;
   i64 step;
   int depth;
+  // The block that follows, if it is still in memory, and else null.
+  const T* next;
 
   // The steps that lie side by side.
   static constexpr int interleaved = is_same_type<T, bf16> ? 2 : 1;
@@ -23,8 +25,8 @@ struct Ahead {
   i64 pace;
 };
 
-// For one or two rows, whose few sums would otherwise wait for each other.
-constexpr int low_vectors = 4;
+// One or two rows take more columns, or their few sums would wait for each other.
+constexpr int wide_vectors(int rows) { return rows <= 2 ? 4 : tile_vectors; }
 // For the last columns.
 constexpr int narrow_vectors = tile_width < panel_columns ? tile_vectors : panel_columns / lanes;
 constexpr int steps_per_round = 4;
@@ -36,50 +38,36 @@ __attribute__((noinline)) static void multiply_tile(Sum* sums, LeftRows a, const
                                                     int depth, Ahead ahead) {
   using Words = Lanes<u32>;
   RegisterTile<height, vectors> tile;
-  const Block<T> block{b, panel_step};
-  const Sum* strip = a.first;
-  i64 offset = 0;
+  Block<T> block{b, panel_step};
+  const Sum* rows[height];
+  KILN_UNROLL
+  for (int i = 0; i < height; ++i) conceal(rows[i] = a.first + i * a.step);
+  i64 done = 0;
   const auto add_step = [&](u32 p) KILN_LAMBDA {
-    const auto right = [&](int j) KILN_LAMBDA {
-      return block.at(j * lanes) + offset + (p - p % block.interleaved) * panel_columns;
-    };
-    const auto left = [&](int i) KILN_LAMBDA { return strip[i * a.step + p]; };
     if constexpr (is_same_type<T, Pair>) {
       tile.each([&](int i, int j, Vector& sum) KILN_LAMBDA {
-        sum = add_pair_dot(sum, Words{} + vector_at<u32>(strip + i * a.step + p), vector_at<Words>(right(j)));
-      });
-    } else if constexpr (is_same_type<T, bf16>) {
-      // Loading each word again is quicker than keeping it, for which there is no register.
-      asm volatile("" : "+r"(offset));
-      tile.add(left, [&](int j) KILN_LAMBDA {
-        const Words words = vector_at<Words>(right(j));
-        return Vector(p % 2 == 0 ? words << 16 : words & 0xffff0000);
+        sum = add_pair_dot(sum, Words{} + vector_at<u32>(rows[i] + done + p),
+                           vector_at<Words>(block.at(j * lanes) + p * panel_columns));
       });
     } else {
-      tile.add(left, [&](int j) KILN_LAMBDA { return load_vector(right(j)); });
+      // Loading each word again is quicker than keeping it, for which there is no register.
+      if constexpr (Block<T>::interleaved == 2) asm volatile("" : "+r"(block.first));
+      tile.add([&](int i) KILN_LAMBDA { return (rows[i] + done)[p]; },
+               [&](int j) KILN_LAMBDA { return panel_vector(block.at(j * lanes), p); });
     }
   };
   // Integers are rare, and unrolling for them would only slow the compiler.
   constexpr bool is_unrolled = Sum(0.5) != 0;
   for (; is_unrolled && depth >= steps_per_round; depth -= steps_per_round) {
-    if constexpr (height <= 2) {
-      // These outrun memory, so each panel is a stream of its own.
-      constexpr int round_bytes = steps_per_round * panel_columns * sizeof(T);
-      KILN_UNROLL
-      for (int j = 0; j < vectors * lanes; j += panel_columns) {
-        const char* soon = reinterpret_cast<const char*>(block.at(j) + offset) + 1024;
-        KILN_UNROLL
-        for (int line = 0; line < round_bytes; line += 64) __builtin_prefetch(soon + line);
-      }
-    } else {
+    if constexpr (height > 2) {
       KILN_UNROLL
       for (int i = 0; i < requests_per_round(vectors); ++i, ahead.first += ahead.pace)
         __builtin_prefetch(ahead.first, 0, 2);
     }
     KILN_UNROLL
     for (int p = 0; p < steps_per_round; ++p) add_step(p);
-    strip += steps_per_round;
-    offset += steps_per_round * panel_columns;
+    conceal(done += steps_per_round);
+    conceal(block.first += steps_per_round * panel_columns);
   }
 #pragma GCC unroll 1
   for (int p = 0; p < depth; ++p) add_step(p);
@@ -111,24 +99,30 @@ __attribute__((noinline)) static void multiply_panels(Sum* sums, LeftRows a, int
   const int tiles = strips.count * ((padded + tile_width - 1) / tile_width);
   const int next_share = (next_rows.runs + tiles - 1) / tiles;
   const int results_share = (results.runs + tiles - 1) / tiles;
-  const int wide = rows <= 2 ? low_vectors : tile_vectors;
+  const int wide = wide_vectors(rows);
   for (int column = 0; column < padded;) {
     const int vectors = column + wide * lanes <= padded ? wide : narrow_vectors;
     const T* panel = b.at(column);
     // The strips share the fetching of the panels that come next, so that memory is never idle.
-    const int span = (vectors * lanes + panel_columns - 1) / panel_columns;
-    const u32 share = span * b.step * sizeof(T) / u32(strips.count);
-    const u32 pace = span * steps_per_round * panel_columns * u32(sizeof(T)) /
-                     u32(strips.count * requests_per_round(vectors));
-    Ahead ahead{reinterpret_cast<const char*>(panel + span * b.step), pace};
-    for (int strip = 0, row = 0; strip < strips.count; row += strips.height(strip++), ahead.first += share) {
+    const u32 span = (vectors * lanes + panel_columns - 1) / panel_columns;
+    const int following = column + span * panel_columns;
+    const bool fetches = b.next != nullptr;
+    const char* soon = reinterpret_cast<const char*>(following < padded ? b.at(following) : b.next);
+    // Each panel gets its own strips, as far as they go.
+    const u32 turns = u32(strips.count + span - 1) / span;
+    const u32 share = b.depth * panel_columns * u32(sizeof(T)) / turns;
+    const u32 pace = smaller(
+        64U, steps_per_round * panel_columns * u32(sizeof(T)) / (turns * requests_per_round(vectors)));
+    for (u32 strip = 0, row = 0, turn = 0; strip < strips.count; row += strips.height(strip++)) {
+      const Ahead ahead =
+          fetches ? Ahead{soon + turn * share, pace} : Ahead{reinterpret_cast<const char*>(sums), 0};
+      if (++turn == turns) turn = 0, soon += b.step * sizeof(T);
       next_rows.fetch(next_share);
       results.fetch(results_share);
       with_constant<tile_height>(strips.height(strip), [&](auto constant) KILN_LAMBDA {
         constexpr int height = decltype(constant)::value;
         const auto multiply = vectors == narrow_vectors ? multiply_tile<height, narrow_vectors, T>
-                                                        : multiply_tile < height,
-                   height <= 2 ? low_vectors : tile_vectors, T > ;
+                                                        : multiply_tile<height, wide_vectors(height), T>;
         multiply(sums + row * block_columns + column, {a.first + row * a.step, a.step}, panel, b.step,
                  b.depth, ahead);
       });

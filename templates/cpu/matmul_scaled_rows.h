@@ -3,26 +3,26 @@
 #include "cpu/matmul_result.h"
 #include "cpu/tile.h"
 
-constexpr int scaled_sums = 16384 / sizeof(Sum);
+constexpr int scaled_sums = 32768 / sizeof(Sum);
 
 // Adds `count` rows of b, of at least a vector each. A last part of a vector is summed whole, with the
 // columns before it, in a place of its own.
-template <int count>
+template <int count, bool is_one_row = false>
 __attribute__((noinline)) static void add_scaled_rows(Sums sums, LeftRows a, int rows, const Weight* b,
                                                       i64 step, int columns) {
+  Vector factors[count];
+  KILN_UNROLL
+  for (int p = 0; p < count; ++p) factors[p] = broadcast(a.first[p]);
   for (int j = 0; j < columns; j += lanes) {
     const Weight* from = b + smaller(j, columns - lanes);
     Vector right[count];
     KILN_UNROLL
     for (int p = 0; p < count; ++p) right[p] = load_vector(from + p * step);
-    if (j % (64 / sizeof(Weight)) == 0) {
-      KILN_UNROLL
-      for (int p = 0; p < count; ++p) __builtin_prefetch(from + (count + p) * step, 0, 2);
-    }
-    for (int i = 0; i < rows; ++i) {
+    for (int i = 0; i < (is_one_row ? 1 : rows); ++i) {
       Vector sum = vector_at(sums.at(i, j));
       KILN_UNROLL
-      for (int p = 0; p < count; ++p) sum = fused(broadcast(a.first[i * a.step + p]), right[p], sum);
+      for (int p = 0; p < count; ++p)
+        sum = fused(is_one_row ? factors[p] : broadcast(a.first[i * a.step + p]), right[p], sum);
       put(sums.at(i, j), sum);
     }
   }
@@ -32,6 +32,7 @@ __attribute__((noinline)) static void multiply_scaled_rows(const Arguments& args
   constexpr int together = 8;
   alignas(64) Sum spare[max_scaled_rows][block_depth];
   alignas(64) Sum memory[2][scaled_sums];
+  const auto add_together = tile.rows == 1 ? add_scaled_rows<together, true> : add_scaled_rows<together>;
   const int most = scaled_sums / tile.rows / panel_columns * panel_columns;
   for (int column = 0; column < tile.columns; column += most) {
     const int columns = smaller(most, tile.columns - column);
@@ -49,8 +50,8 @@ __attribute__((noinline)) static void multiply_scaled_rows(const Arguments& args
       const Weight* b = tile.b + start * args.b.row + column - borrowed;
       for (int p = 0, count; p < depth; p += count) {
         count = p + together <= depth ? together : 1;
-        (count == 1 ? add_scaled_rows<1> : add_scaled_rows<together>)(sums, {a.first + p, a.step}, tile.rows,
-                                                                      b + p * args.b.row, args.b.row, width);
+        (count == 1 ? add_scaled_rows<1> : add_together)(sums, {a.first + p, a.step}, tile.rows,
+                                                         b + p * args.b.row, args.b.row, width);
       }
       if (start != 0) gather_sums(totals, sums, tile.rows, step, true);
     }

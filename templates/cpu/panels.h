@@ -2,10 +2,9 @@
 // of the depth follows another.
 //
 // Note [Packed weights]
-// A weight that is packed to be kept has its own dtype, and the same form on every CPU level. It is a row of
-// groups, each four panels wide. A group is a row of blocks, each `depth_step` deep but for the last, and a
-// block is its four panels. So a product reads it from front to back. The depth is padded with zeros to an
-// even number, and bfloat16 has each two steps in one 32-bit word, the earlier in the low half.
+// A weight that is packed to be kept has its own dtype, and the same form on every CPU level: a row of
+// panels, each as deep as the weight, since memory is quickest in a few long runs. The depth is padded with
+// zeros to an even number, and bfloat16 has each two steps in one 32-bit word, the earlier in the low half.
 #include "arguments/matmul.h"
 #include "cpu/vector_access.h"
 
@@ -16,9 +15,19 @@ constexpr int block_depth = block_depth_bytes / sizeof(Sum);
 
 KILN_INLINE i64 rounded_up(i64 size, i64 unit) { return (size + unit - 1) / unit * unit; }
 
-// Where a packed weight has the block that holds `column` and starts at step `start`.
-KILN_INLINE i64 packed_block(i64 k, i64 start, i64 column) {
-  return (column / group_columns * rounded_up(k, 2) + start) * group_columns;
+KILN_INLINE i64 packed_panel_size(i64 k) { return rounded_up(k, 2) * panel_columns; }
+
+// A vector of step `p` of a panel, from `column` on. The step at `panel` is an even one.
+template <class T>
+KILN_INLINE Vector panel_vector(const T* panel, u32 p, u32 column = 0) {
+  if constexpr (is_same_type<T, bf16>) {
+    // A tile has no register to spare for this.
+    static const volatile Lanes<u32> high_halves = Lanes<u32>{} + 0xffff0000;
+    const Lanes<u32> words = vector_at<Lanes<u32>>(panel + (p - p % 2) * panel_columns + 2 * column);
+    return Vector(p % 2 == 0 ? words << 16 : words & high_halves);
+  } else {
+    return load_vector(panel + p * panel_columns + column);
+  }
 }
 
 // Memory for a block. With a `panel_step` of `panel_columns`, its rows are plain.
@@ -41,10 +50,14 @@ __attribute__((noinline)) static void copy_block(Panels to, const T* from, Steps
     done = columns / lanes * lanes;
     for (int i = 0; i < rows; ++i) {
       const T* row = from + i * steps.row;
-      for (int j = 0; j < done; j += lanes) {
+      Sum* target = to.at(i, 0);
+      int j = 0;
+      for (; j + panel_columns <= done; j += panel_columns, target += to.panel_step) {
         __builtin_prefetch(row + j + 4 * steps.row);
-        put(to.at(i, j), load_vector(row + j));
+        KILN_UNROLL
+        for (int c = 0; c < panel_columns; c += lanes) put(target + c, load_vector(row + j + c));
       }
+      for (; j < done; j += lanes, target += lanes) put(target, load_vector(row + j));
     }
   } else if (steps.row == 1 && rows >= lanes) {
     done = columns / lanes * lanes;
@@ -55,10 +68,7 @@ __attribute__((noinline)) static void copy_block(Panels to, const T* from, Steps
         const T* run = from + i + j * steps.column;
         Vector square[lanes];
         KILN_UNROLL
-        for (int c = 0; c < lanes; ++c, run += steps.column) {
-          __builtin_prefetch(run + lanes * steps.column, 0, 2);
-          square[c] = load_vector(run);
-        }
+        for (int c = 0; c < lanes; ++c, run += steps.column) square[c] = load_vector(run);
         transpose(square);
         Sum* target = to.at(i, j);
         KILN_UNROLL

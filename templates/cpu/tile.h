@@ -38,6 +38,28 @@ KILN_INLINE V fused(V a, V b, V c) {
   return a * b + c;
 }
 
+// `sum = fused(a, b, sum)`. With few registers to spare, g++ would move sums from one to another.
+template <class V>
+KILN_INLINE void add_product(V& sum, V a, V b) {
+#if defined(__FMA__) && !defined(KILN_WIDEST) && !defined(__clang__)
+  if constexpr (is_same_type<Sum, f32>) {
+    asm("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return;
+  } else if constexpr (is_same_type<Sum, f64>) {
+    asm("vfmadd231pd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return;
+  }
+#endif
+  sum = fused(a, b, sum);
+}
+
+// Hides where a pointer or an index came from. g++ would otherwise keep a register, or a place on the stack,
+// for each address in an unrolled loop.
+template <class T>
+KILN_INLINE void conceal(T& value) {
+  asm("" : "+r"(value));
+}
+
 // It stays in registers as long as every index is a constant, so lambdas need KILN_LAMBDA.
 template <int height = tile_height, int vectors = tile_vectors>
 struct RegisterTile {
@@ -53,7 +75,7 @@ struct RegisterTile {
     for (int i = 0; i < height; ++i) {
       const Vector factor = broadcast(left(i));
       KILN_UNROLL
-      for (int j = 0; j < vectors; ++j) sums[i][j] = fused(factor, columns[j], sums[i][j]);
+      for (int j = 0; j < vectors; ++j) add_product(sums[i][j], factor, columns[j]);
     }
   }
 
@@ -62,14 +84,22 @@ struct RegisterTile {
   template <int unrolled = 4, class T>
   KILN_INLINE void multiply(i64 depth, const Sum* strip, i64 row_step, i64 depth_step, const T* panel,
                             i64 panel_step) {
-    for (; depth >= unrolled; depth -= unrolled, strip += unrolled * depth_step) {
+    const Sum* rows[height];
+    KILN_UNROLL
+    for (int i = 0; i < height; ++i) {
+      rows[i] = strip + i * row_step;
+      if (!__builtin_constant_p(row_step)) conceal(rows[i]);
+    }
+    i64 done = 0;
+    for (; depth >= unrolled; depth -= unrolled, done += unrolled * depth_step) {
+      conceal(done);
       KILN_UNROLL
       for (int p = 0; p < unrolled; ++p, panel += panel_step) {
-        add([&](int i) KILN_LAMBDA { return strip[i * row_step + p * depth_step]; },
+        add([&](int i) KILN_LAMBDA { return (rows[i] + done)[p * depth_step]; },
             [&](int j) KILN_LAMBDA { return load_vector(panel + j * lanes); });
       }
     }
-    if constexpr (unrolled > 1) multiply<1>(depth, strip, row_step, depth_step, panel, panel_step);
+    if constexpr (unrolled > 1) multiply<1>(depth, strip + done, row_step, depth_step, panel, panel_step);
   }
 
   // Calls `visit(i, j, sums[i][j])`, which may take the sum by reference.
