@@ -4,7 +4,7 @@ test(
   executable(
     'internal-tests',
     # In a unity build, doctest is implemented only if the first file that includes it asks for that.
-    files('main.cpp', 'backend_test.cpp', 'disk_cache_test.cpp', 'formats_test.cpp', 'pool_test.cpp'),
+    files('main.cpp', 'backend_test.cpp', 'disk_cache_test.cpp', 'formats_test.cpp', 'fused_manifest_test.cpp', 'pool_test.cpp'),
     objects: kiln_lib.extract_all_objects(recursive: true),
     include_directories: [public_includes, private_includes],
     cpp_args: '-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS',

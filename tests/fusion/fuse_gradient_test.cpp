@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "support/testing.h"
 
 namespace kiln::test {
@@ -40,6 +42,45 @@ TEST_CASE("a fused backward is one kernel for all the inputs") {
   CHECK(count_launches([&] { result.backward(seed); }) == 1);
   expect_values(x.grad(), {6, 200});
   expect_values(y.grad(), {1, 40});
+}
+
+TEST_CASE("forces from a fused potential take memory in proportion to the bodies, not the pairs") {
+  const auto potential = fuse([](auto xi, auto yi, auto xj, auto yj) {
+    return rsqrt((xi - xj).square() + (yi - yj).square() + 0.25).sum();
+  });
+  constexpr std::int64_t bodies = 256;
+  Random random(4);
+  const Tensor x = random.dense({bodies}, float32, {-2, 2}).requires_grad_();
+  const Tensor y = random.dense({bodies}, float32, {-2, 2}).requires_grad_();
+  reset_peak_memory_stats();
+  const std::int64_t before = memory_stats().allocated_bytes;
+  potential(x.unsqueeze(1), y.unsqueeze(1), x, y).backward();
+  CHECK(memory_stats().peak_allocated_bytes - before < bodies * bodies * element_size(float32) / 4);
+
+  const Array xs = read(x);
+  const Array ys = read(y);
+  Array expected = xs;
+  for (std::int64_t i = 0; i < bodies; ++i) {
+    expected.values[i] = 0;
+    for (std::int64_t j = 0; j < bodies; ++j) {
+      const Number across = xs.values[i] - xs.values[j];
+      const Number down = ys.values[i] - ys.values[j];
+      expected.values[i] -= 2 * across / std::pow(across * across + down * down + 0.25, 1.5);
+    }
+  }
+  expect_array(x.grad(), expected, Tolerance{1e-4, 1e-3});
+}
+
+TEST_CASE(
+    "a broadcast input's gradient is right when there is no element, and when only one result is used") {
+  const auto fused = fuse([](auto x, auto y) { return std::tuple{x * y, x.neg()}; });
+  for (const std::int64_t rows : {0, 2}) {
+    const Tensor x = ones({rows, 2}, {.requires_grad = true});
+    const Tensor y = tensor({3.0, 5.0}, {.requires_grad = true});
+    fused(x, y)[0].sum().backward();
+    expect_values(y.grad(), {rows, rows});
+    expect_equal(x.grad(), y.detach().expand({rows, 2}));
+  }
 }
 
 TEST_CASE("no gradient passes through detach, comparisons or integers in a fused function") {

@@ -125,7 +125,6 @@ TEST_CASE("a fused sum is right when empty, 0-dim and long") {
 }
 
 TEST_CASE("fuse refuses what it cannot trace or call") {
-  CHECK_ERROR(fuse([](auto x) { return x - x.mean(); }), "fuse", "last step");
   CHECK_ERROR(fuse([](auto x) { return Symbol::apply("sort", {x}); }), "fuse", "sort");
   const auto deep = [](Symbol x) {
     for (int i = 0; i < 100000; ++i) x += 1;

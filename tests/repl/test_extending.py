@@ -14,6 +14,8 @@ class ExtendingTest(ProgramTest):
                 "kiln.fuse(lambda x: x.add(x, alpha=2).div(2, rounding_mode='floor').max())(a).item()": 7.0,
                 "h = kiln.fuse(lambda x: F.leaky_relu(-x, 0.5) + F.gelu(x * 0) + F.silu(x * 0))": None,
                 "h(w).tolist()": [-0.5] * 3,
+                "kiln.fuse(lambda x: x - x.mean(1, keepdim=True))(a, out=a).tolist()": [[-1.0, 0.0, 1.0]] * 2,
+                "a[1].tolist()": [-1.0, 0.0, 1.0],
             },
             setup="a = torch.arange(6.).view(2, 3); w = torch.ones(3)",
         )
@@ -24,7 +26,7 @@ class ExtendingTest(ProgramTest):
             {
                 "kiln.fuse(lambda x: x.t())": "t is not an elementwise operation",
                 "kiln.fuse(lambda x: x.mul_(2))": "works in place",
-                "kiln.fuse(lambda x: x / x.sum())": "last step",
+                "kiln.fuse(lambda x: x + 1)(2, out=3)": "out must be a tensor",
                 "kiln.fuse(lambda x: 'text')": "expected a tensor or a number",
                 "kiln.fuse(3)": "a lambda",
                 "kiln.fuse(lambda x, y: x + y)(1)": "takes 2 arguments, got 1",

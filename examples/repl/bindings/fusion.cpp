@@ -47,7 +47,7 @@ Value Tracer::intercept(const Invocation& a) const {
   const auto operand = [&](std::string_view name) { return symbol_of(a.value(name)); };
   if (const std::optional<Symbol> result = table::trace(a, operand)) return tracer_for(*result);
   throw ValueError(
-      fmt::format("fuse: {} is not an elementwise operation or a closing sum, mean, amax or amin", a.name()));
+      fmt::format("fuse: {} is not an elementwise operation or a sum, mean, amax or amin", a.name()));
 }
 
 std::vector<Operand> operands_of(std::string_view name, const Arguments& arguments) {
@@ -82,6 +82,31 @@ class Callable : public Object {
   Run run_;
 };
 
+/// A fused function also takes `out=`, with a tensor for each result.
+class FusedCallable : public Callable {
+ public:
+  FusedCallable(const FusedFunction& function, bool returns_tuple)
+      : Callable("FusedFunction", returns_tuple, function), function_(function) {}
+
+  Value call(Interpreter& interpreter, const Arguments& arguments) const override {
+    if (arguments.keywords != std::vector<std::string>{"out"}) return Callable::call(interpreter, arguments);
+    const Value& out = arguments.keyword_values[0];
+    std::vector<Tensor> destinations;
+    for (const Value& each : out.is_sequence() ? out.items() : std::vector{out}) {
+      if (!each.is_tensor())
+        throw ValueError("fuse: out must be a tensor or a tuple of them, got " + summary(each));
+      destinations.push_back(each.tensor());
+    }
+    const Arguments inputs{arguments.positional};
+    function_.into(destinations, operands_of(type_name(), inputs));
+    interpreter.note_device(destinations[0].device());
+    return out;
+  }
+
+ private:
+  FusedFunction function_;
+};
+
 Value fuse_lambda(const Invocation& a) {
   const Value& lambda = a.value("function");
   if (!lambda.is(Type::lambda)) a.refuse("function", "a lambda");
@@ -97,7 +122,7 @@ Value fuse_lambda(const Invocation& a) {
           results.push_back(symbol_of(each));
         return results;
       });
-  return std::shared_ptr<const Object>(std::make_shared<Callable>("FusedFunction", returns_tuple, function));
+  return std::shared_ptr<const Object>(std::make_shared<FusedCallable>(function, returns_tuple));
 }
 
 std::vector<std::string> names_of(const Invocation& a, std::string_view parameter) {

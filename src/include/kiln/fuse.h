@@ -1,6 +1,6 @@
 #pragma once
 
-// Several elementwise operations as one kernel:
+// Several elementwise operations and reductions in few kernels, mostly one:
 //
 //     auto gelu = kiln::fuse([](auto x) { return 0.5 * x * (1 + erf(x * 0.7071067811865476)); });
 //     Tensor y = gelu(a);
@@ -18,8 +18,8 @@
 
 namespace kiln {
 
-/// Arguments and captured tensors together.
-inline constexpr int max_fused_inputs = 16;
+/// The arguments of a fused function. It may capture any number of tensors besides.
+inline constexpr int max_fused_inputs = 64;
 
 /// A fused function whose number of arguments is known only at run time. `fuse` is the easier way to one.
 /// Copies share the function, and threads may call it side by side.
@@ -32,6 +32,9 @@ class KILN_API FusedFunction {
 
   /// Arguments are tensors, which broadcast, or numbers, which are launch arguments and compile nothing new.
   std::vector<Tensor> operator()(List<Operand> arguments) const;
+  /// Writes each result to an existing tensor of its shape, by the rules of any in-place operation. A
+  /// destination may be one of the inputs, and the function sees the values from before the call.
+  void into(TensorList destinations, List<Operand> arguments) const;
 
  private:
   struct State;
@@ -56,6 +59,19 @@ class Fused {
     return result;
   }
 
+  /// `f.into(x, x, y)`, or `f.into({a, b}, x, y)` for two results. See `FusedFunction::into`.
+  template <std::convertible_to<Operand>... Arguments>
+  requires(sizeof...(Arguments) == Arity) Result
+      into(const Result& destination, const Arguments&... arguments)
+  const {
+    if constexpr (std::is_same_v<Result, Tensor>) {
+      function_.into({destination}, {Operand(arguments)...});
+    } else {
+      function_.into(std::span<const Tensor>(destination), {Operand(arguments)...});
+    }
+    return destination;
+  }
+
  private:
   FusedFunction function_;
 };
@@ -70,7 +86,7 @@ auto fuse(Lambda& lambda, std::index_sequence<I...> /*arguments*/) {
   constexpr std::size_t arity = sizeof...(I);
   if constexpr (!std::is_invocable_v<Lambda&, SymbolAt<I>...>) {
     static_assert(arity < max_fused_inputs,
-                  "fuse needs a lambda of 1 to 16 parameters, each auto or kiln::Symbol");
+                  "fuse needs a lambda of 1 to 64 parameters, each auto or kiln::Symbol");
     if constexpr (arity < max_fused_inputs)
       return detail::fuse(lambda, std::make_index_sequence<arity + 1>{});
   } else if constexpr (std::is_convertible_v<std::invoke_result_t<Lambda&, SymbolAt<I>...>, Symbol>) {
@@ -88,7 +104,7 @@ auto fuse(Lambda& lambda, std::index_sequence<I...> /*arguments*/) {
 }  // namespace detail
 
 /// Traces the lambda once, with a `Symbol` for each parameter. It returns one value, or a tuple, pair or
-/// array of them. The result runs as one kernel in every shape class, and so does its derivative.
+/// array of them. docs/fusion.md says how many kernels the function and its derivative take.
 template <class Lambda>
 auto fuse(Lambda lambda) {
   return detail::fuse(lambda, std::make_index_sequence<1>{});

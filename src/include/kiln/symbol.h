@@ -82,7 +82,6 @@ class KILN_API Symbol {
   /// The same value, through which no gradient passes.
   Symbol detach() const;
 
-  // A closing reduction: its result can only be returned.
   Symbol sum(const Dims& dim = {}, bool keepdim = false) const;
   Symbol mean(const Dims& dim = {}, bool keepdim = false) const;
   Symbol amax(const Dims& dim = {}, bool keepdim = false) const;

@@ -36,7 +36,12 @@ void visit_line(const std::string& line, const Visit& visit) {
   }
 }
 
-/// Those that the entry's definitions list.
+std::map<std::string_view, CompanionFinder>& companion_finders() {
+  static auto* const finders = new std::map<std::string_view, CompanionFinder>;
+  return *finders;
+}
+
+/// Those that the entry's definitions list, or that its kind finds.
 Manifest own_companions(const ManifestEntry& entry) {
   const Signature& signature = entry.signature;
   fmt::dynamic_format_arg_store<fmt::format_context> dtypes;
@@ -46,6 +51,9 @@ Manifest own_companions(const ManifestEntry& entry) {
   Manifest companions;
   for (const Definition* definition : definitions_of(entry))
     companions.add_text(fmt::vformat(definition->companions, dtypes), "its companions");
+  if (const auto found = companion_finders().find(entry.name); found != companion_finders().end()) {
+    for (const ManifestEntry& companion : found->second(entry)) companions.add(companion);
+  }
   return companions;
 }
 
@@ -114,6 +122,10 @@ void add_entry(Choices& choices, const ManifestEntry& entry, jit::Platform platf
 }
 
 }  // namespace
+
+CompanionRegistration::CompanionRegistration(std::string_view kind, CompanionFinder finder) {
+  companion_finders()[kind] = finder;
+}
 
 ManifestEntry manifest_entry(const Definition& definition, const Signature& signature) {
   const std::string name = definition.text.empty() ? full_name(definition) : std::string(definition.kind);

@@ -14,6 +14,14 @@ namespace kiln::launch {
 /// With no variant, and the same for a definition and its shortcuts.
 ManifestEntry manifest_entry(const Definition& definition, const Signature& signature);
 
+/// The companions of a definition that is made at run time, which follow from its text and its signature.
+using CompanionFinder = std::vector<ManifestEntry> (*)(const ManifestEntry& entry);
+
+/// A kind of definition may have one of these, at namespace scope.
+struct CompanionRegistration {
+  CompanionRegistration(std::string_view kind, CompanionFinder finder);
+};
+
 struct KernelChoice {
   const Definition* definition;
   Signature signature;

@@ -127,4 +127,8 @@ void check_call(const Graph& graph, const std::vector<StepType>& types, std::spa
   }
 }
 
+Scalar number_of(const Graph& graph, const std::vector<StepType>& types, int step, List<Operand> arguments) {
+  return StepNumbers(graph, types, arguments).value(step);
+}
+
 }  // namespace kiln::ops::fusion

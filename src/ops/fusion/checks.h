@@ -14,4 +14,7 @@ std::vector<int> check_types(const Graph& graph, const std::vector<StepType>& ty
 void check_call(const Graph& graph, const std::vector<StepType>& types, std::span<const int> steps,
                 List<Operand> arguments);
 
+/// The value of a step that is a number.
+Scalar number_of(const Graph& graph, const std::vector<StepType>& types, int step, List<Operand> arguments);
+
 }  // namespace kiln::ops::fusion

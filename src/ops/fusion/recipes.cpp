@@ -12,17 +12,23 @@ using launch::RecipeBuilder;
 /// Every step of a graph as an expression.
 class Evaluation {
  public:
-  Evaluation(const RecipeBuilder& builder, const Graph& graph) : graph_(graph) {
+  /// The graph's arguments are the builder's from `first` on, and then the `totals`.
+  Evaluation(const RecipeBuilder& builder, const Graph& graph, int first = 0,
+             int attribute = zero_dim_attribute, const Exprs& totals = {})
+      : graph_(graph) {
+    const Mask zero_dim = builder.attribute(attribute);
     std::vector<OperandType> arguments;
-    for (int i = 0; i < graph.arity; ++i) {
-      const Standing as_tensor =
-          has_dim(builder.attribute(zero_dim_attribute), i) ? Standing::zero_dim : Standing::dimensioned;
-      arguments.push_back(
-          {builder.dtype(i), builder.role(i) == launch::Role::number ? Standing::number : as_tensor});
+    for (int i = 0; i + std::ssize(totals) < graph.arity; ++i) {
+      arguments.push_back(argument_type(builder.role(first + i), builder.dtype(first + i), zero_dim, i));
+      values_.push_back(builder.value(first + i));
+    }
+    for (const Expr& total : totals) {
+      const int i = static_cast<int>(arguments.size());
+      arguments.push_back(argument_type(launch::Role::input, launch::dtype_of(total.type()), zero_dim, i));
+      values_.push_back(total);
     }
     types_ = infer_types(graph, arguments);
-    for (int i = 0; i < static_cast<int>(graph.steps.size()); ++i)
-      values_.push_back(i < graph.arity ? builder.value(i) : evaluate(i));
+    for (int i = graph.arity; i < static_cast<int>(graph.steps.size()); ++i) values_.push_back(evaluate(i));
   }
 
   const Expr& value(int step) const { return values_[step]; }
@@ -93,8 +99,11 @@ class Evaluation {
   Exprs values_;
 };
 
-void close_with_reduction(RecipeBuilder& builder, const Graph& graph, const Evaluation& evaluation) {
+/// Makes the recipe the graph's reduction, and returns its results.
+Exprs reduce_graph(RecipeBuilder& builder, const Graph& graph) {
+  const Evaluation evaluation(builder, graph);
   jit::Reduction reduction;
+  Exprs totals;
   for (const Result& result : graph.results) {
     const jit::Type type = launch::type_of(compute_dtype(result_dtype(result, evaluation.types())));
     const Expr a = left_accumulator(reduction.map.size(), type);
@@ -107,10 +116,33 @@ void close_with_reduction(RecipeBuilder& builder, const Graph& graph, const Eval
       reduction.identity.push_back(constant(0, type));
       reduction.combine.push_back(a + b);
     }
-    builder.result(result.closing == Closing::mean ? a / cast(builder.value(graph.arity), type) : a);
+    totals.push_back(result.closing == Closing::mean ? a / cast(builder.value(graph.arity), type) : a);
   }
   builder.recipe().family = jit::reduce_family;
   builder.recipe().reduction = std::move(reduction);
+  return totals;
+}
+
+Exprs wanted_gradients(const RecipeBuilder& builder, const Graph& graph) {
+  const Evaluation evaluation(builder, graph);
+  Exprs grads(graph.steps.size());
+  int next = graph.arity + (graph.reduces() ? 1 : 0);
+  for (std::size_t i = 0; i < graph.results.size(); ++i) {
+    if (!has_bit(builder.attribute(given_attribute), i)) continue;
+    const Expr grad = builder.value(next++);
+    const bool is_mean = graph.results[i].closing == Closing::mean;
+    evaluation.add_to(grads, graph.results[i].step,
+                      is_mean ? grad / cast(builder.value(graph.arity), grad.type()) : grad);
+  }
+  for (int step = static_cast<int>(graph.steps.size()) - 1; step >= graph.arity; --step) {
+    if (grads[step].defined()) evaluation.propagate(step, grads);
+  }
+  Exprs wanted;
+  for (int i = 0; i < graph.arity; ++i) {
+    if (has_bit(builder.attribute(wanted_attribute), i))
+      wanted.push_back(grads[i].defined() ? grads[i] : constant(0, evaluation.value(i).type()));
+  }
+  return wanted;
 }
 
 }  // namespace
@@ -124,31 +156,41 @@ DType result_dtype(const Result& result, const std::vector<StepType>& types) {
   return result.closing == Closing::sum ? int64 : dtype;
 }
 
+OperandType argument_type(launch::Role role, DType dtype, Mask zero_dim, int i) {
+  if (role == launch::Role::number) return {dtype, Standing::number};
+  return {dtype, has_bit(zero_dim, i) ? Standing::zero_dim : Standing::dimensioned};
+}
+
 void build_fused_forward(RecipeBuilder& builder, const void* data) {
   const auto& graph = *static_cast<const Graph*>(data);
+  if (graph.reduces()) {
+    for (const Expr& total : reduce_graph(builder, graph)) builder.result(total);
+    return;
+  }
   const Evaluation evaluation(builder, graph);
-  if (graph.reduces()) return close_with_reduction(builder, graph, evaluation);
   for (const Result& result : graph.results) builder.result(evaluation.value(result.step));
 }
 
 void build_fused_backward(RecipeBuilder& builder, const void* data) {
-  const auto& graph = *static_cast<const Graph*>(data);
-  const Evaluation evaluation(builder, graph);
-  Exprs grads(graph.steps.size());
-  int next = graph.arity + (graph.reduces() ? 1 : 0);
-  for (std::size_t i = 0; i < graph.results.size() && i < jit::max_operands; ++i) {
-    if (!has_dim(builder.attribute(given_attribute), static_cast<int>(i))) continue;
-    const Expr grad = builder.value(next++);
-    const bool is_mean = graph.results[i].closing == Closing::mean;
-    evaluation.add_to(grads, graph.results[i].step,
-                      is_mean ? grad / cast(builder.value(graph.arity), grad.type()) : grad);
+  for (const Expr& grad : wanted_gradients(builder, *static_cast<const Graph*>(data))) builder.result(grad);
+}
+
+void build_summing_backward(RecipeBuilder& builder, const void* data) {
+  for (const Expr& sum : builder.sum(wanted_gradients(builder, *static_cast<const Graph*>(data))))
+    builder.result(sum);
+}
+
+void build_joined(RecipeBuilder& builder, const void* data) {
+  const auto& graphs = *static_cast<const JoinedGraphs*>(data);
+  const Exprs results = reduce_graph(builder, graphs.reduction);
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    if (has_bit(builder.attribute(kept_attribute), i)) builder.result(results[i]);
   }
-  for (int step = static_cast<int>(graph.steps.size()) - 1; step >= graph.arity; --step) {
-    if (grads[step].defined()) evaluation.propagate(step, grads);
-  }
-  for (int i = 0; i < graph.arity; ++i) {
-    if (has_dim(builder.attribute(wanted_attribute), i)) builder.result(grads[i].defined() ? grads[i] : 0);
-  }
+  Exprs totals;
+  for (const int total : graphs.totals) totals.push_back(results[total]);
+  const Evaluation sequel(builder, graphs.sequel, graphs.reduction.arity + 1, sequel_zero_dim_attribute,
+                          totals);
+  for (const Result& result : graphs.sequel.results) builder.result(sequel.value(result.step));
 }
 
 }  // namespace kiln::ops::fusion

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/tensor_impl.h"
 #include "ops/elementwise/unary.h"
 #include "ops/fusion/symbol_node.h"
 
@@ -11,11 +12,6 @@ using ops::fusion::Step;
 
 Symbol from(SymbolNode node, List<Symbol> operands = {}) {
   for (const Symbol& operand : operands) {
-    if (operand.node()->closing != Closing::none) {
-      fail("fuse",
-           "a reduction must be the last step, and its result can only be returned; do the rest outside the "
-           "function");
-    }
     node.operands.push_back(operand.node());
     node.depth = std::max(node.depth, operand.node()->depth + 1);
   }

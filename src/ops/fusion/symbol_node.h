@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kiln/symbol.h"
-#include "ops/fusion/program.h"
+#include "ops/fusion/dag.h"
 
 namespace kiln {
 
