@@ -3,32 +3,9 @@
 // of them.
 
 #include "arguments/sort.h"
+#include "sort_keys.h"
 
 using Arguments = WithContext<SortArguments>;
-
-// i32 or i64.
-using Key = decltype(+*Context::t1);
-
-constexpr Key greatest_key = Key(~u64(0) >> (65 - 8 * sizeof(Key)));
-
-// The two zeros get one key, and every NaN the greatest.
-KILN_INLINE Key key_of_float(Key bits, bool is_nan) {
-  const Key magnitude = bits & greatest_key;
-  return is_nan ? greatest_key : bits < 0 ? -magnitude : magnitude;
-}
-
-template <class T>
-KILN_INLINE Key ascending_key(T x) {
-  return Key(x);
-}
-KILN_INLINE Key ascending_key(f32 x) { return key_of_float(i32(to_bits(x)), x != x); }
-KILN_INLINE Key ascending_key(f64 x) { return key_of_float(Key(bits_of(x)), x != x); }
-
-KILN_INLINE Key key_at(const Arguments& args, i64 offset) {
-  return ascending_key(load(args.context.t0, offset)) ^ -Key(args.descending);
-}
-
-KILN_INLINE i64 divide_up(i64 a, i64 b) { return (a + b - 1) / b; }
 
 struct Run {
   i64 offset;
@@ -42,6 +19,11 @@ KILN_INLINE Run run_at(const Arguments& args, i64 span, i64 row, i64 number) {
   const i64 row_size = args.length / span * kept + smaller(args.k, args.length % span);
   const i64 left = args.length - number * span;
   return {row * row_size + number * kept, left <= 0 ? 0 : smaller(left, kept)};
+}
+
+// The first pass reads no runs, and may have the elements' positions in their place.
+KILN_INLINE i64 position_at(const Arguments& args, i64 row, i64 place) {
+  return args.has_positions ? args.context.t2[row * args.length + place] : place;
 }
 
 // The last pass has no use for keys.

@@ -13,6 +13,18 @@ struct SortArguments {
   i64 span;
   // The power of two that holds a run of the first pass.
   i64 width;
+  i64 has_positions;
+};
+
+struct TopkArguments {
+  i64 length;
+  i64 segment;
+  i64 k;
+  // Of a whole row.
+  i64 kept;
+  i64 descending;
+  // Otherwise an element's position is where it lies.
+  i64 has_positions;
 };
 
 }  // namespace kiln::templates

@@ -106,7 +106,7 @@ KILN_INLINE void sort_run(const Arguments args, i64 row, i64 number) {
     sorted = sort_by_digits(&items, &spare, count);
   }
   for (int i = 0; i < run.size; ++i)
-    put(args.context, run.offset + i, sorted->keys[i], first + sorted->places[i]);
+    put(args.context, run.offset + i, sorted->keys[i], position_at(args, row, first + sorted->places[i]));
 }
 
 KILN_ENTRY(const Arguments& args, i64 begin, i64 end) {

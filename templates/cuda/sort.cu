@@ -61,7 +61,8 @@ KILN_INLINE void sort_runs(const Arguments& args) {
     for (int i = threadIdx.x; i < count; i += block_threads) {
       const int rank = i & (width - 1);
       if (rank < run.size)
-        put(args.context, run.offset + (i >> width_bits) * args.k + rank, keys[i], start + places[i]);
+        put(args.context, run.offset + (i >> width_bits) * args.k + rank, keys[i],
+            position_at(args, first_row + (i >> width_bits), start + places[i]));
     }
     // A thread refills only the items that it has just read, so the next tile needs no barrier first.
   }

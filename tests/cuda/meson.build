@@ -6,6 +6,7 @@ test_sources += files(
   'cublaslt_test.cpp',
   'devices_test.cpp',
   'host_test.cpp',
+  'indexing_traffic_test.cpp',
   'memory_test.cpp',
   'row_traffic_test.cpp',
   'shapes_test.cpp',

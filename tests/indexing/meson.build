@@ -3,6 +3,7 @@ test_sources += files(
   'brackets_test.cpp',
   'embedding_test.cpp',
   'gather_test.cpp',
+  'large_test.cpp',
   'lines_test.cpp',
   'scatters_test.cpp',
   'search_test.cpp',

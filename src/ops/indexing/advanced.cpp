@@ -1,6 +1,7 @@
 #include "ops/indexing/advanced.h"
 
 #include <algorithm>
+#include <array>
 
 #include "core/element.h"
 #include "ops/indexing/selection.h"
@@ -16,8 +17,16 @@ constexpr std::string_view merging =
 constexpr launch::Definition read_definition = launch::define<build_read>("index").with_companions(merging);
 constexpr launch::Definition store_definition =
     launch::define<build_store>("index_put_").with_companions(merging);
+constexpr auto merging_and_adding = [] {
+  std::array<char, merging.size() + 1 + add_companions.size()> lines{};
+  char* end = std::copy(merging.begin(), merging.end(), lines.data());
+  *end = '\n';
+  std::copy(add_companions.begin(), add_companions.end(), end + 1);
+  return lines;
+}();
 constexpr launch::Definition add_definition =
-    launch::define<build_add>("index_put_", "accumulate").with_companions(merging);
+    launch::define<build_add>("index_put_", "accumulate")
+        .with_companions({merging_and_adding.data(), merging_and_adding.size()});
 
 const launch::Registration advanced_registration{&read_definition, &store_definition, &add_definition};
 

@@ -70,8 +70,9 @@ Tensor nn::functional::embedding(const Tensor& input, const Tensor& weight,
   ops::record(op, {weight}, {result}, {index},
               [selection, padding, scales = options.scale_grad_by_freq,
                shape = weight.shape()](const ops::Backward& backward) -> ops::Gradients {
-                const Tensor grad =
-                    ops::spread_gradient(backward.grad(), shape, selection, {backward.saved(0)});
+                // A sum that is still to be divided may not fit a half type.
+                const auto spread = scales ? ops::spread_gradient : ops::gradient_of_selected;
+                const Tensor grad = spread(backward.grad(), shape, selection, {backward.saved(0)});
                 if (padding) grad[*padding].zero_();
                 if (scales) ops::divide_by_frequency(grad, backward.saved(0));
                 return {grad};

@@ -22,7 +22,8 @@ void build_one_hot(launch::RecipeBuilder& builder) {
 }
 
 constexpr launch::Definition index_select_definition = launch::define<ops::build_read>("index_select");
-constexpr launch::Definition index_add_definition = launch::define<ops::build_add>("index_add");
+constexpr launch::Definition index_add_definition =
+    launch::define<ops::build_add>("index_add").with_companions(ops::add_companions);
 constexpr launch::Definition index_copy_definition = launch::define<ops::build_store>("index_copy");
 constexpr launch::Definition index_fill_definition = launch::define<ops::build_store>("index_fill");
 constexpr launch::Definition take_definition = launch::define<ops::build_read>("take");

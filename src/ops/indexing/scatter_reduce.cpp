@@ -30,7 +30,7 @@ constexpr OpName scatter_reduce_op = "scatter_reduce";
 constexpr launch::Definition scatter_start_definition =
     launch::define<ops::build_store>(scatter_reduce_op, "start");
 constexpr launch::Definition scatter_sum_definition =
-    launch::define<ops::build_add>(scatter_reduce_op, "sum");
+    launch::define<ops::build_add>(scatter_reduce_op, "sum").with_companions(ops::add_companions);
 constexpr launch::Definition scatter_prod_definition =
     launch::define<build_scatter_prod>(scatter_reduce_op, "prod");
 constexpr launch::Definition scatter_amax_definition =

@@ -7,6 +7,7 @@
 #include "kiln/creation.h"
 #include "kiln/elementwise.h"
 #include "launch/call.h"
+#include "ops/indexing/half_sums.h"
 #include "ops/indexing/helpers.h"
 #include "ops/tensor/copies.h"
 
@@ -153,7 +154,8 @@ Gradients gradient_of_values(const Backward& backward, const Selection& selectio
 
 constinit const launch::Definition gather_definition = launch::define<build_read>("gather");
 constinit const launch::Definition scatter_definition = launch::define<build_store>("scatter");
-constinit const launch::Definition scatter_add_definition = launch::define<build_add>("scatter_add");
+constinit const launch::Definition scatter_add_definition =
+    launch::define<build_add>("scatter_add").with_companions(add_companions);
 
 void build_read(RecipeBuilder& builder) {
   const Place place = selected_place(builder);
@@ -230,13 +232,22 @@ Tensor spread_gradient(const Tensor& grad, const Dims& shape, const Selection& s
   return sums;
 }
 
+Tensor gradient_of_selected(const Tensor& grad, const Dims& shape, const Selection& selection,
+                            TensorList indices) {
+  if (compute_dtype(grad.dtype()) == grad.dtype() || !selects_few_slices(selection, indices, product(shape)))
+    return spread_gradient(grad, shape, selection, indices);
+  Tensor result = zeros(shape, {.dtype = grad.dtype(), .device = grad.device()});
+  add_to_half_slices(scatter_add_definition, result, selection, indices[0], grad, 1);
+  return result;
+}
+
 Tensor read_selected(const launch::Definition& read, const Tensor& tensor, const Selection& selection,
                      TensorList indices, const Dims& strides) {
   Tensor result = read_untracked(read, tensor, selection, indices, strides);
   if (!tracks(tensor)) return result;
   record(read.name, {tensor}, {result}, indices,
          [selection, shape = tensor.shape()](const Backward& backward) -> Gradients {
-           return {spread_gradient(backward.grad(), shape, selection, saved_indices(backward))};
+           return {gradient_of_selected(backward.grad(), shape, selection, saved_indices(backward))};
          });
   return result;
 }
@@ -264,6 +275,8 @@ void add_to_selected(OpName op, const launch::Definition& add, const Tensor& tar
   Write write = begin_write(op, target, indices, values);
   if (arithmetic == target.dtype()) {
     launch_write(add, target, selection, indices, values, factor);
+  } else if (values.is_tensor() && selects_few_slices(selection, indices, target.numel())) {
+    add_to_half_slices(add, target, selection, indices[0], values.tensor(), factor);
   } else {
     // Rounding each partial sum to a half type would soon stop it growing.
     const Tensor sums = allocate_like(target, arithmetic);

@@ -32,6 +32,12 @@ struct Selection {
 void build_read(launch::RecipeBuilder& builder);
 void build_store(launch::RecipeBuilder& builder);
 void build_add(launch::RecipeBuilder& builder);
+/// The kernels of half_sums.h, for a definition that `build_add` builds.
+inline constexpr std::string_view add_companions =
+    "index_add.claim({1}, number int64, number int64, table int64, counter int64) as {6}\n"
+    "index_add.owners({1}, number int64, number int64, table int64) -> {1} as {6}\n"
+    "index_add.settle({1}, number int64, number int64, table int64, counter int64, {5}, table {6}, "
+    "counter int64, number int64) as {6}";
 /// Takes a store's arguments, and calls this function of templates/combine.h instead of storing.
 void build_combine(launch::RecipeBuilder& builder, std::string_view function);
 
@@ -47,6 +53,9 @@ Tensor read_untracked(const launch::Definition& read, const Tensor& tensor, cons
                       TensorList indices, const Dims& strides);
 /// The gradient of a tensor of `shape`, given that of its selected elements.
 Tensor spread_gradient(const Tensor& grad, const Dims& shape, const Selection& selection, TensorList indices);
+/// The same, but in the dtype of `grad` wherever that saves converting the whole of it later.
+Tensor gradient_of_selected(const Tensor& grad, const Dims& shape, const Selection& selection,
+                            TensorList indices);
 
 /// These three are recorded. `values` has the target's dtype and broadcasts to the selection.
 Tensor read_selected(const launch::Definition& read, const Tensor& tensor, const Selection& selection,

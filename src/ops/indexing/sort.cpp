@@ -3,6 +3,7 @@
 
 #include <bit>
 
+#include "ops/indexing/candidates.h"
 #include "ops/indexing/passes.h"
 #include "ops/indexing/selection.h"
 #include "ops/tensor/copies.h"
@@ -25,7 +26,8 @@ void build_sort(launch::RecipeBuilder& builder) {
       {"run_length", run_length}, {"cpu_segment", cpu_segment}, {"gpu_segment", gpu_segment}};
 }
 
-constexpr launch::Definition sort_definition = launch::define<build_sort>("sort");
+constexpr launch::Definition sort_definition = launch::define<build_sort>("sort").with_companions(
+    "topk(table {0}, table int64, table {0}, table int64) as {0}");
 
 const launch::Registration sort_registration{&sort_definition};
 
@@ -37,10 +39,9 @@ struct Runs {
 
 class Sorter {
  public:
-  /// `input` is contiguous, and its rows are along the last dimension.
-  Sorter(OpName op, const Tensor& input, std::int64_t k, bool descending)
-      : op_(op), input_(input), k_(k), descending_(descending) {
-    const ops::Lines lines(input.shape(), impl(input).rank() - 1);
+  Sorter(OpName op, const ops::Candidates& input, std::int64_t k, bool descending)
+      : op_(op), input_(input.values), positions_(input.positions), k_(k), descending_(descending) {
+    const ops::Lines lines(input_.shape(), impl(input_).rank() - 1);
     rows_ = k == 0 ? 0 : lines.outer;
     length_ = lines.length;
   }
@@ -49,7 +50,7 @@ class Sorter {
   void run(const Tensor& result) const {
     const Runs last{allocate(op_, 0, element_size(input_.dtype()) == 8 ? int64 : int32, input_.device()),
                     result};
-    Runs from = last;
+    Runs from{last.keys, positions_.defined() ? positions_ : result};
     Runs spare;
     for (std::int64_t span = run_length; span < length_; span *= 2) {
       // No pass keeps more than the one before, so two buffers serve them all.
@@ -81,15 +82,25 @@ class Sorter {
                                                divide_up(runs * width, run_length) * jit::cuda_block_threads)
                            : ops::geometry_for(runs * divide_up(kept, cpu_segment), 8 * runs * kept,
                                                runs * divide_up(kept, gpu_segment));
-    const templates::SortArguments arguments{
-        .rows = rows_, .length = length_, .k = k_, .descending = descending_, .span = span, .width = width};
+    const templates::SortArguments arguments{.rows = rows_,
+                                             .length = length_,
+                                             .k = k_,
+                                             .descending = descending_,
+                                             .span = span,
+                                             .width = width,
+                                             .has_positions = positions_.defined()};
     launch::Call call(sort_definition, input_.device());
-    call.table(input_).table(from.keys).table(from.positions).table(to.keys).table(to.positions);
+    call.table(input_)
+        .table(from.keys)
+        .table(from.positions)
+        .written_table(to.keys)
+        .written_table(to.positions);
     call.promoted(input_.dtype()).run_template(geometry, arguments);
   }
 
   OpName op_;
   const Tensor& input_;
+  const Tensor& positions_;
   std::int64_t k_;
   bool descending_;
   std::int64_t rows_ = 0;
@@ -101,7 +112,9 @@ void find_order(OpName op, const Tensor& indices, const Tensor& input, int dim, 
   const Tensor rows = alias(input).transpose(dim, -1).contiguous();
   const Tensor wanted = alias(indices).transpose(dim, -1);
   const Tensor found = wanted.is_contiguous() ? wanted : allocate(op, wanted.shape(), int64, input.device());
-  Sorter(op, rows, size_at(indices.shape(), dim), descending).run(found);
+  const std::int64_t k = size_at(indices.shape(), dim);
+  const ops::Candidates candidates = ops::candidates_for(op, rows, k, descending);
+  Sorter(op, candidates, k, descending).run(found);
   if (!found.is_same(wanted)) ops::copy_into(wanted, found);
 }
 

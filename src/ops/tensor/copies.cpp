@@ -8,6 +8,7 @@
 #include "core/promotion.h"
 #include "kiln/creation.h"
 #include "launch/call.h"
+#include "ops/tensor/copy_all.h"
 #include "ops/tensor/overwrite.h"
 
 namespace kiln {
@@ -98,7 +99,8 @@ Tensor fill(OpName op, const Tensor& target, const Operand& value) {
 }  // namespace
 
 constinit const launch::Definition fill_definition = launch::define<build_fill>("fill");
-constinit const launch::Definition copy_definition = launch::define<build_copy>("copy");
+constinit const launch::Definition copy_definition =
+    launch::define<build_copy>("copy").with_companions(copy_all_line);
 
 void copy_into(const Tensor& target, const Tensor& source, bool non_blocking) {
   const TensorImpl& to = impl(target);

@@ -1,5 +1,6 @@
 kiln_sources += files(
   'copies.cpp',
+  'copy_all.cpp',
   'methods.cpp',
   'parts.cpp',
   'properties.cpp',

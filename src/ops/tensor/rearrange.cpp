@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "core/capture.h"
 #include "core/promotion.h"
 #include "kiln/shapes.h"
 #include "launch/call.h"
 #include "ops/tensor/copies.h"
+#include "ops/tensor/copy_all.h"
 #include "ops/views/views.h"
 
 namespace kiln {
@@ -88,6 +90,27 @@ Dims joined_shape(OpName op, TensorList tensors, const Tensor& model, int dim) {
   return shape;
 }
 
+void copy_parts(OpName op, const Tensor& result, TensorList tensors, int dim) {
+  // A capture needs each copy by itself, so that a schedule can have its source written in place instead.
+  const bool at_once = result.is_cuda() && Capture::active() == nullptr;
+  std::vector<ops::CopyPair> pairs;
+  const Dims& strides = result.stride();
+  std::int64_t start = 0;
+  for (const Tensor& tensor : tensors) {
+    const Dims& part = tensor.shape();
+    if (at_once && tensor.numel() != 0) {
+      pairs.push_back({alias(op, result, part, strides, start * strides[dim], result.dtype()), tensor});
+    } else {
+      launch::Call(ops::copy_definition, result.device())
+          .input(tensor)
+          .output(result, {&part, &strides}, start * strides[dim])
+          .map(part);
+    }
+    start += is_skipped(tensor) ? 0 : part[dim];
+  }
+  if (at_once) ops::copy_all(pairs);
+}
+
 Tensor joined(OpName op, TensorList tensors, std::int64_t given_dim) {
   if (tensors.empty()) fail(op, "expected at least one tensor");
   const Tensor* model = tensors.data();
@@ -110,16 +133,7 @@ Tensor joined(OpName op, TensorList tensors, std::int64_t given_dim) {
       shape, format_strides(op, shape, all_channels_last ? channels_last : contiguous_format), dtype,
       model->device());
 
-  const Dims& strides = result.stride();
-  std::int64_t start = 0;
-  for (const Tensor& tensor : tensors) {
-    const Dims& part = tensor.shape();
-    launch::Call(ops::copy_definition, result.device())
-        .input(tensor)
-        .output(result, {&part, &strides}, start * strides[dim])
-        .map(part);
-    start += is_skipped(tensor) ? 0 : part[dim];
-  }
+  copy_parts(op, result, tensors, dim);
   if (!ops::tracks_any(tensors)) return result;
 
   std::vector<std::optional<std::int64_t>> lengths;
