@@ -3,6 +3,7 @@ foreach name : ['cold_kernels', 'one_line', 'worker']
   executable(name, name + '.cpp', dependencies: [kiln_dep, threads_dep], build_by_default: false)
 endforeach
 
+executable('entries_worker', 'entries_worker.cpp', dependencies: kiln_dep, build_by_default: false)
 executable('model_worker', 'model_worker.cpp', dependencies: kiln_dep, build_by_default: false)
 executable('gpt_worker', 'gpt_worker.cpp', dependencies: kiln_dep, build_by_default: false)
 # Its hand-written loop gets all that the compiler and this processor offer, as kiln's kernels do.
