@@ -266,8 +266,9 @@ Expr atan2(const Expr& y, const Expr& x) { return binary("atan2({}, {})", y, x, 
 Expr copysign(const Expr& magnitude, const Expr& sign) { return binary("copysign({}, {})", magnitude, sign); }
 
 Expr require(const Expr& ok, Fault fault) {
-  return statement(fmt::format("if (!{{}}) fault = {};  // {}", static_cast<int>(fault), describe(fault)),
-                   {typed(ok, Type::b8)});
+  return statement(
+      fmt::format("note_fault({{}}, {}, fault);  // {}", static_cast<int>(fault), describe(fault)),
+      {typed(ok, Type::b8)});
 }
 
 Expr load(const Table& table, const Expr& offset, const Expr& valid) {

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <stdexcept>
 
 namespace kiln::jit {
@@ -9,7 +10,10 @@ namespace {
 
 void note_libm_call(const Node& node, Usage& usage) {
   usage.needs_libm = true;
-  const bool is_inline = node.type == Type::f32 && (node.libm == "exp" || node.libm == "tanh");
+  // Those of templates/cpu/exponentials.h.
+  constexpr std::string_view inline_functions[] = {"erf", "exp", "normal_distribution", "one_plus_exp",
+                                                   "tanh"};
+  const bool is_inline = node.type == Type::f32 && std::ranges::count(inline_functions, node.libm) != 0;
   if (is_inline || node.libm == "fmod" || node.libm == "lgamma") return;
   usage.libm_calls.insert(
       fmt::format("KILN_SAME_BITS_{}({}, {})", node.arguments.size(), node.libm, value_name(node.type)));

@@ -116,6 +116,10 @@ std::string compile(std::vector<std::string> command, const Settings& settings, 
   const bool has_libmvec = std::find(command.begin(), command.end(), libmvec_option) != command.end();
   if (has_libmvec && source.find("\nKILN_SAME_BITS_") != std::string::npos)
     add(command, "-fno-tree-sink -fno-thread-jumps");
+  // Outside the loop, an index's check no longer keeps a row from moving in vectors.
+  const bool is_gcc = std::find(command.begin(), command.end(), "-fpeel-loops") != command.end();
+  if (is_gcc && source.find("\n#define KILN_SHARES_BRANCHES") != std::string::npos)
+    add(command, "-funswitch-loops");
 
   const ProcessResult result = run_process(command, workspace, settings.compile_timeout_seconds);
   if (result.ending == Ending::timeout) {

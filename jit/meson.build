@@ -13,5 +13,4 @@ compiler_sources = files(
 kiln_sources += compiler_sources
 
 # From a recipe to source.
-kiln_sources += files('expr.cpp', 'function_writer.cpp', 'source.cpp',
-  'special.cpp', 'variant.cpp')
+kiln_sources += files('exactness.cpp', 'expr.cpp', 'function_writer.cpp', 'source.cpp', 'special.cpp', 'variant.cpp')

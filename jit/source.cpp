@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "jit/exactness.h"
 #include "jit/function_writer.h"
 #include "jit/templates.h"
 
@@ -41,7 +42,14 @@ std::string list_of(std::string_view macro, char letter, const std::vector<Type>
   return text + "\n";
 }
 
-std::string operand_lists(const Recipe& recipe, const Variant& variant) {
+/// A GPU rounds to bfloat16 for no cost that shows.
+bool stores_exactly(const Recipe& recipe, std::size_t output, Platform platform) {
+  return platform == Platform::cpu && recipe.family == map_family &&
+         recipe.outputs.at(output) == Type::bf16 &&
+         is_exact_bf16(cast(recipe.results.at(output), Type::f32), recipe);
+}
+
+std::string operand_lists(const Recipe& recipe, const Variant& variant, Platform platform) {
   constexpr std::string_view access_names[] = {"strided", "dense", "uniform", "transposed"};
   int operand = 0;
   const auto item = [&](char letter, std::size_t i, std::string_view type) {
@@ -54,7 +62,8 @@ std::string operand_lists(const Recipe& recipe, const Variant& variant) {
   }
   text += "\n#define KILN_OUTPUTS(X)";
   for (std::size_t i = 0; i < recipe.outputs.size(); ++i)
-    text += item('y', i, storage_name(recipe.outputs[i]));
+    text +=
+        item('y', i, stores_exactly(recipe, i, platform) ? "exact_bf16" : storage_name(recipe.outputs[i]));
   text += "\n" + list_of("KILN_TABLES", 't', recipe.tables, false) +
           list_of("KILN_NUMBERS", 'n', recipe.numbers, true);
 
@@ -71,7 +80,17 @@ bool has_f16_operand(const Recipe& recipe) {
                      [](const Input& input) { return input.type == Type::f16; });
 }
 
-std::string constants(const Recipe& recipe, const Variant& variant, Platform platform) {
+/// Whether a whole run may share an index, and so the branch that checks it.
+bool may_share_index(const Recipe& recipe, const Variant& variant) {
+  for (std::size_t i = 0; i < recipe.inputs.size() && !recipe.tables.empty(); ++i) {
+    const Input& input = recipe.inputs[i];
+    if (!input.is_counter && !is_float(input.type) && variant.access(static_cast<int>(i)) == Access::uniform)
+      return true;
+  }
+  return false;
+}
+
+std::string constants(const Recipe& recipe, const Variant& variant, Platform platform, const Usage& usage) {
   const bool cuda = platform == Platform::cuda;
   std::string text = fmt::format("using Index = {};\n", variant.narrow ? "i32" : "i64");
   const auto define = [&](std::string_view name, int value) {
@@ -84,6 +103,8 @@ std::string constants(const Recipe& recipe, const Variant& variant, Platform pla
     define("pack_width", pack_width(recipe, variant));
   }
   if (!cuda && has_f16_operand(recipe)) text += "#define KILN_HAS_F16\n";
+  if (!cuda && may_share_index(recipe, variant)) text += "#define KILN_SHARES_BRANCHES\n";
+  if (!cuda && recipe.family == map_family) define("element_cost", usage.cost);
   if (variant.form == Form::tiled) define("tile_size", cuda ? cuda_tile : cpu_tile);
   if (variant.form == Form::columns && !cuda) define("max_columns", cpu_columns);
   for (const auto& [name, value] : recipe.constants)
@@ -91,11 +112,12 @@ std::string constants(const Recipe& recipe, const Variant& variant, Platform pla
   return text;
 }
 
-std::string functions(const Recipe& recipe, Usage& usage) {
+std::string functions(const Recipe& recipe, Platform platform, Usage& usage) {
   Exprs results;
   for (std::size_t i = 0; i < recipe.results.size(); ++i) {
     // Storing does the rounding to a half type.
     results.push_back(cast(recipe.results[i], compute_type(recipe.outputs.at(i))));
+    if (stores_exactly(recipe, i, platform)) results.back() = with_sign_in_bits(results.back());
   }
   FunctionWriter last(usage);
   for (const Expr& effect : recipe.effects) last.value(effect);
@@ -143,7 +165,7 @@ std::string generate_source(const Recipe& recipe, const Variant& requested, Plat
   const Variant variant = requested.on(platform);
   const bool cuda = platform == Platform::cuda;
   Usage usage;
-  const std::string definitions = functions(recipe, usage);
+  const std::string definitions = functions(recipe, platform, usage);
 
   std::string source =
       fmt::format("// {}: {}\n#include \"{}\"\n", recipe.name, to_string(variant, operand_count(recipe)),
@@ -156,8 +178,8 @@ std::string generate_source(const Recipe& recipe, const Variant& requested, Plat
   if (!recipe.effects.empty())
     source += cuda ? "#include \"cuda/effects.cuh\"\n" : "#include \"cpu/effects.h\"\n";
   source += "\n";
-  source +=
-      operand_lists(recipe, variant) + constants(recipe, variant, platform) + "#include \"operands.h\"\n\n";
+  source += operand_lists(recipe, variant, platform) + constants(recipe, variant, platform, usage) +
+            "#include \"operands.h\"\n\n";
   if (!recipe.snippet.empty()) source += recipe.snippet + "\n\n";
   return source.append(definitions).append(template_text(recipe, variant.form, platform));
 }
@@ -171,7 +193,7 @@ std::string expand_includes(std::string_view source) {
 
 int element_cost(const Recipe& recipe) {
   Usage usage;
-  functions(recipe, usage);
+  functions(recipe, Platform::cpu, usage);
   return std::max(usage.cost, 1);
 }
 

@@ -80,7 +80,16 @@ Expr digamma(const Expr& x) {
   return where(x < 0, where(fraction == 0, std::numeric_limits<double>::quiet_NaN(), reflected), value);
 }
 
-Expr logistic(const Expr& x) { return 1 / (1 + exp(-x)); }
+Expr one_plus_exp(const Expr& x) {
+  return x.type() == Type::f32 ? library_call("one_plus_exp", {x}) : 1 + exp(x);
+}
+
+Expr logistic(const Expr& x) { return 1 / one_plus_exp(-x); }
+
+Expr normal_distribution(const Expr& x) {
+  if (x.type() == Type::f32) return library_call("normal_distribution", {x});
+  return 0.5 * (1 + erf(x * (1 / std::numbers::sqrt2)));
+}
 
 Expr log1p_exp(const Expr& x) { return where(x > 0, x, 0) + log1p(exp(-abs(x))); }
 

@@ -26,8 +26,11 @@ Expr hypot(const Expr& a, const Expr& b);
 Expr lgamma(const Expr& x);
 /// The derivative of `lgamma`.
 Expr digamma(const Expr& x);
+Expr one_plus_exp(const Expr& x);
 /// `1 / (1 + exp(-x))`.
 Expr logistic(const Expr& x);
+/// `(1 + erf(x / sqrt(2))) / 2`, but any value for a NaN.
+Expr normal_distribution(const Expr& x);
 /// `log(1 + exp(x))`, which does not overflow.
 Expr log1p_exp(const Expr& x);
 /// The coefficients start with the constant one.

@@ -87,6 +87,20 @@ KILN_INLINE void write(const Pointers& pointers, const Offsets& at, const Output
 #undef X
 }
 
+#define X(name, Type) +1
+constexpr int table_count = 0 KILN_TABLES(X);
+#undef X
+
+// An access to a table takes the same branch. Elsewhere a maximum lets the loop vectorise.
+KILN_INLINE void note_fault(bool ok, u32 code, u32& fault) {
+  if (table_count != 0) {
+    if (!ok) fault = code;
+  } else {
+    const u32 own = ok ? 0 : code;
+    fault = fault < own ? own : fault;
+  }
+}
+
 KILN_INLINE void report(const Context& context, u32 fault) {
   if (fault != 0) *context.fault_word = u32(context.fault_tag) | fault;
 }

@@ -27,8 +27,11 @@ KILN_INLINE f16 narrow<f16>(f32 x) {
 template <>
 KILN_INLINE bf16 narrow<bf16>(f32 x) {
   const u32 bits = to_bits(x);
-  const u32 rounded = (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
-  return bf16(x != x ? 0x7fc0 : rounded);
+  return bf16((x != x ? 0x7fc00000 : bits + 0x7fff + ((bits >> 16) & 1)) >> 16);
+}
+template <>
+KILN_INLINE exact_bf16 narrow<exact_bf16>(f32 x) {
+  return exact_bf16(to_bits(x) >> 16);
 }
 
 template <class T>
@@ -99,5 +102,13 @@ KILN_INLINE i32 philox(i64 seed, i64 offset, i64 index, i32 word) {
 
 // 64 random bits as an integer below `range`, which is read as unsigned.
 KILN_INLINE i64 random_below(i32 high, i32 low, i64 range) {
-  return (u64(u32(high)) << 32 | u32(low)) % u64(range);
+  const u64 bits = u64(u32(high)) << 32 | u32(low);
+#ifdef __CUDACC_RTC__
+  return bits % u64(range);
+#else
+  // The division leaves the loop. The quotient that its result gives is right, or one too small.
+  const u64 quotient = u64((unsigned __int128)(bits) * (~u64(0) / u64(range)) >> 64);
+  const u64 rest = bits - quotient * u64(range);
+  return rest < u64(range) ? rest : rest - u64(range);
+#endif
 }

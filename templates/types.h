@@ -15,6 +15,8 @@ using f64 = double;
 enum class b8 : u8 {};
 enum class f16 : u16 {};
 enum class bf16 : u16 {};
+// A bfloat16 output whose values need no rounding.
+enum class exact_bf16 : u16 {};
 
 // An operand with no memory, whose value is its own offset.
 struct Counter {
@@ -40,6 +42,11 @@ template <>
 struct Traits<bf16> {
   using Value = f32;
   using Pointer = bf16*;
+};
+template <>
+struct Traits<exact_bf16> {
+  using Value = f32;
+  using Pointer = exact_bf16*;
 };
 template <>
 struct Traits<Counter> {

@@ -1,4 +1,5 @@
 // The transcendental functions on the CPU. With g++ and glibc's libmvec, loops call their vector forms.
+#include "cpu/exponentials.h"
 
 #ifdef KILN_LIBMVEC
 #define KILN_HAS_VECTOR_FORM __attribute__((simd("notinbranch"), const))
@@ -33,9 +34,9 @@ X(cosh)
 X(acosh)
 X(asinh)
 X(atanh)
-X(erf)
 X(erfc)
 #undef X
+KILN_UNARY(erf, f64, erf)
 KILN_UNARY(exp, f64, exp)
 KILN_UNARY(tanh, f64, tanh)
 KILN_BINARY(pow, f32, powf)
@@ -83,51 +84,6 @@ KILN_INLINE f32 fmod(f32 x, f32 y) {
   reduce(1);
   const f32 magnitude = f32(rest < 0 ? rest + divisor : rest);
   return fabs(x) < fabs(y) ? x : copysign(magnitude, x);
-}
-
-// The float32 exp and tanh are inline: faster than a call, and as fast on -inf, which fills a masked softmax.
-
-struct ExpParts {
-  i32 n;
-  f32 fraction;
-};
-
-// exp(x) = 2^n * (1 + fraction), with a fraction below 0.42 in size.
-KILN_INLINE ExpParts exp_parts(f32 x) {
-  // Adding 1.5 * 2^23 rounds to an integer and leaves it in the low bits.
-  const f32 shifted = multiply_add(x, 1.44269504f, 0x1.8p23f);
-  const f32 n = shifted - 0x1.8p23f;
-  // log(2) in two parts, the first short enough that its product with n is exact.
-  const f32 r = multiply_add(n, -1.42860677e-6f, multiply_add(n, -0x1.62e4p-1f, x));
-  // A minimax fit of (exp(r) - 1 - r) / r^2.
-  f32 p = 0.00139465008f;
-  p = multiply_add(p, r, 0.00836662203f);
-  p = multiply_add(p, r, 0.0416662805f);
-  p = multiply_add(p, r, 0.16666542f);
-  p = multiply_add(p, r, 0.5f);
-  return {i32(to_bits(shifted) - to_bits(0x1.8p23f)), multiply_add(p, r * r, r)};
-}
-
-KILN_INLINE f32 power_of_two(i32 n) { return from_bits(u32(n + 127) << 23); }
-
-KILN_INLINE f32 exp(f32 x) {
-  // Arithmetic that underflows is slow, so what would give 0 is computed from a harmless input.
-  const bool vanishes = x < -104.0f;
-  const f32 bounded = x > 89.0f ? 89.0f : x;
-  const ExpParts parts = exp_parts(vanishes ? 0.0f : bounded);
-  // In two steps, because 2^n alone can be out of range when the result is not.
-  const f32 first = power_of_two(parts.n >> 1);
-  const f32 result = multiply_add(first, parts.fraction, first) * power_of_two(parts.n - (parts.n >> 1));
-  return vanishes ? 0.0f : result;
-}
-
-// From expm1(2|x|), which keeps the precision near 0. Beyond 10 the result is 1.
-KILN_INLINE f32 tanh(f32 x) {
-  const f32 size = fabs(x);
-  const ExpParts parts = exp_parts(2 * (size > 10.0f ? 10.0f : size));
-  const f32 scale = power_of_two(parts.n);
-  const f32 grown = multiply_add(scale, parts.fraction, scale - 1);
-  return copysign(grown / (grown + 2), x);
 }
 
 // libm and libmvec disagree in the last bit, so equal elements would differ between a loop's body and its

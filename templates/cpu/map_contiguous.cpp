@@ -8,6 +8,6 @@ struct Arguments {
 
 KILN_ENTRY(const Arguments& args, i64 begin, i64 end) {
   u32 fault = 0;
-  map_run(args.context, args.pointers, {}, along_run({}, {}, begin), end - begin, fault);
+  if (begin < end) map_run(args.context, args.pointers, {}, along_run({}, {}, begin), end - begin, fault);
   report(args.context, fault);
 }

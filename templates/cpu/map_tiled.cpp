@@ -75,14 +75,14 @@ KILN_ENTRY(const Arguments& args, i64 begin, i64 end) {
     corner = advance(advance(corner, across.strides, first_column), down.strides, first_row);
 
     Pointers pointers = args.pointers;
-    Strides row_strides = down.strides;
+    Strides tile_strides = down.strides;
 #define X(name, Type, access) \
   Staging<Type, access> name; \
-  name.fill(pointers.name, corner.name, across.strides.name, row_strides.name, columns, rows);
+  name.fill(pointers.name, corner.name, across.strides.name, tile_strides.name, columns, rows);
     KILN_INPUTS(X)
 #undef X
     for (i64 row = 0; row < rows; ++row) {
-      map_run(args.context, pointers, across.strides, advance(corner, row_strides, row), columns, fault);
+      map_run(args.context, pointers, across.strides, advance(corner, tile_strides, row), columns, fault);
     }
   }
   report(args.context, fault);

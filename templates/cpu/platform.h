@@ -14,6 +14,7 @@
 #define KILN_INDEPENDENT _Pragma("GCC ivdep")
 #define KILN_UNROLL _Pragma("GCC unroll 16")
 #endif
+#define KILN_NOT_UNROLLED _Pragma("GCC unroll 1")
 
 KILN_INLINE u32 to_bits(f32 x) { return __builtin_bit_cast(u32, x); }
 KILN_INLINE f32 from_bits(u32 x) { return __builtin_bit_cast(f32, x); }

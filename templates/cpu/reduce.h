@@ -1,6 +1,14 @@
 // What the CPU's reductions share.
+#include "cpu/halves.h"
 #include "cpu/loops.h"
 #include "reduction.h"
+
+// g++ must not unroll a short loop before it vectorises it, and should unroll what that leaves.
+#ifdef __clang__
+#define KILN_LANE_LOOP KILN_INDEPENDENT
+#else
+#define KILN_LANE_LOOP KILN_INDEPENDENT _Pragma("GCC unroll 4")
+#endif
 
 // Compilers do not vectorise loads of bool.
 template <class T>
@@ -32,6 +40,28 @@ struct Lanes {
   }
 
   KILN_INLINE void add(i64 lane, const Accumulator& value) { set(lane, combine(get(lane), value)); }
+
+  KILN_INLINE void clear(i64 count) {
+    KILN_LANE_LOOP
+    for (i64 lane = 0; lane < count; ++lane) set(lane, identity());
+  }
+
+  // Gives each of the first lanes one element of a run.
+  KILN_INLINE void add_elements(const Context& context, const Pointers& pointers, const Strides& strides,
+                                const Offsets& first, i64 count, u32& fault) {
+#define X(name, Type, access)                   \
+  HalfBlock<Type, access == dense, width> name; \
+  name.fetch(pointers.name, first.name, count);
+    KILN_INPUTS(X)
+#undef X
+    KILN_LANE_LOOP
+    for (i64 lane = 0; lane < count; ++lane) {
+      const Offsets at = along_run(first, strides, lane);
+#define X(name, Type, access) name.get(pointers.name, at.name, lane),
+      add(lane, map({KILN_INPUTS(X)}, context, fault));
+#undef X
+    }
+  }
 };
 
 // Where one of `splits` nearly equal parts of the reduced space starts.

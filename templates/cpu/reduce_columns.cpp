@@ -7,19 +7,27 @@ constexpr i64 block_rows = 128;
 
 using Strip = Lanes<max_columns>;
 
-KILN_INLINE void reduce_block(const Arguments& args, const Offsets& origin, i64 columns, i64 begin, i64 end,
-                              Strip& strip, u32& fault) {
+// Narrow rows that follow each other in memory are added several at a time, as one wide row.
+KILN_INLINE i64 rows_abreast(const Arguments& args, i64 columns) {
+  const Strides& across = args.axes[args.reduced_rank].strides;
+#define X(name, Type, access) &&args.axes[0].strides.name == columns* across.name
+  const bool are_joined = true KILN_INPUTS(X);
+#undef X
+  if (!are_joined || columns > 64 || args.axes[0].size < 256) return 1;
+  return columns <= 8 ? 32 : 8;
+}
+
+KILN_INLINE void reduce_block(const Arguments& args, const Offsets& origin, i64 columns, i64 abreast,
+                              i64 begin, i64 end, Strip& strip, u32& fault) {
   const Context context = args.context;
   const Pointers pointers = args.pointers;
   const Strides strides = args.axes[args.reduced_rank].strides;
-  for (i64 i = 0; i < columns; ++i) strip.set(i, identity());
+  strip.clear(columns * abreast);
   for_each_run(args.axes, args.reduced_rank, origin, begin, end,
                [&](const Offsets& start, i64 rows) KILN_LAMBDA {
-                 for (i64 row = 0; row < rows; ++row) {
-                   const Offsets first = advance(start, args.axes[0].strides, row);
-                   KILN_INDEPENDENT
-                   for (i64 i = 0; i < columns; ++i)
-                     strip.add(i, map(read(pointers, along_run(first, strides, i)), context, fault));
+                 for (i64 row = 0; row < rows; row += abreast) {
+                   strip.add_elements(context, pointers, strides, advance(start, args.axes[0].strides, row),
+                                      smaller(abreast, rows - row) * columns, fault);
                  }
                });
 }
@@ -38,11 +46,16 @@ KILN_INLINE void reduce_strip(const Arguments& args, i64 task, u32& fault) {
   Strip block;
   const i64 begin = split_start(args, split);
   const i64 end = split_start(args, split + 1);
-  for (i64 row = begin; row < end; row += block_rows) {
-    reduce_block(args, origin, columns, row, smaller(end, row + block_rows), row == begin ? total : block,
-                 fault);
+  const i64 abreast = rows_abreast(args, columns);
+  for (i64 row = begin; row < end; row += block_rows * abreast) {
+    reduce_block(args, origin, columns, abreast, row, smaller(end, row + block_rows * abreast),
+                 row == begin ? total : block, fault);
     if (row == begin) continue;
-    for (i64 i = 0; i < columns; ++i) total.add(i, block.get(i));
+    for (i64 i = 0; i < columns * abreast; ++i) total.add(i, block.get(i));
+  }
+  for (i64 i = columns * abreast - 1; i >= columns; --i) {
+    // Each row goes into the one with half its number, so the sums stay pairwise.
+    total.add(i / columns / 2 * columns + i % columns, total.get(i));
   }
   for (i64 i = 0; i < columns; ++i) {
     deliver(args, split, first_output + i, along_run(origin, kept->strides, i), total.get(i), fault);

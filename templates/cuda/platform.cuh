@@ -9,6 +9,10 @@
 KILN_INLINE u32 to_bits(f32 x) { return __float_as_uint(x); }
 KILN_INLINE f32 from_bits(u32 x) { return __uint_as_float(x); }
 
+// The CPU has quicker ways to these.
+KILN_INLINE f32 one_plus_exp(f32 x) { return 1 + exp(x); }
+KILN_INLINE f32 normal_distribution(f32 x) { return 0.5f * (1 + erf(x * 0.70710678f)); }
+
 KILN_INLINE f32 half_to_float(u16 half) {
   f32 x;
   asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(half));

@@ -33,12 +33,48 @@ double worst_error_in_last_places(const std::vector<float>& inputs, const Tensor
   return worst;
 }
 
-TEST_CASE("float32 exp and tanh are within a few units in the last place") {
+TEST_CASE("float32 exp, tanh, erf and sigmoid are within a few units in the last place") {
   std::vector<float> inputs = spread_floats(20000, 1);
   for (int i = -11000; i < 9000; ++i) inputs.push_back(0.01F * static_cast<float>(i));
   const Tensor x = tensor(inputs);
   CHECK(worst_error_in_last_places(inputs, x.exp(), [](double v) { return std::exp(v); }) <= 2);
   CHECK(worst_error_in_last_places(inputs, x.tanh(), [](double v) { return std::tanh(v); }) <= 3);
+  CHECK(worst_error_in_last_places(inputs, x.erf(), [](double v) { return std::erf(v); }) <= 2);
+  // Where exp(-x) overflows, the result is 0 and not a subnormal number.
+  const auto logistic = [](double v) { return v < -88.72283 ? 0 : 1 / (1 + std::exp(-v)); };
+  CHECK(worst_error_in_last_places(inputs, x.sigmoid(), logistic) <= (on_cuda() ? 4 : 3));
+}
+
+TEST_CASE("float32 gelu is its input times a probability that is within two roundings") {
+  std::vector<float> inputs = spread_floats(5000, 5);
+  for (int i = -7000; i < 7000; ++i) inputs.push_back(0.001F * static_cast<float>(i));
+  const std::vector<float> actual = gelu(tensor(inputs)).to_vector<float>();
+  int wrong = 0;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const double x = inputs[i];
+    const double expected = x * std::erfc(-x / std::sqrt(2.0)) / 2;
+    // A huge negative input gives 0.
+    const double allowed = x < -7 ? 1e-11 : 0x1.4p-23 * std::fabs(x) + 0x1p-149;
+    const bool is_right = actual[i] == expected || std::fabs(actual[i] - expected) <= allowed;
+    wrong += is_right || (std::isnan(expected) && std::isnan(actual[i])) ? 0 : 1;
+  }
+  CHECK(wrong == 0);
+}
+
+TEST_CASE("bfloat16 results that need no rounding are right for every value") {
+  std::vector<std::int16_t> bits(65536);
+  for (std::size_t i = 0; i < bits.size(); ++i) bits[i] = static_cast<std::int16_t>(i);
+  const Tensor halves = tensor(bits).view(bfloat16);
+  const auto check = [&](const Tensor& actual, Number (*function)(Number)) {
+    Array expected = read(halves);
+    for (Number& value : expected.values) value = stored_as(bfloat16, function(value));
+    expect_array(actual, expected, exact);
+  };
+  check(halves.neg(), [](Number x) { return -x; });
+  check(halves.abs(), [](Number x) { return std::fabs(x); });
+  check(halves.floor(), [](Number x) { return std::floor(x); });
+  // This one does need it.
+  check(halves.clamp({}, 1.007), [](Number x) { return x > Number(1.007) ? Number(1.007) : x; });
 }
 
 template <class T>

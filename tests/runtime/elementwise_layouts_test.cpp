@@ -127,12 +127,57 @@ TEST_CASE("work that is split over threads or blocks covers each element once") 
   check_subtraction(a, padded, b, column_major(shape));
 }
 
+TEST_CASE("many short runs are right, whichever operands follow each other in memory") {
+  Random random(9);
+  for (const DType dtype : {float32, float16}) {
+    for (const std::int64_t length : {2, 3, 7, 12, 20, 100}) {
+      const std::int64_t rows = (on_cuda() ? 300 : 9000) / length;
+      const Array a = random.array({3, rows, length}, dtype);
+      for (const Layout& layout : {row_major(a.shape), Layout{{rows * (length + 1) + 2, length + 1, 1}, 1}}) {
+        for (const Dims& shape : {Dims{length}, Dims{rows, 1}, Dims{3, 1, length}})
+          check_subtraction(a, layout, random.array(shape, dtype), row_major(shape));
+      }
+    }
+  }
+  // A few runs, again and again, as in a channels-last group norm.
+  const Array a = random.array({2, on_cuda() ? 9 : 100, 32, 4});
+  check_subtraction(a, row_major(a.shape), random.array({2, 1, 32, 1}), row_major({2, 1, 32, 1}));
+}
+
+TEST_CASE("a copy is right for short runs, small strides and reversed rows") {
+  Random random(10);
+  for (const DType dtype : {float32, bfloat16}) {
+    for (const std::int64_t length : {2, 3, 4, 5, 77}) {
+      const Array a = random.array({9, length}, dtype);
+      for (const std::int64_t stride : {1, 2, 3, 4}) {
+        const Tensor target = random.dense(a.shape, dtype);
+        expect_array(target.copy_(make(a, {{length * stride + 1, stride}, 1})), a, exact);
+        CHECK(guards_intact(target));
+      }
+      const auto mirrored = [&](const Dims& at) { return a.at({at[0], length - 1 - at[1]}); };
+      expect_array(make(a).flip(1), combined(a.shape, dtype, mirrored), exact);
+    }
+  }
+}
+
+TEST_CASE("a costly function works in place on runs that end within a vector") {
+  Random random(11);
+  for (const std::int64_t length : {3, 9, 10, 15, 17, 31, 45, 131}) {
+    const Array array = random.array({on_cuda() ? 5 : 70, length});
+    const Tensor x = make(array, {{length + 2, 1}, 1});
+    expect_equal(silu(x, true), silu(make(array)));
+    CHECK(guards_intact(x));
+  }
+}
+
 TEST_CASE("an element's result has the same bits wherever it stands") {
   using Operation = Tensor (*)(const Tensor&);
   const Operation with_contraction = [](const Tensor& x) { return addcmul(x, x, x, {.value = 0.3}); };
   const Operation with_two_arguments = [](const Tensor& x) { return atan2(x, 0.7); };
+  const Operation with_erf = [](const Tensor& x) { return gelu(x); };
   const Array array = Random(8).array({67});
-  for (const Operation operation : {Operation(tanh), Operation(sin), with_two_arguments, with_contraction}) {
+  for (const Operation operation :
+       {Operation(tanh), Operation(sin), with_erf, with_two_arguments, with_contraction}) {
     const Tensor x = make(array);
     const Tensor expected = operation(x);
     expect_equal(operation(make(array, {{3}, 1})), expected);

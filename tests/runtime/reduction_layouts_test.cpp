@@ -104,6 +104,19 @@ TEST_CASE("reductions that are split over threads or blocks count each element o
   }
 }
 
+TEST_CASE("narrow columns, batches of short rows and rows in pieces count each element once") {
+  Random random(6);
+  for (const std::int64_t width : {2, 5, 9, 49}) {
+    Array array = whole_terms(random, {on_cuda() ? 3 : 17, 259, width});
+    for (const Dims& dims : {Dims{1}, Dims{2}, Dims{0, 1}, Dims{0, 2}}) {
+      check_reductions(array, row_major(array.shape), dims);
+      Array halves = array;
+      halves.dtype = float16;
+      expect_array(make(halves).sum(dims, true), reduced(array, dims, float16, total));
+    }
+  }
+}
+
 TEST_CASE("a reduction reads broadcast dimensions") {
   const Tensor x = tensor({{1.0}, {2.0}}).expand({3, 2, 50});
   expect_values(x.sum({0, 2}), {150, 300});

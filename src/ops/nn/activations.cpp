@@ -17,7 +17,6 @@ constexpr double inverse_root_two_pi = std::numbers::inv_sqrtpi / std::numbers::
 constexpr double root_two_over_pi = 2 * inverse_root_two_pi;
 constexpr double cubic_weight = 0.044715;
 
-Expr normal_distribution(X x) { return 0.5 * (1 + erf(x * (1 / std::numbers::sqrt2))); }
 /// `(1 + tanh(u)) / 2` is the logistic function of `2u`, which keeps its digits where tanh is nearly -1.
 Expr gelu_logit(X x) { return 2 * root_two_over_pi * (x + cubic_weight * (x * x * x)); }
 
@@ -35,7 +34,7 @@ constinit const Elementwise gelu_tanh_op{
     .name = "gelu",
     .part = "tanh",
     .accepts = Accepts::floats,
-    .formula = [](X x) { return x * logistic(gelu_logit(x)); },
+    .formula = [](X x) { return x / one_plus_exp(-gelu_logit(x)); },
     .derivative =
         [](X grad, X x, X /*y*/) {
           const Expr gate = logistic(gelu_logit(x));
@@ -50,7 +49,7 @@ constinit const Elementwise gelu_tanh_op{
 constinit const Elementwise silu_op{
     .name = "silu",
     .accepts = Accepts::floats,
-    .formula = [](X x) { return x / (1 + exp(-x)); },
+    .formula = [](X x) { return x / one_plus_exp(-x); },
     .derivative =
         [](X grad, X x, X /*y*/) {
           const Expr gate = logistic(x);

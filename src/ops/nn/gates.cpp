@@ -1,6 +1,7 @@
 #include "ops/nn/gates.h"
 
 #include "autograd/history.h"
+#include "jit/special.h"
 #include "launch/call.h"
 
 namespace kiln::ops {
@@ -9,15 +10,13 @@ namespace {
 using jit::Expr;
 using launch::RecipeBuilder;
 
-Expr opened(const Expr& gate) { return 1 / (1 + exp(-gate)); }
-
 /// From the four gates and the cell state.
 struct LstmStep {
   explicit LstmStep(const RecipeBuilder& builder)
-      : input(opened(builder.value(0))),
-        forget(opened(builder.value(1))),
+      : input(logistic(builder.value(0))),
+        forget(logistic(builder.value(1))),
         candidate(tanh(builder.value(2))),
-        output(opened(builder.value(3))),
+        output(logistic(builder.value(3))),
         old_cell(builder.value(4)),
         cell(forget * old_cell + input * candidate),
         shown(tanh(cell)) {}
@@ -46,8 +45,8 @@ void build_lstm_gradients(RecipeBuilder& builder) {
 /// From the input's three gates, the hidden state's three, and that state.
 struct GruStep {
   explicit GruStep(const RecipeBuilder& builder)
-      : reset(opened(builder.value(0) + builder.value(3))),
-        update(opened(builder.value(1) + builder.value(4))),
+      : reset(logistic(builder.value(0) + builder.value(3))),
+        update(logistic(builder.value(1) + builder.value(4))),
         recalled(builder.value(5)),
         candidate(tanh(builder.value(2) + reset * recalled)),
         change(builder.value(6) - candidate) {}
