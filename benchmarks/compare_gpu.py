@@ -39,6 +39,9 @@ def main() -> None:
         print(f"A bare launch takes the host {duration(launch_seconds)}.")
 
         def judge(case: Case, ours: float, theirs: float) -> tuple[str, bool]:
+            if case.group == "layers":
+                # Their time goes to launches or arithmetic, which no copy measures.
+                return "", ours <= theirs
             if case.bytes_moved:
                 share = case.bytes_moved / ours / copy_rate
                 return f"{share:.0%} of the copy's rate", share >= LEAST_SHARE_OF_COPY and ours <= theirs

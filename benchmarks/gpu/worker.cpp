@@ -12,25 +12,9 @@
 #include <iostream>
 #include <utility>
 
+#include "layers.h"
+
 namespace {
-
-using kiln::Tensor;
-using Work = std::function<Tensor()>;
-
-struct Case {
-  std::string group;
-  std::string name;
-  /// The least memory traffic, in matrices.
-  int matrices;
-  std::function<Work()> prepare;
-};
-
-/// Repeats `period` values on [-2, 2], the same in both libraries.
-Tensor input(const kiln::Dims& shape, int period = 1021) {
-  const Tensor result = kiln::empty(shape);
-  result.view({-1}).copy_(kiln::arange(result.numel()).remainder(period));
-  return result.mul_(4.0 / (period - 1)).sub_(2);
-}
 
 #define QUOTED(name) #name
 #define DRIVER(name) \
@@ -138,7 +122,8 @@ double seconds_for(const Work& work, std::int64_t repetitions, bool host_only) {
 }
 
 void serve(std::int64_t side) {
-  const std::vector<Case> cases = all_cases(side);
+  std::vector<Case> cases = all_cases(side);
+  for (Case& each : layer_cases(side)) cases.push_back(std::move(each));
   Work work;
   bool host_only = false;
   std::cout.precision(12);

@@ -8,8 +8,10 @@ from functools import partial
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 
 SIDE, DEVICE, NAMES = int(sys.argv[1]), sys.argv[2], sys.argv[3:]
+WIDTH = SIDE // 8
 Work = Callable[[], Any]
 
 
@@ -22,6 +24,39 @@ def matrix(period: int = 1021) -> Any:
     return numbers(SIDE, SIDE, period=period)
 
 
+def rows(dtype: Any = torch.float32) -> Any:
+    return numbers(8 * SIDE, WIDTH).to(dtype)
+
+
+def weight(dtype: Any = torch.float32) -> Any:
+    return numbers(WIDTH, period=251).to(dtype)
+
+
+def places(count: int, limit: int) -> Any:
+    return torch.arange(count, device=DEVICE).mul(37).remainder(limit)
+
+
+def layer_norm(x: Any, scale: Any, shift: Any) -> Any:
+    return F.layer_norm(x, [WIDTH], scale, shift)
+
+
+def backward_of(forward: Callable[..., Any], *inputs: Any) -> Work:
+    result = forward(*(each.requires_grad_() for each in inputs))
+    grad = numbers(*result.shape, period=509).to(result.dtype)
+    return lambda: torch.autograd.grad(result, inputs, grad, retain_graph=True)[0]
+
+
+def top_values() -> Work:
+    x = numbers(8, 18 * SIDE, period=100003)
+    return lambda: x.topk(50).values
+
+
+def product_of_heads() -> Work:
+    heads = numbers(8, SIDE // 16, 12, 64).transpose(1, 2)
+    return lambda: heads @ heads.transpose(2, 3)
+
+
+HALF = torch.bfloat16
 CASES: dict[str, Callable[[], Work]] = {
     "large|add": lambda: partial(torch.add, matrix(), matrix(509)),
     "large|in-place add": lambda: partial(matrix().add_, matrix(509)),
@@ -41,6 +76,31 @@ CASES: dict[str, Callable[[], Work]] = {
     "small|16 elements times a number": lambda: partial(numbers(16).mul, 3),
     "small|8x8 transposed add": lambda: partial(torch.add, numbers(8, 8), numbers(8, 8).t()),
     "small|8x8 row sum": lambda: partial(numbers(8, 8).sum, 1),
+    "rows|softmax": lambda: partial(rows().softmax, 1),
+    "rows|bfloat16 softmax": lambda: partial(rows(HALF).softmax, 1),
+    "rows|log softmax": lambda: partial(rows().log_softmax, 1),
+    "rows|layer norm": lambda: partial(layer_norm, rows(), weight(), weight()),
+    "rows|bfloat16 layer norm": lambda: partial(layer_norm, rows(HALF), weight(HALF), weight(HALF)),
+    "rows|RMS norm": lambda: partial(F.rms_norm, rows(), [WIDTH], weight()),
+    "rows|cross entropy": lambda: partial(
+        F.cross_entropy, numbers(SIDE // 4, 4 * SIDE), places(SIDE // 4, 4 * SIDE)
+    ),
+    "rows|softmax backward": lambda: backward_of(lambda x: x.softmax(1), rows()),
+    "rows|layer norm backward": lambda: backward_of(layer_norm, rows(), weight(), weight()),
+    "rows|RMS norm backward": lambda: backward_of(lambda x, w: F.rms_norm(x, [WIDTH], w), rows(), weight()),
+    "rows|cross entropy backward": lambda: backward_of(
+        lambda x: F.cross_entropy(x, places(SIDE // 4, 4 * SIDE)), numbers(SIDE // 4, 4 * SIDE)
+    ),
+    "layers|softmax of one long row": lambda: partial(numbers(1, 18 * SIDE).softmax, 1),
+    "layers|top 50 of long rows": top_values,
+    "layers|cat of 32": lambda: partial(torch.cat, rows().chunk(32), 1),
+    "layers|bfloat16 index_add_": lambda: partial(
+        rows(HALF).index_add_, 0, places(WIDTH, 8 * SIDE), numbers(WIDTH, WIDTH).to(HALF)
+    ),
+    "layers|bfloat16 embedding backward": lambda: backward_of(
+        partial(F.embedding, places(WIDTH, 8 * SIDE)), rows(HALF)
+    ),
+    "layers|product of transposed heads": product_of_heads,
 }
 
 
