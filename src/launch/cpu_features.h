@@ -8,9 +8,9 @@ namespace kiln::launch {
 struct CpuFeatures {
   /// AVX-512's `vdpbf16ps`.
   bool has_pair_dot = false;
-  /// `vpdpbusd`, in AVX-512's encoding and in AVX's.
-  bool has_wide_byte_dot = false;
-  bool has_byte_dot = false;
+  /// VNNI's `vpdpwssd`, in AVX-512's encoding and in AVX's.
+  bool has_wide_short_dot = false;
+  bool has_short_dot = false;
 };
 
 const CpuFeatures& cpu_features();

@@ -18,6 +18,7 @@ kiln_sources += files(
   'product.cpp',
   'product_cpu.cpp',
   'product_library.cpp',
+  'quantised.cpp',
   'rows.cpp',
   'rows_kernels.cpp',
   'rows_layout.cpp',

@@ -10,11 +10,6 @@
 namespace kiln::launch {
 namespace {
 
-/// The side of one block's tile.
-constexpr std::int64_t cuda_tile_size = 64;
-/// The most rows for which a warp sums one column.
-constexpr std::int64_t cuda_dot_rows = 4;
-
 /// `back` counts from the last batch dimension.
 std::int64_t batch_stride(const Matrices& matrices, int back) {
   const int dim = matrices.batch_rank - 1 - back;
@@ -42,7 +37,7 @@ void run_tiles(Call& call, const MergedProduct& product, const TensorImpl& out) 
       .tile_rows = cuda_tile_size,
       .tile_columns = is_thin ? jit::cuda_block_threads / 32 : cuda_tile_size,
       .depth_step = 0,
-      .has_pair_dot = 0,
+      .has_dot_instruction = 0,
       .epilogue = product.epilogue,
       .batch_rank = product.rank,
       .batch = {}};

@@ -61,7 +61,7 @@ bool applies_epilogue(const Product& product, const Tensor& out, int batch_rank)
 /// of different matrices, and for a narrow or empty one.
 ///
 /// The results have the bits that `b` itself gives, except where `b` is dense along k and meets at most 16
-/// rows, and where AVX-512's bfloat16 dot product multiplies at most 8. Those are summed in another order.
+/// rows, and where AVX-512's bfloat16 dot product multiplies at most 12. Those are summed in another order.
 Tensor pack_weight(const ProductKernels& kernels, const Matrices& b);
 
 }  // namespace kiln::launch

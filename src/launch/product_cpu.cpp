@@ -100,7 +100,7 @@ double plan_cpu_product(const MergedProduct& product, DType dtype, templates::Pr
   const PanelSizes sizes(dtype);
   arguments.method = method_for(product, sizes);
   arguments.depth_step = sizes.depth_step(product.k());
-  arguments.has_pair_dot = cpu_features().has_pair_dot ? 1 : 0;
+  arguments.has_dot_instruction = cpu_features().has_pair_dot ? 1 : 0;
 
   // Sixteen multiplications a cycle, besides reading the operands, perhaps from memory, and writing the
   // result.

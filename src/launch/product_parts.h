@@ -7,6 +7,11 @@
 
 namespace kiln::launch {
 
+/// The side of one block's tile.
+inline constexpr std::int64_t cuda_tile_size = 64;
+/// The most rows of a product that a GPU sums as dot products.
+inline constexpr std::int64_t cuda_dot_rows = 4;
+
 struct BatchAxis {
   std::int64_t size = 1;
   std::int64_t a_stride = 0;

@@ -26,7 +26,7 @@ constexpr int block_bytes = 2 * group_bytes;
 constexpr int max_kept_rows = 192;
 // The most rows in a task of `Method::dots` and of `Method::scaled_rows`.
 constexpr int max_dot_rows = 16;
-constexpr int max_scaled_rows = 8;
+constexpr int max_scaled_rows = 12;
 
 enum class Method : i64 {
   // Tiles, of operands in any layout.
@@ -59,8 +59,8 @@ struct ProductArguments {
   i64 tile_columns;
   // The CPU sums this many terms from zero and then adds them to the total, which keeps long sums accurate.
   i64 depth_step;
-  // Whether the CPU has AVX-512's bfloat16 dot product.
-  i64 has_pair_dot;
+  // Whether the CPU has the dot product of these operands: AVX-512's for bfloat16, or VNNI for int8.
+  i64 has_dot_instruction;
   Epilogue epilogue;
   i64 batch_rank;
   // Fastest first.

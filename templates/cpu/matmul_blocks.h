@@ -90,7 +90,7 @@ template <class Stored = Weight>
 __attribute__((noinline)) static void multiply_blocks(const Arguments& args, const Tile& tile) {
   alignas(64) BlockBuffers buffers;
   const bool is_packed = args.method == Method::packed;
-  const bool is_paired = may_pair && dots_pairs(args.has_pair_dot);
+  const bool is_paired = may_pair && dots_pairs(args.has_dot_instruction);
   // A packed weight needs no buffer, and a narrower block is sooner done with.
   const int width = is_packed ? group_columns : block_columns;
   for (int column = 0; column < tile.columns; column += width) {

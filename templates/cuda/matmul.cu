@@ -1,19 +1,5 @@
 // A matrix product. A block computes a tile of the result.
-#include "cuda/product_result.cuh"
-#include "cuda/slices.cuh"
-
-// Neighbouring threads read along whichever axis is dense. What lies outside the matrix is zero.
-template <class T>
-KILN_INLINE void stage(Slice& slice, const T* from, i64 depth_step, i64 side_step, int depth, int side) {
-  const bool along_depth = depth_step == 1;
-  KILN_UNROLL
-  for (int first = 0; first < slice_depth * tile_size; first += block_threads) {
-    const int index = first + threadIdx.x;
-    const int p = along_depth ? index % slice_depth : index / tile_size;
-    const int i = along_depth ? index / slice_depth : index % tile_size;
-    slice[p][i] = p < depth && i < side ? Sum(load(from, p * depth_step + i * side_step)) : Sum(0);
-  }
-}
+#include "cuda/product_tiles.cuh"
 
 KILN_INLINE void multiply_tile(const Arguments& args, const Tile& tile) {
   __shared__ Slice a;
@@ -43,7 +29,14 @@ KILN_INLINE void multiply_thin_tile(const Arguments& args, const Tile& tile) {
       if (i < tile.rows) sums[i] += Sum(load(tile.a, i * args.a.row + p * args.a.column)) * weight;
     }
   }
-  write_warp_sums(args, tile, column, sums);
+  KILN_UNROLL
+  for (int i = 0; i < cuda_dot_rows; ++i) {
+    if (i >= tile.rows) break;
+    Sum sum = sums[i];
+    KILN_UNROLL
+    for (int distance = 16; distance > 0; distance /= 2) sum += __shfl_xor_sync(0xffffffff, sum, distance);
+    if (threadIdx.x % 32 == 0) write_sum(args, tile, i, column, sum);
+  }
 }
 
 extern "C" __global__ void KILN_ENTRY(const __grid_constant__ Arguments args) {

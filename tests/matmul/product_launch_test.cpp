@@ -21,9 +21,10 @@ struct ProductSize {
 };
 
 /// Every strip height and method, and sizes beside the edges of vectors, panels, groups and blocks.
-constexpr ProductSize product_sizes[] = {
-    {1, 1, 16},   {1, 385, 97},  {2, 37, 131}, {3, 1601, 19}, {4, 64, 64},   {5, 130, 1090}, {7, 800, 33},
-    {8, 15, 530}, {16, 200, 70}, {17, 3, 17},  {29, 391, 81}, {53, 66, 150}, {200, 402, 21}, {40, 100, 3}};
+constexpr ProductSize product_sizes[] = {{1, 1, 16},     {1, 385, 97},   {2, 37, 131}, {3, 1601, 19},
+                                         {4, 64, 64},    {5, 130, 1090}, {7, 800, 33}, {8, 15, 530},
+                                         {12, 20, 1400}, {16, 200, 70},  {17, 3, 17},  {29, 391, 81},
+                                         {53, 66, 150},  {200, 402, 21}, {40, 100, 3}};
 
 /// Whole numbers from -4 to 4 times `scale`, stored by rows or by columns.
 Tensor product_operand(std::mt19937& random, std::int64_t rows, std::int64_t columns, DType dtype,

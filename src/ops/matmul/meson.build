@@ -5,4 +5,5 @@ kiln_sources += files(
   'einsum.cpp',
   'matmul.cpp',
   'product.cpp',
+  'quantised.cpp',
 )

@@ -1,5 +1,19 @@
-// From a product's sums to its result.
+// How a block of a matrix product finds its tiles, reads their operands and writes their sums.
+#include "cuda/slices.cuh"
 #include "matmul.h"
+
+// Neighbouring threads read along whichever axis is dense. What lies outside the matrix is zero.
+template <class T>
+KILN_INLINE void stage(Slice& slice, const T* from, i64 depth_step, i64 side_step, int depth, int side) {
+  const bool along_depth = depth_step == 1;
+  KILN_UNROLL
+  for (int first = 0; first < slice_depth * tile_size; first += block_threads) {
+    const int index = first + threadIdx.x;
+    const int p = along_depth ? index % slice_depth : index / tile_size;
+    const int i = along_depth ? index / slice_depth : index % tile_size;
+    slice[p][i] = p < depth && i < side ? Sum(load(from, p * depth_step + i * side_step)) : Sum(0);
+  }
+}
 
 // Calls `visit` for each tile of this block.
 template <class Visit>
@@ -18,17 +32,4 @@ KILN_INLINE void write_sum(const Arguments& args, const Tile& tile, int row, int
   Sum value = Sum(args.context.n0) * sum;
   if (beta != 0) value += beta * Sum(load(tile.addend, row * args.addend.row + column * args.addend.column));
   store(tile.out, row * args.n + column, value);
-}
-
-// Each thread of a warp has summed a share of one column's terms.
-KILN_INLINE void write_warp_sums(const Arguments& args, const Tile& tile, int column,
-                                 const Sum (&sums)[cuda_dot_rows]) {
-  KILN_UNROLL
-  for (int i = 0; i < cuda_dot_rows; ++i) {
-    if (i >= tile.rows) break;
-    Sum sum = sums[i];
-    KILN_UNROLL
-    for (int distance = 16; distance > 0; distance /= 2) sum += __shfl_xor_sync(0xffffffff, sum, distance);
-    if (threadIdx.x % 32 == 0) write_sum(args, tile, i, column, sum);
-  }
 }
