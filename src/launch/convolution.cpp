@@ -20,9 +20,9 @@ constexpr Definition on_gpu(Definition definition, std::string_view companions) 
 
 /// In the order of `ConvolutionPass`.
 constexpr Definition pass_definitions[] = {
-    on_gpu(define<build_cuda_convolution<ConvolutionPass::forward>>("conv2d"), cpu_forward_kernels),
+    on_gpu(define<build_cuda_convolution<ConvolutionPass::forward>>("conv2d"), cpu_convolution_kernels),
     on_gpu(define<build_cuda_convolution<ConvolutionPass::input_gradient>>("conv2d", "input_gradient"),
-           cpu_input_gradient_kernels),
+           cpu_convolution_kernels),
     on_gpu(define<build_cuda_convolution<ConvolutionPass::weight_gradient>>("conv2d", "weight_gradient"),
            cpu_weight_gradient_kernels)};
 
@@ -119,8 +119,7 @@ class Pass {
   }
 
   bool suits_library() const {
-    if (thread_options().general_only || !fills_input(convolution_)) return false;
-    return device_.is_cuda() || (!convolution_.accumulates && !cpu_template_is_quicker(convolution_));
+    return device_.is_cuda() && !thread_options().general_only && fills_input(convolution_);
   }
 
   bool run_library() {
@@ -135,9 +134,8 @@ class Pass {
     const backend::ConvolutionData by_pass[] = {
         {first, second, sums}, {sums, second, first}, {second, sums, first}};
     const backend::ConvolutionData& data = by_pass[static_cast<int>(convolution_.pass)];
-    const auto submit =
-        device_.is_cuda() ? backend::cuda::submit_convolution : backend::cpu::submit_convolution;
-    if (!submit(backend::current_stream(device_), convolution_, data)) return false;
+    if (!backend::cuda::submit_convolution(backend::current_stream(device_), convolution_, data))
+      return false;
     if (tensors_.bias.defined() && !convolution_.accumulates) {
       Call call(kernels_.add, device_);
       map_bias(call.input(result), result);
@@ -165,7 +163,7 @@ class Pass {
     if (device_.is_cuda()) {
       convolve_on_cuda(kernels_.pass, convolution_, dense);
     } else {
-      convolve_on_cpu(convolution_, dense, extras);
+      convolve_on_cpu(kernels_, convolution_, dense, extras);
     }
     copy_unless_same(kernels_, tensors_.result, dense.result);
     return extras.epilogue.apply != nullptr;
@@ -189,10 +187,12 @@ bool convolve(const ConvolutionKernels& kernels, Convolution convolution, const 
   return Pass(kernels, convolution, {first, second, bias, result}).run(extras);
 }
 
-WeightForm weight_form(const Convolution&, bool) { return WeightForm::plain; }
-
-Tensor pack_convolution_weight(const ConvolutionKernels&, const Convolution&, const Tensor&, bool) {
-  return {};
+Tensor pack_convolution_weight(const ConvolutionKernels& kernels, const Convolution& convolution,
+                               const Tensor& weight, bool allows_winograd) {
+  if (!weight.device().is_cpu() || convolution.pass != ConvolutionPass::forward || weight.numel() == 0)
+    return {};
+  return pack_on_cpu(kernels, convolution, in_format(kernels, weight, true),
+                     weight_form(convolution, allows_winograd));
 }
 
 }  // namespace kiln::launch

@@ -8,17 +8,20 @@
 namespace kiln::launch {
 
 // Every kernel that a pass may run on the CPU, as companions.
-inline constexpr std::string_view cpu_forward_kernels =
-    "conv2d.blocked(table {0}, table {0}, table {0}, table {0}, table {0})";
-inline constexpr std::string_view cpu_input_gradient_kernels =
-    "conv2d.blocked_input_gradient(table {0}, table {0}, table {0}, table {0}, table {0})";
+inline constexpr std::string_view cpu_convolution_kernels =
+    "conv2d.blocked(table {0}, table {0}, table {0}, table {0}, table {0})\n"
+    "conv2d.depthwise(table {0}, table {0}, table {0}, table {0}, table {0})\n"
+    "conv2d.winograd_2x2(table float32, table float32, table float32, table float32, table float32)\n"
+    "conv2d.winograd_4x4(table float32, table float32, table float32, table float32, table float32)";
 inline constexpr std::string_view cpu_weight_gradient_kernels =
-    "conv2d.blocked_weight_gradient(table {0}, table {0}, table {0}, table {0}, table {0})";
+    "conv2d.blocked_weight(table {0}, table {0}, table {0}, table {0}, table {0})\n"
+    "conv2d.depthwise_weight(table {0}, table {0}, table {0}, table {0}, table {0})";
 
-/// Than oneDNN.
-bool cpu_template_is_quicker(const backend::Convolution& convolution);
+void convolve_on_cpu(const ConvolutionKernels& kernels, const backend::Convolution& convolution,
+                     const ConvolutionTensors& tensors, const ConvolutionExtras& extras);
 
-void convolve_on_cpu(const backend::Convolution& convolution, const ConvolutionTensors& tensors,
-                     const ConvolutionExtras& extras);
+/// The weight is dense and channels-last.
+Tensor pack_on_cpu(const ConvolutionKernels& kernels, const backend::Convolution& convolution,
+                   const Tensor& weight, WeightForm form);
 
 }  // namespace kiln::launch

@@ -89,7 +89,7 @@ void convolve_on_cuda(const Definition& definition, const Convolution& c, const 
   };
   launch(cuda_convolution_geometry(c));
   if (parts == 1) return;
-  arguments.is_joining = true;
+  arguments.step = templates::ConvolutionStep::join;
   launch(blocks(divide_up(result.numel, jit::cuda_block_threads)));
 }
 

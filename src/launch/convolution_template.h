@@ -29,7 +29,8 @@ inline templates::ConvolutionArguments convolution_arguments(const backend::Conv
           .stride = extent(c.stride),
           .padding = extent(c.padding),
           .dilation = extent(c.dilation),
-          .has_bias = tensors.bias.defined()};
+          .has_bias = tensors.bias.defined(),
+          .is_input_gradient = c.pass == backend::ConvolutionPass::input_gradient};
 }
 
 }  // namespace kiln::launch

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "common.h"
+#include "epilogue.h"
 
 namespace kiln::templates {
 
@@ -9,14 +10,39 @@ struct Extent {
   i64 width;
 };
 
-// How the CPU shares out a pass, seen as a matrix product: a task has one part of each of the three sizes.
-// A GPU splits only the depth.
+// The CPU sums this many terms from zero and then adds them to the total, which keeps long sums accurate.
+constexpr int convolution_sum_depth = 256;
+// The most rows that the CPU multiplies at a time: positions of the window, or filters for their gradient.
+constexpr int max_convolution_rows = 800;
+
+// Into how many parts the CPU cuts each size of a pass. A piece of work has one part of each, and a task is
+// some consecutive pieces. A GPU cuts only the depth.
 struct Sharing {
-  i64 row_parts = 1;
+  // The window's positions. A size is cut only if those before it are cut into single elements.
+  i64 image_parts = 1;
+  i64 down_parts = 1;
+  i64 across_parts = 1;
+  i64 group_parts = 1;
   i64 column_parts = 1;
+  // Of a weight's gradient, whose rows are filters, and whose depth is the parts of the positions.
+  i64 row_parts = 1;
   i64 depth_parts = 1;
-  // The sums in each task's scratch memory.
+
+  i64 tasks = 1;
+  // The sums in each task's scratch memory, and those of them for a padded copy of the source. Without any,
+  // the source is read in place.
   i64 scratch_size = 0;
+  i64 staged_size = 0;
+};
+
+enum class ConvolutionStep : i64 {
+  compute,
+  // The same, where the weight is what `pack` made.
+  compute_packed,
+  pack,
+  // The same as `compute`, into sums of a weight's gradient that `join` then adds up and rounds.
+  compute_parts,
+  join,
 };
 
 struct ConvolutionArguments {
@@ -33,9 +59,10 @@ struct ConvolutionArguments {
   Extent dilation;
   // An element for each of the result's channels. The weight's gradient has none.
   i64 has_bias;
+  i64 is_input_gradient;
+  ConvolutionStep step = ConvolutionStep::compute;
   Sharing sharing{};
-  // Set in the launch that adds up the depth's parts.
-  i64 is_joining = 0;
+  Epilogue epilogue{};
 };
 
 }  // namespace kiln::templates

@@ -1,173 +1,213 @@
 // A convolution, or the gradient of its input, as a matrix product: windows of pixels times the weight.
+//
+// A packed weight holds sums. It is each group's panels in turn, and each panel has the whole depth.
 #include "cpu/patches.h"
 
-// Along one axis: position `i` is written at `first + i * step`, and tap `t` is the weight's
-// `first_tap + t * tap_step`.
-struct Placement {
-  i64 first;
-  i64 step;
-  i64 image_size;
-  i64 first_tap;
-  i64 tap_step;
-};
+constexpr int panels_size = (convolution_sum_depth + 1) * block_columns;
 
-struct Windows {
-  static constexpr i64 left_rows = panel_height;
-  static constexpr int left_row_step = strip_size / panel_height;
-  static constexpr int left_depth_step = 1;
-
+// One group's weight as the right operand.
+struct Filters {
   const Arguments& args;
+  const Sweep& down;
+  const Sweep& across;
   i64 group;
-  Patches patches;
-  Placement down;
-  Placement across;
 
-  KILN_INLINE i64 result_channels() const { return is_forward ? args.out_channels : args.in_channels; }
   KILN_INLINE i64 filter_size() const { return args.kernel.height * args.kernel.width * args.in_channels; }
-  KILN_INLINE const Element* filter(i64 out_channel) const {
-    return args.context.t1 + (group * args.out_channels + out_channel) * filter_size();
+  KILN_INLINE Steps steps() const {
+    return args.is_input_gradient ? Steps{filter_size(), 1} : Steps{1, filter_size()};
+  }
+  KILN_INLINE const Element* at(i64 p, i64 column) const {
+    const Element* first = args.context.t1 + group * args.out_channels * filter_size();
+    if (!args.is_input_gradient) return first + column * filter_size() + p;
+    const i64 filter = take_digit(p, args.out_channels);
+    const i64 tap = down.weight(p / across.taps) * args.kernel.width + across.weight(p % across.taps);
+    return first + filter * filter_size() + tap * args.in_channels + column;
+  }
+  // How many steps of the depth are evenly spaced.
+  KILN_INLINE i64 even_steps(Range depth) const {
+    if (!args.is_input_gradient) return depth.size;
+    return smaller(depth.size, args.out_channels - depth.start % args.out_channels);
+  }
+  KILN_INLINE i64 packed_offset(i64 p, i64 column) const {
+    return (group * rounded_up(args.out_channels, panel_columns) + column) * filter_size() +
+           p * panel_columns;
+  }
+  KILN_INLINE const Sum* packed(i64 p, i64 column) const {
+    return reinterpret_cast<const Sum*>(args.context.t1) + packed_offset(p, column);
   }
 
-  KILN_INLINE Lookahead copy_left(Sum* to, Range rows, Range depth) const {
-    Position at = patches.position(rows.start);
-    const PatchColumn from = patches.column(depth.start);
-    const Element* last = patches.data;
-    for (i64 i = 0; i < rows.size; ++i, to += left_row_step, patches.advance(at)) {
-      if (patches.suits_inner_rows(depth) && patches.copy_inner_row(to, at)) continue;
-      patches.for_each_run(at, from, depth.size, [&](i64 done, const Element* run, i64 length) KILN_LAMBDA {
-        copy_run(to + done, run, length);
-        if (run != nullptr) last = run;
-      });
-    }
-    const i64 step = patches.across.step * patches.pixel_size;
-    return {last + step, step};
-  }
-
-  // A column is a filter, so the weight is transposed.
-  KILN_INLINE void copy_filters(Sum* to, Range depth, Range columns) const {
-    const i64 step = filter_size();
-    for (i64 column = 0; column < columns.size; column += panel_width, to += panel_size) {
-      const Element* from = filter(columns.start + column) + depth.start;
-      const i64 width = smaller<i64>(panel_width, columns.size - column);
-      i64 p = 0;
-      if (is_native && width == panel_width) {
-        p = depth.size / 4 * 4;
-        // Filters often fall in one cache set, which could not hold a line of each.
-        for (int j = 0; j < panel_width; j += 4) {
-#pragma GCC unroll 4
-          for (i64 q = 0; q < p; q += 4) {
-            __builtin_prefetch(from + (j + 4 + q / 4 % 4) * step + q);
-            transpose_quads(to + q * panel_width + j, panel_width, from + j * step + q, step);
-          }
-        }
-      }
-      for (; p < depth.size; ++p) {
-        for (i64 j = 0; j < panel_width; ++j)
-          to[p * panel_width + j] = j < width ? Sum(load(from, j * step + p)) : Sum(0);
-      }
+  KILN_INLINE void copy(Sum* to, i64 panel_step, Range depth, Range columns) const {
+    for (i64 p = depth.start, count; p < depth.end(); p += count, to += count * panel_columns) {
+      count = even_steps({p, depth.end() - p});
+      copy_block({to, panel_columns, panel_step}, at(p, columns.start), steps(), count, columns.size);
     }
   }
 
-  // A row is one tap of a filter.
-  KILN_INLINE void copy_taps(Sum* to, Range depth, Range columns) const {
-    for (i64 p = depth.start; p < depth.end();) {
-      const i64 tap = p / args.out_channels;
-      const i64 y = down.first_tap + tap / patches.across.taps * down.tap_step;
-      const i64 x = across.first_tap + tap % patches.across.taps * across.tap_step;
-      const i64 step = filter_size();
-      const Element* from = filter(p % args.out_channels) + (y * args.kernel.width + x) * args.in_channels;
-      const i64 end = smaller(depth.end(), (tap + 1) * args.out_channels);
-      for (; p < end; ++p, to += panel_width, from += step) {
-        fetch_soon(from + 4 * step + columns.start, columns.size);
-        spread_row(to, from + columns.start, columns.size);
-      }
+  KILN_INLINE Lookahead lookahead(Range depth, Range columns) const {
+    if (depth.size == 0 || columns.size <= 0) return {};
+    if (args.step == ConvolutionStep::compute_packed) {
+      return {packed(depth.start, columns.start), filter_size() * panel_columns,
+              columns.pieces(panel_columns), depth.size * panel_columns};
     }
-  }
-
-  KILN_INLINE void copy_right(Sum* to, Range depth, Range columns) const {
-    if constexpr (is_forward) {
-      copy_filters(to, depth, columns);
-    } else {
-      copy_taps(to, depth, columns);
-    }
-  }
-
-  KILN_INLINE void locate_rows(Range rows, Element** starts) const {
-    Position at = patches.position(rows.start);
-    for (i64 i = 0; i < rows.size; ++i, patches.advance(at)) {
-      const i64 y = at.image * down.image_size + down.first + at.y * down.step;
-      const i64 pixel = y * across.image_size + across.first + at.x * across.step;
-      starts[i] = args.context.t2 + (pixel * args.groups + group) * result_channels();
-    }
-  }
-
-  KILN_INLINE void finish_row(Sum* totals, Range columns) const {
-    if (!args.has_bias) return;
-    const Element* bias = args.context.t3 + group * result_channels() + columns.start;
-    KILN_INDEPENDENT
-    for (i64 j = 0; j < columns.size; ++j) totals[j] += Sum(load(bias, j));
+    const Element* first = at(depth.start, columns.start);
+    if (args.is_input_gradient) return {first, filter_size(), even_steps(depth), columns.size};
+    return {first, filter_size(), columns.size, depth.size};
   }
 };
 
-__attribute__((noinline)) static void run(const Windows windows, i64 task) {
-  const Sharing& sharing = windows.args.sharing;
-  const Range rows{0, windows.args.batch * windows.patches.per_image()};
-  const Range columns{0, windows.result_channels()};
-  multiply<Element>(windows, rows.part(task / sharing.column_parts, sharing.row_parts),
-                    columns.part(task % sharing.column_parts, sharing.column_parts, column_unit),
-                    {0, windows.patches.columns()},
-                    *reinterpret_cast<Buffers*>(scratch_of(windows.args, task)));
-}
+// A block of positions in one phase, for some groups and some of their columns.
+class Piece {
+ public:
+  KILN_INLINE Piece(const Arguments& args, const Sweep& down, const Sweep& across, const Block& block,
+                    Sum* scratch)
+      : args_(args),
+        down_(down),
+        across_(across),
+        block_(block),
+        patches_(args, args.context.t0, down, across, block, scratch),
+        panels_(scratch + args.sharing.staged_size),
+        channels_(result_channels(args)),
+        is_direct_(is_native && channels_ % lanes == 0),
+        depth_steps_(Range{0, patches_.depth()}.pieces(convolution_sum_depth)),
+        // The epilogue wants a few thousand elements at a time.
+        strips_per_chunk_(channels_ >= 64 ? 8 : 32) {
+    patches_.locate(left_);
+    const i64 line = block.images.start * down.result_size + down.result(block.down.start);
+    first_pixel_ = line * across.result_size + across.result(block.across.start);
+    const i64 pixel_size = args.groups * channels_;
+    const i64 line_size = across.result_size * pixel_size;
+    const BlockSteps steps{down.result_size * line_size, down.place_step * line_size,
+                           across.place_step * pixel_size};
+    Element* const first = args.context.t2 + first_pixel_ * pixel_size;
+    if (is_direct_) {
+      locate_rows(totals_, block, reinterpret_cast<Sum*>(first), steps);
+      return;
+    }
+    locate_rows(results_, block, first, steps);
+    // Totals that are finished at once can reuse the memory of earlier chunks.
+    const i64 mask = depth_steps_ == 1 ? 8 * strips_per_chunk_ - 1 : -1;
+    const i64 width = rounded_up(smaller<i64>(channels_, block_columns), lanes);
+    const int rows = block.rows();
+    for (int i = 0; i < rows; ++i) totals_.at[i] = panels_ + panels_size + (i & mask) * width;
+    totals_.end_at(rows);
+  }
 
-struct Phase {
-  Sweep sweep;
-  Placement placement;
+  KILN_INLINE void run(Range groups, Range columns) {
+    const i64 column_blocks = columns.pieces(block_columns);
+    for (i64 group = groups.start; group < groups.end(); ++group) {
+      patches_.stage(group);
+      for (i64 i = 0; i < column_blocks; ++i)
+        multiply({args_, down_, across_, group}, columns.part(i, column_blocks, 16));
+    }
+    if (!has_narrow_groups()) return;
+    apply_epilogue(args_, {first_pixel_, block_.rows()}, {groups.start * channels_, groups.size * channels_});
+  }
+
+ private:
+  // Their columns are never cut, and the epilogue takes several groups together.
+  KILN_INLINE bool has_narrow_groups() const { return args_.groups > 1 && channels_ < 64; }
+  KILN_INLINE Range depth_of(i64 step) const {
+    return Range{0, patches_.depth()}.part(step, depth_steps_, 16);
+  }
+
+  KILN_INLINE Lookahead lookahead(Filters filters, Range columns, i64 step) const {
+    if (step + 1 < depth_steps_) return filters.lookahead(depth_of(step + 1), columns);
+    i64 next = columns.end();
+    if (next == channels_) {
+      if (++filters.group == args_.groups) return {};
+      next = 0;
+    }
+    return filters.lookahead(depth_of(0), {next, smaller(columns.size, channels_ - next)});
+  }
+
+  KILN_INLINE void multiply(const Filters& filters, Range columns) {
+    const Range own{filters.group * channels_ + columns.start, columns.size};
+    alignas(64) Sum bias[block_columns];
+    widen_bias(args_, bias, own);
+    const int rows = block_.rows();
+    const Strips strips(rows);
+    const bool is_packed = args_.step == ConvolutionStep::compute_packed;
+    for (i64 step = 0; step < depth_steps_; ++step) {
+      const Range depth = depth_of(step);
+      const i64 panel_step = (is_packed ? patches_.depth() : depth.size + 1) * panel_columns;
+      if (!is_packed) filters.copy(panels_, panel_step, depth, columns);
+      Run runs[convolution_sum_depth];
+      Product product{runs,
+                      patches_.list_runs(runs, depth),
+                      is_packed ? filters.packed(depth.start, columns.start) : panels_,
+                      panel_step,
+                      columns.size,
+                      step == 0 ? bias : nullptr,
+                      is_direct_ ? own.start : 0,
+                      !patches_.is_near(),
+                      lookahead(filters, columns, step)};
+      product.pace(rows);
+      for (int strip = 0; strip < strips.count; strip += strips_per_chunk_) {
+        const Range chunk{strip, smaller(strips_per_chunk_, strips.count - strip)};
+        multiply_strips(product, left_, totals_, strips, chunk);
+        const int row = strips.start(strip);
+        if (step == depth_steps_ - 1) finish({row, strips.start(chunk.end()) - row}, own);
+      }
+    }
+  }
+
+  KILN_INLINE void finish(Range rows, Range columns) const {
+    for (i64 i = rows.start; !is_direct_ && i < rows.end(); ++i)
+      round_run(results_.at[i] + columns.start, totals_.at[i], columns.size);
+    if (!has_narrow_groups()) apply_epilogue(args_, {first_pixel_ + rows.start, rows.size}, columns);
+  }
+
+  const Arguments& args_;
+  const Sweep& down_;
+  const Sweep& across_;
+  const Block& block_;
+  Patches patches_;
+  Sum* panels_;
+  i64 channels_;
+  // Whether the result holds its own totals.
+  bool is_direct_;
+  i64 depth_steps_;
+  int strips_per_chunk_;
+  i64 first_pixel_;
+  Rows<const Sum> left_;
+  Rows<Sum> totals_;
+  Rows<Element> results_;
 };
 
-// Input pixels a whole number of strides apart are met by the same taps, which are evenly spaced. So each
-// such phase of the gradient is a convolution of stride 1, with no product wasted on a gap. Its taps go
-// backwards, so that the pixels that they read go forwards.
-KILN_INLINE Phase phase_of(const Arguments& args, i64 Extent::*axis, i64 phase) {
-  const i64 stride = args.stride.*axis;
-  const i64 dilation = args.dilation.*axis;
-  Phase result{{(args.input.*axis - phase - 1) / stride + 1, 0, 0, 1, 1, args.output.*axis},
-               {phase, stride, args.input.*axis, 0, 0}};
-  for (i64 tap = args.kernel.*axis - 1; tap >= 0; --tap) {
-    const i64 reach = phase + args.padding.*axis - tap * dilation;
-    if (reach % stride != 0) continue;
-    if (++result.sweep.taps == 1) {
-      result.sweep.first = reach / stride;
-      result.placement.first_tap = tap;
-    } else if (result.sweep.taps == 2) {
-      result.sweep.tap_step = reach / stride - result.sweep.first;
-      result.placement.tap_step = tap - result.placement.first_tap;
-    }
-  }
-  return result;
-}
-
-KILN_INLINE void run_group(const Arguments& args, i64 group, i64 task) {
-  if constexpr (is_forward) {
-    return run({args,
-                group,
-                input_patches(args, args.context.t0, group),
-                {0, 1, args.output.height, 0, 1},
-                {0, 1, args.output.width, 0, 1}},
-               task);
-  }
-  for (i64 y = 0; y < smaller(args.stride.height, args.input.height); ++y) {
-    const Phase down = phase_of(args, &Extent::height, y);
-    for (i64 x = 0; x < smaller(args.stride.width, args.input.width); ++x) {
-      const Phase across = phase_of(args, &Extent::width, x);
-      const Patches patches{args.context.t0 + group * args.out_channels, args.out_channels,
-                            args.groups * args.out_channels, down.sweep, across.sweep};
-      run({args, group, patches, down.placement, across.placement}, task);
-    }
+// A task is a panel.
+static void pack(const Arguments& args, i64 task) {
+  const Sweep unused{};
+  const i64 column = take_digit(task, Range{0, args.out_channels}.pieces(panel_columns)) * panel_columns;
+  const Filters filters{args, unused, unused, task};
+  Sum* const to = reinterpret_cast<Sum*>(args.context.t2);
+  for (i64 p = 0; p < filters.filter_size(); p += convolution_sum_depth) {
+    filters.copy(to + filters.packed_offset(p, column), 0,
+                 {p, smaller<i64>(convolution_sum_depth, filters.filter_size() - p)},
+                 {column, smaller<i64>(panel_columns, args.out_channels - column)});
   }
 }
 
 KILN_ENTRY(const Arguments& args, i64 begin, i64 end) {
-  for (i64 task = begin; task < end; ++task) {
-    for (i64 group = 0; group < args.groups; ++group) run_group(args, group, task);
+  if (args.step == ConvolutionStep::pack) {
+    for (i64 task = begin; task < end; ++task) pack(args, task);
+    return;
+  }
+  const Sharing& sharing = args.sharing;
+  const i64 count = block_count(sharing) * sharing.group_parts * sharing.column_parts;
+  const Range pieces = pieces_of(sharing, count, begin, end);
+  for (i64 piece = pieces.start; piece < pieces.end(); ++piece) {
+    i64 index = piece;
+    const Range columns = Range{0, result_channels(args)}.part(take_digit(index, sharing.column_parts),
+                                                               sharing.column_parts, 16);
+    const Range groups =
+        Range{0, args.groups}.part(take_digit(index, sharing.group_parts), sharing.group_parts);
+    for (i64 y = 0; y < phases_of(args, &Extent::height); ++y) {
+      const Sweep down = sweep_of(args, &Extent::height, y);
+      for (i64 x = 0; x < phases_of(args, &Extent::width); ++x) {
+        const Sweep across = sweep_of(args, &Extent::width, x);
+        const Block block = block_of(args, down, across, index);
+        if (block.rows() != 0) Piece(args, down, across, block, scratch_of(args, begin)).run(groups, columns);
+      }
+    }
   }
 }

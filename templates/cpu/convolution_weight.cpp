@@ -1,113 +1,165 @@
 // The gradient of a convolution's weight, as a matrix product: the output's gradient, transposed, times the
-// input's windows. The sums run over all pixels, so tasks may share those out, and are then joined.
+// input's windows. Each block of positions is one step of the depth.
+//
+// Unless the result can hold its own totals, each part of the depth has a whole gradient of sums after the
+// tasks' own memory, in which each stretch of a filter is padded to whole vectors.
 #include "cpu/patches.h"
 
-template <class Result>
-struct Filters {
-  static constexpr i64 left_rows = max_left_rows;
-  static constexpr int left_row_step = 1;
-  static constexpr int left_depth_step = panel_height;
+// The extra lines keep strips and panels out of each other's cache sets.
+constexpr int strip_size = tile_height * (convolution_sum_depth + 8);
+constexpr int panel_size = panel_columns * (convolution_sum_depth + 1);
 
-  // These two start at the group's first output channel.
-  const Element* gradient;
-  Result* result;
-  i64 pixel_size;
-  Patches patches;
+// How a filter lies in a row of the totals; see `Patches::stretch_length`.
+struct FilterLayout {
+  KILN_INLINE explicit FilterLayout(const Arguments& args)
+      : length((args.dilation.width == 1 ? args.kernel.width : 1) * args.in_channels),
+        padded(rounded_up(length, lanes)),
+        stretches(args.kernel.height * args.kernel.width * args.in_channels / length) {}
+  KILN_INLINE i64 columns() const { return stretches * padded; }
 
-  KILN_INLINE Lookahead copy_left(Sum* to, Range rows, Range depth) const {
-    // Moving eight is one instruction, and the next pixel overwrites the surplus.
-    using Eight = Sum __attribute__((vector_size(8 * sizeof(Sum))));
-    const Strips strips(rows.size);
-    int starts[left_rows / panel_height];
-    for (int strip = 0; strip < left_rows / panel_height; ++strip)
-      starts[strip] = strip * strips.low + smaller(strip, strips.tall);
-    const Element* const end = gradient + (depth.end() - 1) * pixel_size + rows.end();
-    for (i64 p = 0; p < depth.size; ++p, to += left_depth_step) {
-      const Element* from = gradient + (depth.start + p) * pixel_size + rows.start;
-      fetch_soon(from + 16 * pixel_size, left_rows);
-      if (is_native && end - from >= rows.size + 8) {
-        KILN_UNROLL
-        for (int strip = 0; strip < left_rows / panel_height; ++strip) {
-          if (strip < strips.count) put(to + strip * strip_size, vector_at<Eight>(from + starts[strip]));
-        }
-        continue;
-      }
-      for (int strip = 0; strip < strips.count; from += strips.height(strip++)) {
-        for (int i = 0; i < strips.height(strip); ++i) to[strip * strip_size + i] = Sum(load(from, i));
-      }
-    }
-    return {gradient, 0};
-  }
-
-  KILN_INLINE void copy_right(Sum* to, Range depth, Range columns) const {
-    Position at = patches.position(depth.start);
-    const PatchColumn from = patches.column(columns.start);
-    alignas(64) Sum row[block_columns + lanes];
-    for (i64 p = 0; p < depth.size; ++p, to += panel_width, patches.advance(at)) {
-      if (patches.suits_inner_rows(columns) && patches.copy_inner_row(row, at)) {
-        spread_row(to, row, columns.size);
-        continue;
-      }
-      const Element* whole = nullptr;
-      patches.for_each_run(at, from, columns.size, [&](i64 done, const Element* run, i64 length) KILN_LAMBDA {
-        if (run != nullptr && length == columns.size) {
-          whole = run;
-        } else {
-          copy_run(row + done, run, length);
-        }
-      });
-      if (whole != nullptr) {
-        fetch_soon(whole + 6 * patches.across.step * patches.pixel_size, columns.size);
-        spread_row(to, whole, columns.size);
-      } else {
-        spread_row(to, row, columns.size);
-      }
-    }
-  }
-
-  KILN_INLINE void finish_row(Sum*, Range) const {}
-
-  KILN_INLINE void locate_rows(Range rows, Result** starts) const {
-    for (i64 i = 0; i < rows.size; ++i) starts[i] = result + (rows.start + i) * patches.columns();
-  }
+  i64 length;
+  i64 padded;
+  i64 stretches;
 };
 
-template <class Result>
-__attribute__((noinline)) static void run(const Arguments& args, i64 task, Result* result) {
+KILN_INLINE Sum* totals_of(const Arguments& args, i64 depth_part, i64 filter) {
+  const i64 row = depth_part * args.groups * args.out_channels + filter;
+  Sum* const first = args.step == ConvolutionStep::compute ? reinterpret_cast<Sum*>(args.context.t2)
+                                                           : scratch_of(args, args.sharing.tasks);
+  return first + row * FilterLayout(args).columns();
+}
+
+// In a strip, the rows of one position are side by side. Each copy moves whole vectors, and the next position
+// overwrites the surplus.
+__attribute__((noinline)) static void copy_strips(Sum* to, const Element* from, i64 step, int depth,
+                                                  Strips strips, const Element* end) {
+  constexpr int moved = (tile_height + lanes - 1) / lanes * lanes;
+  const int reach = strips.start(strips.count - 1) + moved;
+  for (int p = 0; p < depth; ++p, to += tile_height, from += step) {
+    Sum* target = to;
+    const Element* source = from;
+    for (int strip = 0; strip < strips.count; source += strips.height(strip++), target += strip_size) {
+      if (__builtin_expect(end - from >= reach, 1)) {
+        for (int i = 0; i < moved; i += lanes) put(target + i, load_vector(source + i));
+      } else {
+        for (int i = 0; i < moved; i += lanes)
+          put(target + i, load_some(source + i, strips.height(strip) - i));
+      }
+    }
+  }
+}
+
+__attribute__((noinline)) static void copy_windows(Sum* to, const Patches& patches,
+                                                   const FilterLayout& layout, const Rows<const Sum>& windows,
+                                                   int depth, Range columns) {
+  i64 offsets[block_columns / lanes];
+  const u32 vectors = columns.size / lanes;
+  for (u32 j = 0; j < vectors; ++j) {
+    const i64 column = columns.start + j * lanes;
+    offsets[j] = patches.stretch_offset(column / layout.padded) + column % layout.padded;
+  }
+  constexpr u32 per_panel = panel_columns / lanes;
+  for (int p = 0; p < depth; ++p, to += panel_columns) {
+    const Sum* const window = windows.at[p];
+    Sum* target = to;
+    u32 j = 0;
+    for (; j + per_panel <= vectors; j += per_panel, target += panel_size) {
+      __builtin_prefetch(windows.at[p + 6] + offsets[j]);
+      for (u32 k = 0; k < per_panel; ++k) put(target + k * lanes, vector_at(window + offsets[j + k]));
+    }
+    for (; j < vectors; ++j, target += lanes) put(target, vector_at(window + offsets[j]));
+  }
+}
+
+KILN_INLINE i64 first_position(const Arguments& args, const Block& block) {
+  return (block.images.start * args.output.height + block.down.start) * args.output.width +
+         block.across.start;
+}
+
+static void run_piece(const Arguments& args, i64 index, Sum* scratch) {
   const Sharing& sharing = args.sharing;
-  const i64 place = task / sharing.depth_parts;
-  for (i64 group = 0; group < args.groups; ++group) {
-    const Patches patches = input_patches(args, args.context.t1, group);
-    const i64 channel = group * args.out_channels;
-    const Filters<Result> filters{args.context.t0 + channel, result + channel * patches.columns(),
-                                  args.groups * args.out_channels, patches};
-    multiply<Result>(
-        filters, Range{0, args.out_channels}.part(place / sharing.column_parts, sharing.row_parts),
-        Range{0, patches.columns()}.part(place % sharing.column_parts, sharing.column_parts, column_unit),
-        Range{0, args.batch * patches.per_image()}.part(task % sharing.depth_parts, sharing.depth_parts),
-        *reinterpret_cast<Buffers*>(scratch_of(args, task)));
+  const FilterLayout layout(args);
+  const auto take = [&](i64 size, i64 parts, i64 unit) {
+    return Range{0, size}.part(take_digit(index, parts), parts, unit);
+  };
+  const Range columns = take(layout.columns(), sharing.column_parts, 16);
+  const Range rows = take(args.out_channels, sharing.row_parts, 1);
+  const Range groups = take(args.groups, sharing.group_parts, 1);
+  const Range blocks = Range{0, block_count(sharing)}.part(index, sharing.depth_parts);
+  if (columns.size == 0) return;
+
+  const Sweep down = sweep_of(args, &Extent::height);
+  const Sweep across = sweep_of(args, &Extent::width);
+  const i64 pixel_size = args.groups * args.out_channels;
+  const Element* const end = args.context.t0 + args.batch * down.positions * across.positions * pixel_size;
+  Sum* const panels = scratch + sharing.staged_size;
+  Sum* const strips_memory = panels + block_columns / panel_columns * panel_size;
+  const Strips strips(rows.size);
+  Rows<const Sum> left;
+  Rows<const Sum> windows;
+  Rows<Sum> totals;
+  Sum* const first_total = totals_of(args, index, rows.start);
+  for (int strip = 0, row = 0; strip < strips.count; ++strip) {
+    for (int i = 0; i < strips.height(strip); ++i, ++row) {
+      left.at[row] = strips_memory + strip * strip_size + i;
+      totals.at[row] = first_total + row * layout.columns();
+    }
+  }
+  left.end_at(rows.size);
+  totals.end_at(rows.size);
+  alignas(64) static constexpr Sum zeros[block_columns] = {};
+  const i64 column_blocks = columns.pieces(block_columns);
+
+  for (i64 step = blocks.start; step < blocks.end(); ++step) {
+    const Block block = block_of(args, down, across, step);
+    const int depth = block.rows();
+    const Patches patches(args, args.context.t1, down, across, block, scratch);
+    patches.locate(windows);
+    const Element* const gradient = args.context.t0 + first_position(args, block) * pixel_size + rows.start;
+    Run runs[convolution_sum_depth / max_run];
+    Product product{runs, add_runs(runs, 0, depth, tile_height), panels, panel_size};
+    product.fetches_left = strips.count > 16;
+    const i64 filters = groups.size == 1 ? rows.size : groups.size * args.out_channels;
+    product.ahead = {gradient + depth * pixel_size + groups.start * args.out_channels, pixel_size, depth,
+                     filters};
+    for (i64 group = groups.start; group < groups.end(); ++group) {
+      patches.stage(group);
+      copy_strips(strips_memory, gradient + group * args.out_channels, pixel_size, depth, strips, end);
+      for (i64 i = 0; i < column_blocks; ++i) {
+        const Range some = columns.part(i, column_blocks, 16);
+        copy_windows(panels, patches, layout, windows, depth, some);
+        product.columns = some.size;
+        product.start = step == blocks.start ? zeros : nullptr;
+        product.totals_offset = group * args.out_channels * layout.columns() + some.start;
+        product.pace(rows.size * (column_blocks - i) * (groups.end() - group));
+        multiply_strips<tile_height>(product, left, totals, strips, {0, strips.count});
+      }
+    }
+  }
+}
+
+static void join(const Arguments& args, i64 filter) {
+  const FilterLayout layout(args);
+  Sum* const totals = totals_of(args, 0, filter);
+  for (i64 part = 1; part < args.sharing.depth_parts; ++part) {
+    const Sum* const other = totals_of(args, part, filter);
+    for (i64 j = 0; j < layout.columns(); j += lanes)
+      put(totals + j, vector_at(totals + j) + vector_at(other + j));
+  }
+  for (i64 i = 0; i < layout.stretches; ++i) {
+    round_run(args.context.t2 + (filter * layout.stretches + i) * layout.length, totals + i * layout.padded,
+              layout.length);
   }
 }
 
 KILN_ENTRY(const Arguments& args, i64 begin, i64 end) {
-  const Sharing& sharing = args.sharing;
-  const i64 tasks = sharing.row_parts * sharing.column_parts * sharing.depth_parts;
-  const i64 size =
-      args.groups * args.out_channels * args.kernel.height * args.kernel.width * args.in_channels;
-  // One whole gradient for each part of the depth follows the tasks' own memory.
-  Sum* const partials = scratch_of(args, tasks);
-  for (i64 task = begin; task < end; ++task) {
-    if (sharing.depth_parts == 1) {
-      run(args, task, args.context.t2);
-    } else if (!args.is_joining) {
-      run(args, task, partials + task % sharing.depth_parts * size);
-    } else {
-      const Range own = Range{0, size}.part(task, tasks, 16);
-      for (i64 part = 1; part < sharing.depth_parts; ++part) {
-        KILN_INDEPENDENT
-        for (i64 i = own.start; i < own.end(); ++i) partials[i] += partials[part * size + i];
-      }
-      store_run(args.context.t2 + own.start, partials + own.start, own.size);
-    }
+  if (args.step == ConvolutionStep::join) {
+    for (i64 filter = begin; filter < end; ++filter) join(args, filter);
+    return;
   }
+  const Sharing& sharing = args.sharing;
+  const i64 count = sharing.depth_parts * sharing.group_parts * sharing.row_parts * sharing.column_parts;
+  const Range pieces = pieces_of(sharing, count, begin, end);
+  for (i64 piece = pieces.start; piece < pieces.end(); ++piece)
+    run_piece(args, piece, scratch_of(args, begin));
 }

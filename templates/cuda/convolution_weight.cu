@@ -141,7 +141,7 @@ KILN_INLINE void sum_tile(const Arguments& args, const Part& part, i64 group, i6
 
 extern "C" __global__ void KILN_ENTRY(const __grid_constant__ Arguments args) {
   static_assert(cuda_sum_block % slice_depth == 0);
-  if (args.is_joining) return join(args);
+  if (args.step == ConvolutionStep::join) return join(args);
   if (args.out_channels < cuda_min_tiled_channels) return sum_elements(args);
 
   const i64 row_tiles = divide_up(args.out_channels, tile_size);

@@ -115,10 +115,10 @@ class MissingLibraries(unittest.TestCase):
 
     def test_a_library_that_is_named_must_exist(self) -> None:
         status, output = run(
-            TESTS, "--test-case=oneDNN*", KILN_DEVICE="cpu", KILN_ONEDNN_LIBRARY="/no/such.so"
+            TESTS, "--test-case=conv2d adds a bias*", KILN_DEVICE="cuda", KILN_CUDNN_LIBRARY="/no/such.so"
         )
         self.assertNotEqual(status, 0, output)
-        self.assertIn("KILN_ONEDNN_LIBRARY must be a shared library or 'none', got '/no/such.so'", output)
+        self.assertIn("KILN_CUDNN_LIBRARY must be a shared library or 'none', got '/no/such.so'", output)
 
 
 class Vendors(unittest.TestCase):

@@ -1,5 +1,6 @@
 #include <array>
 #include <cmath>
+#include <span>
 
 #include "support/testing.h"
 
@@ -85,38 +86,56 @@ void check(Random& random, const Problem& p, DType dtype, bool is_last) {
     expect_array(weight.grad(), expected[2], exact);
   };
   run();
-  // Again without a vendor's library.
+  if (!on_cuda()) return;
+  // Again without cuDNN.
   const GeneralKernelsGuard own_kernels;
   run();
 }
 
-Problem random_problem(Random& random) {
+Problem random_problem(Random& random, std::int64_t groups, std::int64_t channels, std::int64_t filters) {
   const auto pair = [&](int low, int high) {
     return Dims{random.integer(low, high), random.integer(low, high)};
   };
-  const std::int64_t groups = random.pick({1, 1, 2, 3});
-  const std::int64_t channels = random.pick({1, 3, 8, 17});
   const Dims kernel = pair(1, 4);
   Problem p{{random.integer(1, 2), groups * channels, 0, 0},
-            {groups * random.pick({1, 5, 16, 19}), channels, kernel[0], kernel[1]},
+            {groups * filters, channels, kernel[0], kernel[1]},
             pair(1, 4),
             pair(0, 3),
             pair(1, 3),
             groups};
+  if (random.chance(0.3)) p.stride = p.dilation = {1, 1};
+  if (random.chance(0.2)) p.padding = {0, 0};
   for (int axis = 0; axis < 2; ++axis) {
     const std::int64_t least = p.dilation[axis] * (kernel[axis] - 1) + 1 - 2 * p.padding[axis];
-    p.input[2 + axis] = std::max<std::int64_t>(least, 1) + random.integer(0, 6);
+    p.input[2 + axis] = std::max<std::int64_t>(least, 1) + random.integer(0, axis == 0 || on_cuda() ? 6 : 15);
   }
   return p;
 }
 
 TEST_CASE("conv2d and its gradients follow the definition, whatever the geometry") {
   Random random(61);
-  for (int i = 0; i < (on_cuda() ? 25 : 150); ++i)
-    check(random, random_problem(random), float32, random.chance(0.7));
+  for (int i = 0; i < (on_cuda() ? 25 : 150); ++i) {
+    const int groups = random.pick({1, 1, 2, 3});
+    const int channels = random.pick({1, 3, 8, 16, 17});
+    const Problem problem = random_problem(random, groups, channels, random.pick({1, 5, 16, 19}));
+    check(random, problem, float32, random.chance(0.7));
+  }
 }
 
-TEST_CASE("a strided 1x1 convolution of few channels is right, which in oneDNN 2.6 it is not") {
+TEST_CASE("depthwise convolutions, channel multipliers and narrow groups follow the definition") {
+  Random random(66);
+  for (int i = 0; i < (on_cuda() ? 6 : 150); ++i) {
+    const int groups = random.pick({3, 8, 16, 19, 35});
+    const int channels = random.pick({1, 1, 1, 1, 2, 3, 4});
+    const Problem problem = random_problem(random, groups, channels, random.pick({1, 1, 1, 2, 4}));
+    check(random, problem, i % 3 == 0 ? bfloat16 : float32, random.chance(0.7));
+  }
+  const DType others[] = {float64, float16};
+  for (const DType dtype : others)
+    check(random, {{2, 19, 5, 9}, {19, 1, 3, 5}, {1, 1}, {1, 2}, {1, 1}, 19}, dtype, true);
+}
+
+TEST_CASE("a strided 1x1 convolution leaves zeros in the gradient of the pixels that it skips") {
   Random random(65);
   check(random, {{1, 4, 16, 5}, {4, 4, 1, 1}, {2, 1}}, float32, true);
   check(random, {{2, 3, 24, 18}, {24, 3, 1, 1}, {2, 2}}, float32, true);
@@ -133,10 +152,15 @@ TEST_CASE("conv2d is right across the blocks of its loops, however threads share
   const int threads = get_num_threads();
   const Problem problems[] = {{{1, 3, 84, 80}, {9, 3, 7, 7}, {2, 2}, {3, 3}},
                               {{1, 288, 3, 3}, {300, 288, 1, 1}},
-                              {{1, 32, 14, 14}, {64, 32, 3, 3}, {1, 1}, {1, 1}}};
+                              {{1, 32, 14, 14}, {64, 32, 3, 3}, {1, 1}, {1, 1}},
+                              {{3, 16, 1, 900}, {16, 16, 1, 2}, {1, 1}, {0, 20}, {1, 700}},
+                              {{5, 128, 9, 9}, {128, 4, 3, 3}, {1, 1}, {1, 1}, {1, 1}, 32},
+                              {{2, 40, 2, 600}, {40, 1, 3, 3}, {1, 1}, {1, 1}, {1, 1}, 40}};
   for (const int count : {1, 2, 6}) {
     set_num_threads(count);
-    for (const Problem& problem : problems) check(random, problem, count == 2 ? bfloat16 : float32, true);
+    // The rest would take the simulator too long.
+    for (const Problem& problem : std::span(problems).first(on_cuda() ? 3 : std::size(problems)))
+      check(random, problem, count == 2 ? bfloat16 : float32, true);
     if (on_cuda()) break;
   }
   set_num_threads(threads);

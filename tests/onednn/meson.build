@@ -1,1 +1,0 @@
-test_sources += files('convolution_test.cpp', 'sweep_test.cpp')
