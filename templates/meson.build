@@ -3,6 +3,7 @@ template_files = files(
   'cpu/attention.cpp',
   'cpu/attention_backward.cpp',
   'cpu/attention_buffers.h',
+  'cpu/attention_masks.h',
   'cpu/attention_scores.h',
   'cuda/attention.cu',
   'cuda/attention_backward.cu',

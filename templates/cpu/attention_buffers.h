@@ -63,8 +63,8 @@ KILN_APART void read_rows(Rows to, Matrix<Element, is_grouped> from, int first, 
   for (int i = 0; i < count; ++i) {
     const Element* row = from.row(first + i);
     for (i64 j = 0; j < whole; j += lanes) store_vector(to[i] + j, load_vector(row + j) * factor);
-    for (i64 j = whole; j < width; ++j) to[i][j] = load(row, j * step) * factor;
-    for (i64 j = width; j < to.step; ++j) to[i][j] = 0;
+    for (i64 j = whole; j < to.step; j += lanes)
+      store_vector(to[i] + j, j < width ? load_some(row + j * step, width - j, step) * factor : Vector{});
   }
 }
 
@@ -115,9 +115,9 @@ KILN_APART void pack_panels(Sum* panels, Rows from, int count) {
 template <int height, int vectors, bool is_transposed>
 KILN_APART void multiply_strip(Rows out, Rows left, Rows right, i64 depth, bool adds) {
   RegisterTile<height, vectors> tile;
-  constexpr int unrolled = (height == tile_height || height == 4) && vectors == tile_vectors ? 4 : 1;
-  tile.template multiply<unrolled>(depth, left.data, is_transposed ? 1 : left.step,
-                                   is_transposed ? left.step : 1, right.data, right.step);
+  // Unrolled, with steps that are not constants, g++ spills a sum.
+  tile.template multiply<1>(depth, left.data, is_transposed ? 1 : left.step, is_transposed ? left.step : 1,
+                            right.data, right.step);
   if (adds) tile.each([&](int i, int j, Vector& sum) KILN_LAMBDA { sum += load_vector(out[i] + j * lanes); });
   tile.each([&](int i, int j, Vector sum) KILN_LAMBDA { store_vector(out[i] + j * lanes, sum); });
 }
