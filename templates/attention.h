@@ -46,8 +46,10 @@ struct Head {
   i64 batch;
   i64 key_head;
 
-  KILN_INLINE Head(const Arguments& all, i64 i)
-      : args(all), index(i), batch(i / all.key_heads), key_head(i - batch * all.key_heads) {}
+  // A narrow index saves a GPU registers.
+  template <class Int>
+  KILN_INLINE Head(const Arguments& all, Int i)
+      : args(all), index(i), batch(i / Int(all.key_heads)), key_head(i % Int(all.key_heads)) {}
 
   template <class T>
   KILN_INLINE Matrix<T, true> rows(T* data, const AttentionSteps& steps) const {

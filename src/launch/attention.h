@@ -1,7 +1,7 @@
 #pragma once
 
 // Launching attention: `softmax(query @ key.mT * scale + mask) @ value`, with no matrix of scores in memory.
-// Every tensor may have any strides, and none is copied.
+// Every tensor may have any strides, and none is copied. It is quickest where last dimensions are dense.
 
 #include <cstdint>
 #include <optional>

@@ -1,6 +1,9 @@
 kiln_sources += files(
   'attention/blocks_cuda.cpp',
+  'attention/first_use.cpp',
+  'attention/old_manifests.cpp',
   'attention/tasks_cpu.cpp',
+  'attention/tensor_cores.cpp',
   'attention/work.cpp',
   'batch_norm.cpp',
   'call.cpp',

@@ -32,7 +32,7 @@ constexpr std::string_view norm_companions =
 using Op = RowOperation;
 constexpr NamedRowKernel row_kernels[] = {
     {define_rows<Op::softmax>("softmax"), {"Softmax", true, false, 1}},
-    {define_rows<Op::masked_softmax>("softmax", "masked"), {"MaskedSoftmax", true, false, 1}},
+    {define_rows<Op::masked_softmax>("softmax", "safe"), {"MaskedSoftmax", true, false, 1}},
     {define_rows<Op::log_softmax>("log_softmax"), {"LogSoftmax", true, false, 1}},
     {define_rows<Op::layer_norm>("layer_norm"), {"Norm<true>", false, false, 2}},
     {define_rows<Op::rms_norm>("rms_norm"), {"Norm<false>", false, false, 2}},

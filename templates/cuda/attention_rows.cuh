@@ -55,9 +55,6 @@ KILN_INLINE RowTerms find_terms(const Head& head, int row, bool stores) {
   return terms;
 }
 
-// A score may round differently than it did in the forward pass.
-KILN_INLINE Sum below_shift(Sum score, const RowTerms& terms) {
-  const Sum below = score - terms.shift;
-  return below > 0 ? 0 : below;
-}
+// A score may round differently than it did in the forward pass. If it is NaN, so is its row's reciprocal.
+KILN_INLINE Sum below_shift(Sum score, const RowTerms& terms) { return fmin(score - terms.shift, Sum(0)); }
 #endif

@@ -3,6 +3,7 @@ if not cuda_headers.found()
 endif
 
 test_sources += files(
+  'attention_counts_test.cpp',
   'cublaslt_test.cpp',
   'devices_test.cpp',
   'host_test.cpp',

@@ -15,6 +15,7 @@ struct Traffic {
     FROM_DRIVER(kiln_sim_count_sectors)(false);
     read = 32 * static_cast<double>(counts.of(&KilnSimCounters::sectors_read));
     written = 32 * static_cast<double>(counts.of(&KilnSimCounters::sectors_written));
+    atomics = counts.of(&KilnSimCounters::atomics);
     launches = counts.of(&KilnSimCounters::launches);
     launches_with_stack = counts.of(&KilnSimCounters::launches_with_stack);
   }
@@ -22,6 +23,7 @@ struct Traffic {
   /// In bytes.
   double read;
   double written;
+  std::uint64_t atomics;
   std::uint64_t launches;
   std::uint64_t launches_with_stack;
 };

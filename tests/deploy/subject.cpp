@@ -49,6 +49,17 @@ void statistics() {
     y.backward(kiln::ones_like(y));
 }
 
+/// Release 0.2.0 composed this of other operations.
+void attention() {
+  for (const kiln::DType dtype : {kiln::float32, kiln::float16}) {
+    const Tensor x = kiln::tensor({{1.0, 3.0}, {1.0, 3.0}}, {.dtype = dtype}).requires_grad_();
+    const Tensor y = kiln::scaled_dot_product_attention(x, x, x, {.is_causal = true});
+    y.backward(kiln::ones_like(y));
+    require_near(y.detach().to(kiln::float32), {1, 3, 1, 3}, "attention");
+    require_near(x.grad().to(kiln::float32), {1.5, 1.5, 0.5, 0.5}, "its gradient");
+  }
+}
+
 /// Two kernels.
 void small(std::int64_t size = 5) {
   const Tensor x = ramp({size});
@@ -256,6 +267,7 @@ int main(int argc, char** argv) {
          ramp({70, 90}).t() + ramp({90, 70});
        }},
       {"statistics", statistics},
+      {"attention", attention},
       {"raw-cuda", raw_cuda_kernel},
       {"many", many_kernels},
       {"threads", threads},

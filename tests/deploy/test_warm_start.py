@@ -180,8 +180,12 @@ class Bundles(Sandbox):
             self.from_bundle_alone(self.subject("small", **DEPLOYED))
 
     def test_an_old_manifest_serves_operations_whose_kernels_have_changed(self) -> None:
-        self.passed(self.tool("build", str(Path(__file__).with_name("0.2.0.manifest")), "-o", "app.bundle"))
-        self.from_bundle_alone(self.subject("statistics", **DEPLOYED))
+        # The one line that 0.2.0 wrote only for attention, and what reads a float16 result.
+        lines = [f"softmax.masked({'table float32, ' * 6}number float32)", "copy(float16) -> float32"]
+        (self.root / "attention.manifest").write_text("\n".join(lines))
+        recorded = str(Path(__file__).with_name("0.2.0.manifest"))
+        self.passed(self.tool("build", recorded, "attention.manifest", "-o", "app.bundle"))
+        self.from_bundle_alone(self.subject("statistics", "attention", **DEPLOYED))
 
     def test_a_damaged_bundle_is_refused(self) -> None:
         self.make("small")

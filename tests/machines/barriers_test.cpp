@@ -29,6 +29,7 @@ std::vector<std::function<void()>> workloads() {
       [x = ones({2, 4096})] { x.softmax(1); },
       [x = ones({4, 3, 400})] { batch_norm(x, {}, {}, {}, {}, {.training = true}); },
       [x = arange(3 * 1024).remainder(97).view({3, 1024})] { x.sort(); },
+      [x = ones({100, 64}, {.dtype = float16})] { scaled_dot_product_attention(x, x, x); },
   };
 }
 
@@ -110,7 +111,7 @@ TEST_CASE("the removal of any one barrier from the templates is reported") {
     REQUIRE(hazards_of(work) == 0);
     for (const LaunchRecord& record : trace.records()) {
       if (!record.launched) continue;
-      const std::string operation = record.recipe.substr(0, record.recipe.find('('));
+      const std::string operation = record.recipe.substr(0, record.recipe.find_first_of("(["));
       std::set<std::string> included;
       subjects.push_back(
           {work, "kiln_" + operation + '_',

@@ -19,6 +19,7 @@ gpu_worker = executable(
 barriers_test = executable(
   'barriers-test',
   'barriers_test.cpp',
+  'first_use_test.cpp',
   '../simulator/selftest/harness.cpp',
   nvidia_library_finder,
   include_directories: private_includes,

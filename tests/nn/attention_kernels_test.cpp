@@ -30,11 +30,27 @@ TEST_CASE("attention decodes with its keys split") {
   expect_attention({.heads = 2, .key_heads = 2, .queries = 6, .keys = 500, .mask = band});
 }
 
-TEST_CASE("attention computes in every float dtype") {
+TEST_CASE("attention keeps float64's precision") {
   expect_attention(
       {.heads = 2, .queries = 20, .keys = 110, .value_width = 70, .dtype = float64, .mask = bias});
-  for (const DType dtype : {float16, bfloat16})
-    expect_attention({.heads = 2, .queries = 20, .keys = 110, .key_width = 24, .dtype = dtype, .mask = bias});
+}
+
+TEST_CASE("attention on half types agrees with plain loops, on tensor cores where there are any") {
+  const auto expect_half = [](AttentionTrial trial, Where where = Where()) {
+    trial.dtype = std::max(trial.key_width, trial.value_width) > 64 ? bfloat16 : float16;
+    expect_attention(trial, where);
+  };
+  expect_half({.heads = 2, .queries = 150, .keys = 140, .is_causal = true});
+  expect_half({.queries = 140, .keys = 70, .key_width = 128, .value_width = 72, .is_causal = true});
+  expect_half({.batch = 2, .queries = 20, .keys = 272, .key_width = 64, .mask = padding});
+  expect_half({.queries = 140, .keys = 208, .key_width = 8, .mask = band});
+  expect_half({.heads = 2, .queries = 70, .keys = 200, .value_width = 8, .mask = bias});
+  expect_half(
+      {.queries = 33, .keys = 90, .key_width = 67, .value_width = 5, .mask = bias, .has_odd_layouts = true});
+  expect_half({.queries = 20, .keys = 70, .mask = learned});
+  expect_half({.heads = 3, .keys = 700, .value_width = 9, .mask = padding});
+  expect_half({.heads = 2, .queries = 35, .keys = 103, .dropout_p = 0.25});
+  expect_half({.queries = 35, .keys = 70, .key_width = 80, .dropout_p = 0.25});
 }
 
 TEST_CASE("attention drops the same weights in backward, on every device and however heads are grouped") {

@@ -23,6 +23,7 @@ struct KilnSimCounters {
   uint64_t sectors_written;
   uint64_t violations;
   uint64_t copies_through_host;  ///< between GPUs that have no peer access to each other
+  uint64_t atomics;              ///< requests of a warp, once the kernel has run
 };
 
 KilnSimCounters kiln_sim_counters();
@@ -42,6 +43,9 @@ void kiln_sim_set_quiet(bool on);
 /// How many launches had a race on shared memory or read memory that nothing wrote, since the last call.
 /// Those that a test has taken in this way do not bring about KILN_SIM_EXIT_CODE.
 uint64_t kiln_sim_take_hazards();
+
+/// The name of the kernel that was launched last. It stays valid until this thread asks again.
+const char* kiln_sim_last_kernel();
 
 /// Until the next call, a launch of a kernel whose name starts with `prefix` runs `replacement` instead, if
 /// that is not null. A test plants a fault in this way.

@@ -47,6 +47,7 @@ simulator = shared_library(
   'ptx/races.cpp',
   'ptx/source.cpp',
   'ptx/statement.cpp',
+  'ptx/tensor_cores.cpp',
   'ptx/tokens.cpp',
   'ptx/translate.cpp',
   soversion: '1',
@@ -55,7 +56,7 @@ simulator = shared_library(
   link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
   link_depends: 'exports.map',
   dependencies: [cuda_headers, fmt_dep, threads_dep],
-  override_options: ['b_sanitize=none', 'b_coverage=false', 'debug=false', 'optimization=2', 'unity=on', 'unity_size=15'],
+  override_options: ['b_sanitize=none', 'b_coverage=false', 'debug=false', 'optimization=2', 'unity=on', 'unity_size=16'],
 )
 
 # For test-only libraries, which include "simulator/control.h".
@@ -76,6 +77,7 @@ simulator_tests = executable(
   'selftest/maths_test.cpp',
   'selftest/rules_test.cpp',
   'selftest/streams_test.cpp',
+  'selftest/tensor_cores_test.cpp',
   nvidia_library_finder,
   cpp_args: [private_args, '-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS'],
   dependencies: [simulator_dep, doctest_dep, fmt_dep, threads_dep, dl_dep],

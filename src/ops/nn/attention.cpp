@@ -171,6 +171,8 @@ Tensor ops::attend(const Tensor& query, const Tensor& key, const Tensor& value,
 
   const std::int64_t heads = leading.empty() ? 1 : leading.back();
   const std::int64_t key_heads = heads == 0 ? 0 : std::lcm(heads_of(key), heads_of(value));
+  // Kernels skip hidden keys best where they are neighbours.
+  if (mask.defined() && mask.dim() > 0 && mask.size(-1) > 1 && mask.stride(-1) > 1) mask = mask.contiguous();
   // With fewer dimensions the kernels broadcast the mask themselves.
   if (mask.defined() && mask.dim() > 3 && leading.size() > 2)
     mask = in_four_dimensions(mask, leading, heads_of(mask));

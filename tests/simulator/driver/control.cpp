@@ -31,6 +31,12 @@ const char* kiln_sim_last_violation() {
   return text.c_str();
 }
 
+const char* kiln_sim_last_kernel() {
+  const std::lock_guard lock(driver().mutex);
+  thread_local std::string name;
+  return (name = driver().last_kernel).c_str();
+}
+
 void kiln_sim_set_quiet(bool on) {
   const std::lock_guard lock(driver().mutex);
   driver().quiet = on;

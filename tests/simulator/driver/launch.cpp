@@ -84,6 +84,7 @@ void run(const Kernel& kernel, const Launch& launch) {
   if (!memory.hazard.empty()) report_hazard(kernel.program.name, memory.hazard);
   driver().counters.sectors_read += memory.sectors_read;
   driver().counters.sectors_written += memory.sectors_written;
+  driver().counters.atomics += memory.atomics;
 }
 
 std::shared_ptr<const Kernel> kernel_to_run(CUfunction function) {
@@ -110,6 +111,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned int grid_x, unsigned int g
                   gather_parameters(kernel->program, parameters, extra)};
     check_shape(*kernel, launch);
     ++driver().counters.launches;
+    driver().last_kernel = kernel->program.name;
     driver().counters.launches_with_stack += kernel->resources.stack_bytes > 0 ? 1 : 0;
     submit(stream, [kernel, launch = std::move(launch)] { run(*kernel, launch); });
   });

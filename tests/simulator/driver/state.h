@@ -64,7 +64,8 @@ struct Driver {
   int hazard_exit_code = 0;
   std::string last_violation;
   std::pair<std::string, CUfunction> replacement{};  ///< see kiln_sim_replace_kernels
-  Context* running = nullptr;                        ///< whose queued work is being run
+  std::string last_kernel{};
+  Context* running = nullptr;  ///< whose queued work is being run
   uintptr_t last_handle = 0x1000;
 };
 

@@ -100,6 +100,7 @@ bool decode_comparison(Builder& builder, Statement& statement);
 bool decode_conversion(Builder& builder, Statement& statement);
 bool decode_memory(Builder& builder, Statement& statement);
 bool decode_collective(Builder& builder, Statement& statement);
+bool decode_tensor_cores(Builder& builder, Statement& statement);
 
 // Pieces that several families use.
 Handler copy_of(Type type);
@@ -107,6 +108,10 @@ Handler selection_of(Type type);
 /// "and", "or" or "xor"; null for another name.
 Handler logic_of(std::string_view name, Type type);
 Handler integer_conversion(Type to, Type from);
+/// An access with its address and space, which takes those modifiers; then the same, emitted.
+Instruction addressed(Builder& builder, Statement& statement, const Operand& address);
+void emit_access(Builder& builder, Handler handler, Instruction access);
+Handler transfer_of_four_words(bool write);
 /// Replaces a subnormal float32 by zero.
 Slot flushed(Builder& builder, Slot value);
 /// Emits a floating-point handler under the rounding, ".ftz" and ".sat" modifiers of a statement.

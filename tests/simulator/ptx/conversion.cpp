@@ -29,12 +29,6 @@ constexpr auto saturate_to = []<class T>(T a) -> To {
   }
 };
 
-constexpr auto widen_half = []<class T>(T half) {
-  const T magnitude = half & 0x7FFF;
-  const T finite = std::bit_cast<T>(std::bit_cast<float>(magnitude << 13) * 0x1p112F);
-  return (half & 0x8000) << 16 | (magnitude >= 0x7C00 ? magnitude << 13 | 0x7F800000 : finite);
-};
-
 enum Rounding : uint32_t { nearest, toward_zero, down, up };
 
 /// Rounds to a 16-bit format with `mantissa` stored bits: 10 for float16 and 7 for bfloat16.

@@ -25,6 +25,7 @@ class WarpRunner {
 
   void start(LaneMask lanes) {
     warp.live = lanes;
+    warp.pending_copies.clear();
     groups_.clear();
     groups_.push_back({0, lanes});
   }

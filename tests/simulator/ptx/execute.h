@@ -32,6 +32,7 @@ struct GlobalMemory {
   bool count_sectors = false;
   uint64_t sectors_read = 0;
   uint64_t sectors_written = 0;
+  uint64_t atomics = 0;
   /// The launch's first race, or read of unwritten memory. Neither stops the kernel.
   std::string hazard;
 };

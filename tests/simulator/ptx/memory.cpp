@@ -271,6 +271,7 @@ void store(Warp& warp, const Instruction& instruction) {
 template <class T, class Update>
 void atomic(Warp& warp, const Instruction& instruction) {
   const Resolved resolved = resolve(warp, instruction, {sizeof(T), true});
+  ++warp.block->global->atomics;
   check_races(warp, instruction, resolved, sizeof(T), Use::atomic);
   check_written(warp, instruction, resolved, sizeof(T), 1);
   mark_written<sizeof(T)>(warp, instruction, resolved);
@@ -324,31 +325,6 @@ void drop_ordering_and_hints(Statement& statement) {
                 [](std::string_view word) { return word.starts_with("L1") || word.starts_with("L2"); });
 }
 
-Instruction addressed(Builder& builder, Statement& statement, const Operand& address) {
-  if (address.kind != Operand::Kind::address) bad_ptx("expected an address");
-  drop_ordering_and_hints(statement);
-  Instruction instruction{.space = statement.take_space(), .immediate = address.offset};
-  instruction.address = builder.source(address, u64);
-  if (is_number(address.text)) return instruction;
-  const Symbol& symbol = builder.find(address.text);
-  if (symbol.kind == Symbol::Kind::variable) {
-    instruction.space = symbol.space;
-  } else if (!symbol.wide && address.offset != 0) {
-    // A 32-bit address wraps: the compiler may pair a negative base with a positive offset.
-    const Slot offset = builder.constant(static_cast<uint64_t>(std::exchange(instruction.immediate, 0)), u64);
-    builder.emit(only<uint64_t>([]<class T>(T a, T b) { return (a + b) & 0xFFFFFFFF; }), instruction.address,
-                 {instruction.address, offset});
-  }
-  return instruction;
-}
-
-void emit_access(Builder& builder, Handler handler, Instruction access) {
-  Instruction& instruction = builder.emit(handler, 0);
-  access.run = handler;
-  access.line = instruction.line;
-  instruction = access;
-}
-
 void decode_transfer(Builder& builder, Statement& statement) {
   const bool write = statement.opcode == "st";
   const Type type = statement.take_type();
@@ -380,6 +356,33 @@ void decode_atomic(Builder& builder, Statement& statement) {
 }
 
 }  // namespace
+
+Instruction addressed(Builder& builder, Statement& statement, const Operand& address) {
+  if (address.kind != Operand::Kind::address) bad_ptx("expected an address");
+  drop_ordering_and_hints(statement);
+  Instruction instruction{.space = statement.take_space(), .immediate = address.offset};
+  instruction.address = builder.source(address, u64);
+  if (is_number(address.text)) return instruction;
+  const Symbol& symbol = builder.find(address.text);
+  if (symbol.kind == Symbol::Kind::variable) {
+    instruction.space = symbol.space;
+  } else if (!symbol.wide && address.offset != 0) {
+    // A 32-bit address wraps: the compiler may pair a negative base with a positive offset.
+    const Slot offset = builder.constant(static_cast<uint64_t>(std::exchange(instruction.immediate, 0)), u64);
+    builder.emit(only<uint64_t>([]<class T>(T a, T b) { return (a + b) & 0xFFFFFFFF; }), instruction.address,
+                 {instruction.address, offset});
+  }
+  return instruction;
+}
+
+void emit_access(Builder& builder, Handler handler, Instruction access) {
+  Instruction& instruction = builder.emit(handler, 0);
+  access.run = handler;
+  access.line = instruction.line;
+  instruction = access;
+}
+
+Handler transfer_of_four_words(bool write) { return transfer_of<4>(u32, write, false); }
 
 bool decode_memory(Builder& builder, Statement& statement) {
   const std::string_view opcode = statement.opcode;

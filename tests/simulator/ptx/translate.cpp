@@ -151,7 +151,8 @@ class Translator {
     const bool known = control(statement) || decode_memory(builder_, statement) ||
                        decode_conversion(builder_, statement) || decode_comparison(builder_, statement) ||
                        decode_collective(builder_, statement) || decode_floating(builder_, statement) ||
-                       decode_bitwise(builder_, statement) || decode_integer(builder_, statement);
+                       decode_bitwise(builder_, statement) || decode_integer(builder_, statement) ||
+                       decode_tensor_cores(builder_, statement);
     if (!known) bad_ptx("unknown instruction");
     builder_.end_statement();
   }

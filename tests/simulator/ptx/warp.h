@@ -5,6 +5,7 @@
 #include <limits>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "ptx/execute.h"
 #include "ptx/races.h"
@@ -24,6 +25,16 @@ struct ThreadBlock {
   uint32_t threads = 0;
   uint32_t votes_cast = 0;     ///< for the coming barrier
   uint32_t votes_counted = 0;  ///< at the last one
+  /// Of the matrix product that is running, which has more operands than an `Instruction` holds.
+  std::array<std::array<float, 16>, 16> left_factor{};
+  std::array<std::array<float, 8>, 16> right_factor{};
+};
+
+/// An asynchronous copy to shared memory that its lanes have not waited for.
+struct PendingCopy {
+  LaneMask lanes = 0;
+  std::array<uint64_t, warp_size> targets{};
+  std::array<std::array<uint32_t, warp_size>, 4> words{};
 };
 
 /// How a lane holds a T.
@@ -41,6 +52,7 @@ struct Warp {
   uint32_t index = 0;  ///< within the block
   LaneMask live = 0;
   LaneMask active = 0;
+  std::vector<PendingCopy> pending_copies;
 
   template <class T>
   Lane<T>* lanes(Slot slot) const {
@@ -77,6 +89,13 @@ void for_each_lane(LaneMask mask, Visit visit) {
 }
 
 constexpr uint32_t truth(bool condition) { return condition ? ~uint32_t{0} : 0; }
+
+/// From the bits of a float16 to those of a float32.
+inline constexpr auto widen_half = []<class T>(T half) {
+  const T magnitude = half & 0x7FFF;
+  const T finite = std::bit_cast<T>(std::bit_cast<float>(magnitude << 13) * 0x1p112F);
+  return (half & 0x8000) << 16 | (magnitude >= 0x7C00 ? magnitude << 13 | 0x7F800000 : finite);
+};
 
 namespace detail {
 

@@ -99,4 +99,11 @@ TEST_CASE_FIXTURE(Gpu, "global memory is unwritten until a kernel, a copy or a f
   CHECK(mentions(hazard_of(add, {}, allocate(4)), "nothing wrote"));
 }
 
+TEST_CASE_FIXTURE(Gpu, "each warp's atomic update is counted") {
+  const uint64_t before = kiln_sim_counters().atomics;
+  OK(run(kernel("KERNEL(int* cells) { atomicAdd(cells + threadIdx.x, 1); }"), {.threads = 64},
+         upload(std::vector<int>(64))));
+  CHECK(kiln_sim_counters().atomics - before == 2);
+}
+
 }  // namespace sim::test
