@@ -6,9 +6,10 @@ test_sources += files('attention_kernels_test.cpp', 'attention_reference.cpp')
 test_sources += files('aten_forms_test.cpp', 'recurrent_test.cpp')
 test_sources += files('row_lengths_test.cpp')
 
-# It tests what the library does not export, so it links its objects.
-row_prologue_tests = executable(
-  'row-prologue-tests',
+# These test what the library does not export, so they link its objects.
+row_launch_tests = executable(
+  'row-launch-tests',
+  'companions_test.cpp',
   'row_prologue_test.cpp',
   objects: kiln_lib.extract_all_objects(recursive: true),
   link_whole: test_support,
@@ -18,7 +19,7 @@ row_prologue_tests = executable(
   override_options: test_options,
   build_by_default: false,
 )
-test('row prologues', row_prologue_tests, suite: 'cpu', env: {'KILN_DEVICE': 'cpu'}, timeout: 300)
+test('row prologues and companions', row_launch_tests, suite: 'cpu', env: {'KILN_DEVICE': 'cpu'}, timeout: 300)
 if cuda_headers.found()
-  test('row prologues', row_prologue_tests, suite: 'cuda', env: cuda_test_env, depends: cuda_test_depends, timeout: 300)
+  test('row prologues and companions', row_launch_tests, suite: 'cuda', env: cuda_test_env, depends: cuda_test_depends, timeout: 300)
 endif
