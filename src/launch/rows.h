@@ -27,7 +27,8 @@ enum class RowOperation : std::uint8_t {
 };
 
 /// Contiguous tensors. Those that the operation does not have are undefined. Only `result` and `moments` are
-/// written. The floating-point ones may differ in dtype, so long as they compute in the same one.
+/// written, and they overlap no other. The floating-point ones may differ in dtype, so long as they compute
+/// in the same one.
 struct RowOperands {
   Tensor input;
   Tensor result;

@@ -7,7 +7,7 @@
 // Enough to hide the latency of an addition.
 constexpr int chains = 4;
 constexpr i64 batch_elements = 2048;
-constexpr int max_batch_rows = 16;
+constexpr int max_batch_rows = 32;
 // Whether the output can hold softmax's terms without rounding them.
 constexpr bool output_holds_terms = sizeof(*Context::KILN_OUTPUT) == sizeof(Real);
 
@@ -109,13 +109,18 @@ KILN_INLINE void write_along(const Context& context, const Line& line, i64 lengt
 }
 
 template <int pass, class Op = Operation, class LineOf>
-KILN_INLINE void passes_along(const Context& context, LineOf line_of, i64 rows, i64 length, State* states) {
+KILN_INLINE void passes_along(const Context& context, LineOf line_of, i64 rows, i64 length,
+                              StateLanes<max_batch_rows>& states) {
   if constexpr (pass < Op::passes) {
+    PairLanes<Real, max_batch_rows> totals;
+    for (i64 row = 0; row < rows; ++row)
+      totals.set(row, totals_along<pass>(context, line_of(row), length, rows * length, states.get(row)));
+    // Apart, so that the divisions, roots and logarithms of short rows are made in vectors.
+    KILN_NOT_UNROLLED
     for (i64 row = 0; row < rows; ++row) {
-      State state = states[row];
-      const Terms totals = totals_along<pass>(context, line_of(row), length, rows * length, state);
-      Op::template conclude<pass>(context, state, totals, Real(length));
-      states[row] = state;
+      State state = states.get(row);
+      Op::template conclude<pass>(context, state, totals.get(row), Real(length));
+      states.set(row, state);
     }
     passes_along<pass + 1>(context, line_of, rows, length, states);
   }
@@ -138,18 +143,18 @@ __attribute__((noinline)) static void run_lines(const Arguments& args, const Sto
                                                         : nullptr;
     return Line{input + row * length, start, terms};
   };
-  State states[max_batch_rows];
-  for (i64 row = 0; row < rows; ++row) states[row] = Operation::start(args, first_row + row);
+  StateLanes<max_batch_rows> states;
+  for (i64 row = 0; row < rows; ++row) states.set(row, Operation::start(args, first_row + row));
   passes_along<0>(context, line_of, rows, length, states);
   for (i64 row = 0; row < rows; ++row) {
     const Line line = line_of(row);
-    Operation::finish(args, first_row + row, line.start, 1, states[row]);
+    Operation::finish(args, first_row + row, line.start, 1, states.get(row));
     if (!Operation::writes_rows) continue;
     if (Operation::scales_terms && (output_holds_terms || line.terms != nullptr)) {
-      write_along<true>(context, line, length, states[row], sums);
+      write_along<true>(context, line, length, states.get(row), sums);
     } else {
-      write_along<false>(context, line, length, states[row], sums);
+      write_along<false>(context, line, length, states.get(row), sums);
     }
-    write_target(args, first_row + row, line.start, 1, states[row]);
+    write_target(args, first_row + row, line.start, 1, states.get(row));
   }
 }

@@ -3,34 +3,6 @@
 
 constexpr bool keeps_strip_terms = Operation::scales_terms && output_holds_terms;
 
-// Pairs side by side, one array for each half, so that a loop over them vectorises.
-template <class T>
-struct PairLanes {
-  alignas(64) T first[cpu_strip_rows];
-  alignas(64) T second[cpu_strip_rows];
-
-  KILN_INLINE PairOf<T> get(i64 lane) const { return {first[lane], second[lane]}; }
-  KILN_INLINE void set(i64 lane, PairOf<T> value) {
-    first[lane] = value.first;
-    second[lane] = value.second;
-  }
-};
-
-struct StateLanes {
-  PairLanes<Real> moments;
-  PairLanes<Real> sums;
-  alignas(64) Real rests[cpu_strip_rows];
-
-  KILN_INLINE State get(i64 lane) const {
-    return {moments.first[lane], moments.second[lane], sums.get(lane), rests[lane]};
-  }
-  KILN_INLINE void set(i64 lane, const State& state) {
-    moments.set(lane, {state.shift, state.scale});
-    sums.set(lane, state.sums);
-    rests[lane] = state.rest;
-  }
-};
-
 // `count` rows, which are next to each other (`is_adjacent`, with elements `step` apart) or follow one
 // another.
 template <bool is_adjacent>
@@ -54,10 +26,11 @@ struct Strip {
 };
 
 template <int pass, class Op = Operation, bool is_adjacent>
-KILN_INLINE void passes_across(const Context& context, const Strip<is_adjacent>& strip, StateLanes& states) {
+KILN_INLINE void passes_across(const Context& context, const Strip<is_adjacent>& strip,
+                               StateLanes<cpu_strip_rows>& states) {
   if constexpr (pass < Op::passes) {
-    PairLanes<f64> totals;
-    PairLanes<Real> block;
+    PairLanes<f64, cpu_strip_rows> totals;
+    PairLanes<Real, cpu_strip_rows> block;
     for (i64 lane = 0; lane < strip.count; ++lane) totals.set(lane, no_terms<pass, f64>());
     for (i64 i = 0; i < strip.length;) {
       for (i64 lane = 0; lane < strip.count; ++lane) block.set(lane, no_terms<pass>());
@@ -87,7 +60,7 @@ template <bool is_adjacent>
 __attribute__((noinline)) static void run_strip(const Arguments& args, i64 first_row,
                                                 const Strip<is_adjacent> strip, Real* sums) {
   const Context context = args.context;
-  StateLanes states;
+  StateLanes<cpu_strip_rows> states;
   for (i64 lane = 0; lane < strip.count; ++lane) states.set(lane, Operation::start(args, first_row + lane));
   passes_across<0>(context, strip, states);
   for (i64 lane = 0; lane < strip.count; ++lane)

@@ -60,7 +60,7 @@ KILN_INLINE Doubles decay(Doubles x) {
 #endif
 }
 
-// libm.h's `exp`, without the steps that only a large result needs.
+// The `exp` of exponentials.h, without the steps that only a large result needs.
 KILN_INLINE Floats decay(Floats given) {
   const auto all = [](f32 value) KILN_LAMBDA { return value - Floats{}; };
   const Words vanishes = Words(given < -104.0f);

@@ -10,6 +10,35 @@ using Stored = KILN_ROW_ELEMENT;
 // A lane adds this many terms before its sum moves to a double, which keeps long sums accurate.
 constexpr i64 block_steps = 128;
 
+// Pairs side by side, one array for each half, so that a loop over them vectorises.
+template <class T, int width>
+struct PairLanes {
+  alignas(64) T first[width];
+  alignas(64) T second[width];
+
+  KILN_INLINE PairOf<T> get(i64 lane) const { return {first[lane], second[lane]}; }
+  KILN_INLINE void set(i64 lane, PairOf<T> value) {
+    first[lane] = value.first;
+    second[lane] = value.second;
+  }
+};
+
+template <int width>
+struct StateLanes {
+  PairLanes<Real, width> moments;
+  PairLanes<Real, width> sums;
+  alignas(64) Real rests[width];
+
+  KILN_INLINE State get(i64 lane) const {
+    return {moments.first[lane], moments.second[lane], sums.get(lane), rests[lane]};
+  }
+  KILN_INLINE void set(i64 lane, const State& state) {
+    moments.set(lane, {state.shift, state.scale});
+    sums.set(lane, state.sums);
+    rests[lane] = state.rest;
+  }
+};
+
 // Corrects the one element of cross entropy's gradient that differs, once its row is written.
 KILN_INLINE void write_target(const Arguments& args, i64 row, i64 start, i64 step, const State& state) {
   if (!Operation::has_targets) return;
