@@ -23,6 +23,8 @@ struct Work {
   /// If set, restores the inputs before each repetition, untimed. Only for work far longer than reading a
   /// clock.
   std::function<void()> reset;
+  /// What a repetition's outputs and gradients take, which its extra memory leaves out.
+  double result_bytes = 0;
 };
 
 struct Case {

@@ -37,7 +37,10 @@ def times_and_ratio(ours: float, theirs: float) -> list[str]:
 
 def compare_group(cases: list[Case], workers: list[Worker], samples: int, memcpy_rate: float) -> None:
     has_rate = any(case.bytes_moved or case.flops for case in cases)
-    print_heading(cases[0].group, "kiln", "libtorch", "ratio", *(["kiln's rate"] if has_rate else []))
+    memory_columns = ["kiln's extra memory", "libtorch's"] if cases[0].group == "attention" else []
+    print_heading(
+        cases[0].group, "kiln", "libtorch", "ratio", *(["kiln's rate"] if has_rate else []), *memory_columns
+    )
     ratios = []
     for case in cases:
         ours, theirs = median_seconds(case, workers, samples)
@@ -47,7 +50,8 @@ def compare_group(cases: list[Case], workers: list[Worker], samples: int, memcpy
             rate = [f"{case.flops / ours / 1e9:.0f} GFLOP/s"]
         elif case.bytes_moved:
             rate = [f"{case.bytes_moved / ours / memcpy_rate:.0%} of memcpy"]
-        print_row(case.name, *times_and_ratio(ours, theirs), *rate)
+        memory = [f"{float(worker.ask('memory')) / 1e6:.1f} MB" for worker in workers if memory_columns]
+        print_row(case.name, *times_and_ratio(ours, theirs), *rate, *memory)
     print_row("geometric mean", "", "", f"{statistics.geometric_mean(ratios):.2f}x")
 
 

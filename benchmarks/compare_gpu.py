@@ -9,6 +9,7 @@ from workers import Case, Worker, median_seconds
 
 LEAST_SHARE_OF_COPY = 0.85
 MOST_TIMES_A_LAUNCH = 1.5
+LEAST_SHARE_OF_FLASH = 0.8
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -39,6 +40,8 @@ def main() -> None:
         print(f"A bare launch takes the host {duration(launch_seconds)}.")
 
         def judge(case: Case, ours: float, theirs: float) -> tuple[str, bool]:
+            if case.group == "flash attention":
+                return "", theirs / ours >= LEAST_SHARE_OF_FLASH
             if case.group == "layers":
                 # Their time goes to launches or arithmetic, which no copy measures.
                 return "", ours <= theirs

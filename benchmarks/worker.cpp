@@ -3,17 +3,23 @@
 //   list        each case as GROUP|NAME|BYTES|FLOPS, separated by tabs
 //   prepare I   makes case I's inputs, runs it once and answers with a fingerprint of the result
 //   time N      the seconds that N repetitions take
+//   memory      the bytes by which one repetition raises the resident memory, beyond its results
 //
 // To add a group, write a file in groups/ and call it from all_cases().
 
+#include <malloc.h>
+
+#include <algorithm>
 #include <chrono>
 #include <cmath>
 #include <cstring>
+#include <fstream>
 #include <iostream>
 #include <string_view>
 #include <thread>
 
 #include "case.h"
+#include "groups/attention.h"
 #include "groups/fusion.h"
 #include "groups/large.h"
 #include "groups/networks.h"
@@ -54,6 +60,7 @@ Cases all_cases(int threads) {
   add_large_cases(cases);
   add_fusion_cases(cases);
   add_network_cases(cases);
+  add_attention_cases(cases);
   return cases;
 }
 
@@ -82,6 +89,26 @@ double seconds_for(const Work& work, std::int64_t repetitions) {
   return total.count();
 }
 
+double peak_resident_bytes() {
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word && word != "VmHWM:";) continue;
+  double kibibytes = 0;
+  status >> kibibytes;
+  return 1024 * kibibytes;
+}
+
+double extra_bytes_of(const Work& work) {
+#ifndef BENCHMARK_LIBTORCH
+  kiln::empty_cache();
+#endif
+  malloc_trim(0);
+  // This lowers the peak to what is resident.
+  std::ofstream("/proc/self/clear_refs") << "5";
+  const double before = peak_resident_bytes();
+  work.run();
+  return std::max(peak_resident_bytes() - before - work.result_bytes, 0.0);
+}
+
 void serve(const Cases& cases) {
   Work work;
   std::cout.precision(12);
@@ -100,6 +127,8 @@ void serve(const Cases& cases) {
       // Wakes the threads and refills the caches after the other library's turn.
       seconds_for(work, 1);
       std::cout << seconds_for(work, number);
+    } else if (command == "memory") {
+      std::cout << extra_bytes_of(work);
     }
   }
 }

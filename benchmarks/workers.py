@@ -67,9 +67,11 @@ def prepare(case: Case, workers: list[Worker]) -> None:
     """Makes the inputs, and ends the run if the workers' results differ."""
     answers = [[float(word) for word in worker.ask(f"prepare {case.index}").split()] for worker in workers]
     count, norm, _ = answers[0]
+    # There each library rounds its weights to bfloat16, relative to a running maximum of its own.
+    tolerance = 3e-2 if case.group == "flash attention" else 1e-3
     for answer in answers[1:]:
         if answer[0] != count or not all(
-            abs(a - b) <= 1e-3 * norm for a, b in zip(answer, answers[0], strict=True)
+            abs(a - b) <= tolerance * norm for a, b in zip(answer, answers[0], strict=True)
         ):
             sys.exit(f"benchmark: the libraries disagree on {case.group}, {case.name}: {answers}")
 

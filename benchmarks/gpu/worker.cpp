@@ -12,6 +12,7 @@
 #include <iostream>
 #include <utility>
 
+#include "attention.h"
 #include "layers.h"
 
 namespace {
@@ -124,6 +125,7 @@ double seconds_for(const Work& work, std::int64_t repetitions, bool host_only) {
 void serve(std::int64_t side) {
   std::vector<Case> cases = all_cases(side);
   for (Case& each : layer_cases(side)) cases.push_back(std::move(each));
+  for (Case& each : attention_cases(side)) cases.push_back(std::move(each));
   Work work;
   bool host_only = false;
   std::cout.precision(12);

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 SIDE, DEVICE, NAMES = int(sys.argv[1]), sys.argv[2], sys.argv[3:]
 WIDTH = SIDE // 8
@@ -57,6 +58,27 @@ def product_of_heads() -> Work:
 
 
 HALF = torch.bfloat16
+SEQUENCES = max(SIDE // 2048, 1)
+HEADS = SEQUENCES * SEQUENCES
+
+
+def heads_of(tokens: int, count: int, width: int, period: int) -> Any:
+    return numbers(SEQUENCES, tokens, count, width, period=period).to(HALF).transpose(1, 2)
+
+
+def attention(width: int, is_causal: bool, is_backward: bool = False) -> Work:
+    def forward(value: Any, key: Any, query: Any) -> Any:
+        return F.scaled_dot_product_attention(query, key, value, is_causal=is_causal)
+
+    inputs = [heads_of(SIDE // 2, HEADS, width, period) for period in (241, 509, 1021)]
+    return backward_of(forward, *inputs) if is_backward else partial(forward, *inputs)
+
+
+def decoding() -> Work:
+    cache = [heads_of(SIDE, HEADS, 128, period) for period in (509, 241)]
+    return partial(F.scaled_dot_product_attention, heads_of(1, 4 * HEADS, 128, 1021), *cache, enable_gqa=True)
+
+
 CASES: dict[str, Callable[[], Work]] = {
     "large|add": lambda: partial(torch.add, matrix(), matrix(509)),
     "large|in-place add": lambda: partial(matrix().add_, matrix(509)),
@@ -101,6 +123,12 @@ CASES: dict[str, Callable[[], Work]] = {
         partial(F.embedding, places(WIDTH, 8 * SIDE)), rows(HALF)
     ),
     "layers|product of transposed heads": product_of_heads,
+    "flash attention|heads of 64": lambda: attention(64, is_causal=False),
+    "flash attention|causal, heads of 64": lambda: attention(64, is_causal=True),
+    "flash attention|causal, heads of 128": lambda: attention(128, is_causal=True),
+    "flash attention|causal backward, heads of 64": lambda: attention(64, is_causal=True, is_backward=True),
+    "flash attention|causal backward, heads of 128": lambda: attention(128, is_causal=True, is_backward=True),
+    "flash attention|decoding, grouped heads of 128": decoding,
 }
 
 
@@ -146,4 +174,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
+        main()

@@ -45,7 +45,7 @@ TEMPLATE_TESTS = "--test-case=every template serves*"
 # The layers of a network, on kiln's kernels alone.
 LAYER_TESTS = (
     "--source-file=*/nn/convolution_*,*/nn/batch_norm_*,*/nn/pooling_*,*/nn/optimizer_*,"
-    "*/nn/row_lengths_*,*/indexing/large_*"
+    "*/nn/attention_*,*/nn/row_lengths_*,*/indexing/large_*"
 )
 MODEL_FILES = "*tests/model/*"
 # Many more than cores, so that all cores end together, and a kernel's fault spoils few other cases.
