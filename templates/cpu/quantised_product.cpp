@@ -6,7 +6,7 @@
 constexpr int panel_vectors = quantised_panel / lanes;
 constexpr int group_size = quantised_group * quantised_panel;
 // Sums, and as many registers for a step of the weights, leave few for the rest.
-constexpr int most_height = tile_vectors == 4 ? 6 : 8 / panel_vectors;
+constexpr int most_height = tile_vectors == 4 ? 5 : 8 / panel_vectors;
 constexpr int tall_panels = tile_vectors > panel_vectors ? tile_vectors / panel_vectors : 1;
 constexpr int row_panels = panel_vectors > 2 ? 2 : 4;
 
