@@ -18,7 +18,7 @@ struct Work {
   Work(Run repetition, std::function<void()> restore = {})
       : run(std::move(repetition)), reset(std::move(restore)) {}
 
-  /// One repetition. The float32 results of the first are compared between the libraries.
+  /// One repetition. The results of the first are compared between the libraries.
   std::function<Tensor()> run;
   /// If set, restores the inputs before each repetition, untimed. Only for work far longer than reading a
   /// clock.

@@ -55,6 +55,17 @@ def compare_group(cases: list[Case], workers: list[Worker], samples: int, memcpy
     print_row("geometric mean", "", "", f"{statistics.geometric_mean(ratios):.2f}x")
 
 
+def compare_with_limit(cases: list[Case], limit: Case, workers: list[Worker], samples: int) -> None:
+    """The machine drifts, so its limit is measured again beside each case."""
+    print_heading(cases[0].group, "kiln", "libtorch", "ratio", "kiln's rate", f"share of {limit.name}")
+    unit = "GFLOP/s" if limit.flops else "GB/s"
+    for case in cases:
+        most = (limit.flops or limit.bytes_moved) / median_seconds(limit, workers[:1], samples)[0]
+        ours, theirs = median_seconds(case, workers, samples)
+        rate = (case.flops or case.bytes_moved) / ours
+        print_row(case.name, *times_and_ratio(ours, theirs), f"{rate / 1e9:.0f} {unit}", f"{rate / most:.0%}")
+
+
 def compare_with_torch_compile(case: Case, kiln: Worker, arguments: argparse.Namespace) -> None:
     python = arguments.peer / "bin/python"
     if not python.exists():
@@ -145,7 +156,8 @@ def main() -> None:
             stack.enter_context(closing(Worker(each.program("worker"), worker_arguments)))
             for each in libraries
         ]
-        memcpy, *cases = workers[0].cases()
+        memcpy, peak, reading, *cases = workers[0].cases()
+        limits = {"products": peak, "one-row": reading}
         known = [*dict.fromkeys(case.group for case in cases), *PROCESS_GROUPS]
         if arguments.list:
             print(*known, sep="\n")
@@ -158,7 +170,9 @@ def main() -> None:
         print(f"Medians of {arguments.samples} turns. memcpy reads plus writes {memcpy_rate / 1e9:.1f} GB/s.")
         for group in arguments.groups or known:
             chosen = [case for case in cases if case.group == group and arguments.only in case.name]
-            if chosen:
+            if chosen and group in limits:
+                compare_with_limit(chosen, limits[group], workers, arguments.samples)
+            elif chosen:
                 compare_group(chosen, workers, arguments.samples, memcpy_rate)
                 if group == "fusion":
                     compare_with_torch_compile(chosen[0], workers[0], arguments)

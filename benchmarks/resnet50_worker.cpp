@@ -14,6 +14,7 @@
 #include <thread>
 #include <vector>
 
+#include "peak.h"
 #include "resnet50/workloads.h"
 
 namespace {
@@ -29,51 +30,14 @@ double seconds_of(const std::function<void()>& work) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-using Floats4 = float __attribute__((vector_size(16)));
-using Floats8 = float __attribute__((vector_size(32)));
-using Floats16 = float __attribute__((vector_size(64)));
-
-/// Independent chains of multiply-adds in registers, enough to hide their latency. Returns the operations
-/// done.
-template <class Vector>
-[[gnu::always_inline]] inline double multiply_and_add() {
-  constexpr int chains = 12;
-  constexpr int steps = 10'000'000;
-  volatile float opaque = 0.5F;
-  const Vector half = Vector{} + opaque;
-  Vector sums[chains];
-  for (Vector& sum : sums) sum = Vector{} + opaque;
-  for (int step = 0; step < steps; ++step) {
-#pragma GCC unroll 12
-    for (Vector& sum : sums) sum = sum * half + half;
-  }
-  Vector total{};
-  for (const Vector& sum : sums) total += sum;
-  constexpr int lanes = sizeof(Vector) / sizeof(float);
-  for (int lane = 0; lane < lanes; ++lane) opaque = total[lane];
-  return 2.0 * lanes * chains * steps;
-}
-
-#ifdef __x86_64__
-[[gnu::target("avx512f")]] double with_avx512() { return multiply_and_add<Floats16>(); }
-[[gnu::target("avx2,fma")]] double with_avx2() { return multiply_and_add<Floats8>(); }
-#endif
-
-double with_widest_vectors() {
-#ifdef __x86_64__
-  if (__builtin_cpu_supports("avx512f")) return with_avx512();
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return with_avx2();
-#endif
-  return multiply_and_add<Floats4>();
-}
-
 /// The float32 operations a second that the threads reach together.
 double peak_rate() {
   std::vector<double> operations(get_num_threads());
   const double seconds = seconds_of([&] {
     std::vector<std::jthread> threads;
     threads.reserve(operations.size());
-    for (double& count : operations) threads.emplace_back([&count] { count = with_widest_vectors(); });
+    for (double& count : operations)
+      threads.emplace_back([&count] { count = benchmark::with_widest_vectors(); });
   });
   return operations[0] * static_cast<double>(operations.size()) / seconds;
 }

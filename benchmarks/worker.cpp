@@ -23,6 +23,7 @@
 #include "groups/fusion.h"
 #include "groups/large.h"
 #include "groups/networks.h"
+#include "groups/products.h"
 #include "groups/small.h"
 
 #ifdef BENCHMARK_LIBTORCH
@@ -56,17 +57,19 @@ Work prepare_memcpy(int threads) {
 
 Cases all_cases(int threads) {
   Cases cases{{"memcpy", "memcpy", [threads] { return prepare_memcpy(threads); }, 2 * matrix_bytes}};
+  add_limit_cases(cases, threads);
   add_small_cases(cases);
   add_large_cases(cases);
   add_fusion_cases(cases);
   add_network_cases(cases);
+  add_product_cases(cases);
   add_attention_cases(cases);
   return cases;
 }
 
 /// The count, the norm, and a sum with weights of either sign, which a misplaced element changes.
 void print_fingerprint(const Tensor& result) {
-  const Tensor dense = result.detach().contiguous();
+  const Tensor dense = result.detach().to(product_dtypes[0]).contiguous();
   const float* values = dense.data_ptr<float>();
   double squares = 0;
   double weighted = 0;
