@@ -45,38 +45,41 @@ std::int64_t read_cache_bytes() {
   return *bytes;
 }
 
-int read_timeout() {
-  const std::string text = variable("KILN_COMPILE_TIMEOUT");
-  if (text.empty()) return 60;
-  int seconds = 0;
+int read_count(const char* name, int unset, std::string_view expected) {
+  const std::string text = variable(name);
+  if (text.empty()) return unset;
+  int count = 0;
   const char* end = text.data() + text.size();
-  if (std::from_chars(text.data(), end, seconds).ptr != end || seconds <= 0) {
-    refuse("KILN_COMPILE_TIMEOUT", "a positive whole number of seconds");
-  }
-  return seconds;
+  if (std::from_chars(text.data(), end, count).ptr != end || count <= 0) refuse(name, expected);
+  return count;
 }
 
 }  // namespace
 
 Settings settings() {
-  return {.cache_directory = read_cache_directory(),
-          .cache_bytes = read_cache_bytes(),
-          .may_compile = !read_switch("KILN_COMPILE", "auto", "never"),
-          .compile_timeout_seconds = read_timeout(),
-          .host_compiler = variable("KILN_CXX"),
-          .line_info = read_switch("KILN_LINEINFO", "0", "1"),
-          .log = logs("jit")};
+  return {
+      .cache_directory = read_cache_directory(),
+      .cache_bytes = read_cache_bytes(),
+      .may_compile = !read_switch("KILN_COMPILE", "auto", "never"),
+      .compile_timeout_seconds = read_count("KILN_COMPILE_TIMEOUT", 60, "a positive whole number of seconds"),
+      .host_compiler = variable("KILN_CXX"),
+      .line_info = read_switch("KILN_LINEINFO", "0", "1"),
+      .log = logs("jit")};
 }
+
+int compile_jobs() { return read_count("KILN_COMPILE_JOBS", 0, "a positive whole number"); }
 
 bool are_log_topics(std::string_view list) {
   const std::vector<std::string> topics = split(list, ',');
-  return std::all_of(topics.begin(), topics.end(),
-                     [](const std::string& topic) { return topic == "jit" || topic == "vendor"; });
+  return std::all_of(topics.begin(), topics.end(), [](const std::string& topic) {
+    return topic == "jit" || topic == "vendor" || topic == "schedule";
+  });
 }
 
 bool logs(std::string_view topic) {
   const std::string list = variable("KILN_LOG");
-  if (!are_log_topics(list)) refuse("KILN_LOG", "'jit', 'vendor', 'jit,vendor' or ''");
+  if (!are_log_topics(list))
+    refuse("KILN_LOG", "any of 'jit', 'vendor' and 'schedule', with commas between them");
   return list.find(topic) != std::string::npos;
 }
 

@@ -24,6 +24,9 @@ struct Settings {
 
 Settings settings();
 
+/// `KILN_COMPILE_JOBS`: how many of a schedule's kernels compile at once; 0 if it is not set.
+int compile_jobs();
+
 /// What `set_variable` was last given, else the environment's value, else nothing.
 std::string variable(const char* name);
 /// Overrides a variable for kiln alone; the environment is not changed.

@@ -32,6 +32,8 @@ class CaptureStream : public Stream {
 
   /// Serves `allocate` for this stream.
   Pool* pool() const { return pool_.get(); }
+  /// Keeps alive something that a launch's arguments point to.
+  void keep(std::shared_ptr<const void> object) { objects_.push_back(std::move(object)); }
   std::size_t size() const { return steps_.size(); }
 
   // These are called while the thread is not capturing, and use its current stream.
@@ -53,6 +55,7 @@ class CaptureStream : public Stream {
   std::vector<Step> steps_;
   /// What the launches' spans point to.
   std::vector<std::vector<std::uint64_t>> arguments_;
+  std::vector<std::shared_ptr<const void>> objects_;
 };
 
 std::unique_ptr<CaptureStream> make_capture_stream(Device device);

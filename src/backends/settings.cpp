@@ -69,7 +69,9 @@ void set_lineinfo(bool enabled) { jit::set_variable("KILN_LINEINFO", enabled ? "
 
 void set_log(std::string_view topic) {
   if (!jit::are_log_topics(topic))
-    throw Error(fmt::format("set_log: expected 'jit', 'vendor', 'jit,vendor' or '', got '{}'", topic));
+    throw Error(fmt::format(
+        "set_log: expected any of 'jit', 'vendor' and 'schedule', with commas between them, got '{}'",
+        topic));
   jit::set_variable("KILN_LOG", std::string(topic));
 }
 

@@ -1,5 +1,7 @@
 #include "core/capture.h"
 
+#include <utility>
+
 namespace kiln {
 namespace {
 
@@ -7,7 +9,8 @@ constinit thread_local Capture* thread_capture = nullptr;
 
 }  // namespace
 
-Capture::Capture(Device device) : stream_(backend::make_capture_stream(device)) {}
+Capture::Capture(Device device, Recorder* recorder, bool watches_handles)
+    : recorder_(recorder), watches_handles_(watches_handles), stream_(backend::make_capture_stream(device)) {}
 
 Capture::~Capture() {
   for (const auto& entry : kept_) entry.first->release();
@@ -35,12 +38,27 @@ void Capture::set_paused(bool is_paused) noexcept {
 void Capture::close() {
   set_paused(true);
   thread_capture = nullptr;
-  pooled_->is_open = false;
   --backend::captures_running;
   handles.close([this](Storage& storage) { return kept_.contains(&storage); });
-  // Zeros, so that a gradient which a failed capture leaves behind adds nothing to the next one.
+  if (Recorder* recorder = std::exchange(recorder_, nullptr)) give_memory(*recorder);
+  pooled_->is_open = false;
+}
+
+void Capture::give_memory(Recorder& recorder) {
   const std::lock_guard lock(pooled_->mutex);
-  for (const Storage* storage : pooled_->live) stream_->fill_with_zeros(storage->data(), storage->bytes());
+  try {
+    for (Storage* storage : pooled_->live) {
+      const void* stand_in = storage->data();
+      storage->take_memory(backend::allocate(storage->bytes(), *stream_, stream_->pool()));
+      recorder.note_held(stand_in, storage->data());
+      // Zeros, so that a gradient which a failed capture leaves behind adds nothing to the next one.
+      stream_->fill_with_zeros(storage->data(), storage->bytes());
+    }
+  } catch (...) {
+    pooled_->is_stranded = true;
+    ++backend::captures_running;
+    throw;
+  }
 }
 
 std::shared_ptr<PooledStorages> Capture::note_made(Storage& storage, bool is_pooled) {
@@ -54,7 +72,7 @@ std::shared_ptr<PooledStorages> Capture::note_made(Storage& storage, bool is_poo
 }
 
 void Capture::keep(Storage& storage, bool is_written) {
-  if (owns(storage) || storage.bytes() == 0) return;
+  if (recorder_ == nullptr || owns(storage) || storage.bytes() == 0) return;
   const auto [entry, is_new] = kept_.try_emplace(&storage, false);
   if (is_new) storage.retain();
   entry->second |= is_written;
@@ -95,6 +113,8 @@ void check_has_values(OpName op, const Storage& storage) {
   const PooledStorages* pooled = storage.pooled();
   if (pooled == nullptr || !pooled->is_open) return;
   if (const Capture* capture = Capture::active(); capture != nullptr && capture->owns(storage)) return;
+  if (pooled->is_stranded)
+    fail(op, "the tensor was made by a Graph that ran out of memory, so it has no values");
   fail(op, "the tensor was made by a Graph that is still being captured, so it has no values until a replay");
 }
 

@@ -15,13 +15,34 @@ namespace kiln {
 struct PooledStorages {
   std::mutex mutex;
   std::unordered_set<Storage*> live;
-  /// Until the capture ends, their memory holds no values.
+  /// Until the capture ends, they have no memory.
   std::atomic<bool> is_open{true};
+  /// Set when there was none to give them either. The capture then counts as running while they live, so that
+  /// each use of them is checked and refused.
+  bool is_stranded = false;
+
+  ~PooledStorages() {
+    if (is_stranded) --backend::captures_running;
+  }
+};
+
+/// Takes a capture's work before it reaches the stream. The storages that are made meanwhile have no memory,
+/// only stand-ins for addresses.
+class Recorder {
+ public:
+  virtual void* stand_in_address(std::size_t bytes) = 0;
+  /// The storage with that stand-in has outlived the step, and this is its memory.
+  virtual void note_held(const void* stand_in, void* memory) = 0;
+
+ protected:
+  ~Recorder() = default;
 };
 
 class Capture {
  public:
-  explicit Capture(Device device);
+  /// Without a recorder, work goes to the stream, and its memory is the caller's to keep alive. Only a user's
+  /// step needs its handles watched.
+  explicit Capture(Device device, Recorder* recorder = nullptr, bool watches_handles = false);
   Capture(const Capture&) = delete;
   Capture& operator=(const Capture&) = delete;
   ~Capture();
@@ -34,13 +55,19 @@ class Capture {
   }
 
   /// Calls `step` with this thread's work on the device going to the capture stream. Afterwards, even if it
-  /// throws, the pooled storages that are left hold zeros once the current stream has run.
+  /// throws, the pooled storages that are left have memory, which holds zeros once the current stream has
+  /// run.
   void run(const std::function<void()>& step);
   /// Stops and starts this thread's capture stream, within `run`.
   void set_paused(bool is_paused) noexcept;
 
   backend::CaptureStream& stream() const { return *stream_; }
+  /// Nothing else may be asked afterwards.
+  std::unique_ptr<backend::CaptureStream> take_stream() { return std::move(stream_); }
   Device device() const { return stream_->device(); }
+  /// Null once `run` is over.
+  Recorder* recorder() const { return recorder_; }
+  bool watches_handles() const { return watches_handles_; }
 
   /// Notes a new storage. Returns what it must hold if it is from the pool, else null.
   std::shared_ptr<PooledStorages> note_made(Storage& storage, bool is_pooled);
@@ -69,7 +96,10 @@ class Capture {
 
  private:
   void close();
+  void give_memory(Recorder& recorder);
 
+  Recorder* recorder_;
+  bool watches_handles_;
   std::unique_ptr<backend::CaptureStream> stream_;
   std::shared_ptr<PooledStorages> pooled_ = std::make_shared<PooledStorages>();
   /// Each has a reference. The value says whether it is written.

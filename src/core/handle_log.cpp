@@ -56,7 +56,8 @@ HandleLog::~HandleLog() {
 
 HandleLog* HandleLog::of_thread() {
   Capture* capture = backend::any_capture() ? Capture::of_thread() : nullptr;
-  return capture == nullptr || capture->handles.is_busy_ ? nullptr : &capture->handles;
+  return capture == nullptr || !capture->watches_handles() || capture->handles.is_busy_ ? nullptr
+                                                                                        : &capture->handles;
 }
 
 HandleUse* HandleLog::find(const Tensor& handle) {

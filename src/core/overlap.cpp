@@ -54,7 +54,10 @@ class SumSearch {
   std::int64_t steps_left_ = 1 << 24;
 };
 
-std::int64_t address_of(const TensorImpl& tensor) { return reinterpret_cast<std::intptr_t>(tensor.data()); }
+Region region_of(const TensorImpl& tensor) {
+  return {reinterpret_cast<std::intptr_t>(tensor.data()), static_cast<int>(element_size(tensor.dtype)),
+          tensor.layout()};
+}
 
 }  // namespace
 
@@ -76,21 +79,26 @@ bool overlaps_itself(const TensorImpl& tensor) {
 bool overlap(const TensorImpl& a, const TensorImpl& b) {
   const bool may_share = a.storage == b.storage || a.storage->is_borrowed() || b.storage->is_borrowed();
   if (!may_share || a.numel == 0 || b.numel == 0 || a.device != b.device) return false;
+  return overlap(region_of(a), region_of(b));
+}
 
+bool overlap(const Region& a, const Region& b) {
   // In units of the smaller element, a byte of `a` is a byte of `b` when these terms bridge their first
   // addresses.
-  const int unit = std::min(element_size(a.dtype), element_size(b.dtype));
-  const int width_a = element_size(a.dtype) / unit;
-  const int width_b = element_size(b.dtype) / unit;
+  const int unit = std::min(a.element_size, b.element_size);
+  const int width_a = a.element_size / unit;
+  const int width_b = b.element_size / unit;
   std::vector<Term> terms;
   if (width_a != width_b) terms.push_back({1, 1 - width_b, width_a - 1});
-  for (int d = 0; d < a.rank(); ++d) {
-    if (a.shape[d] > 1) terms.push_back({a.strides[d] * width_a, 0, a.shape[d] - 1});
+  for (int d = 0; d < a.layout.shape->size(); ++d) {
+    if (const std::int64_t size = (*a.layout.shape)[d]; size > 1)
+      terms.push_back({(*a.layout.strides)[d] * width_a, 0, size - 1});
   }
-  for (int d = 0; d < b.rank(); ++d) {
-    if (b.shape[d] > 1) terms.push_back({b.strides[d] * width_b, 1 - b.shape[d], 0});
+  for (int d = 0; d < b.layout.shape->size(); ++d) {
+    if (const std::int64_t size = (*b.layout.shape)[d]; size > 1)
+      terms.push_back({(*b.layout.strides)[d] * width_b, 1 - size, 0});
   }
-  return SumSearch(std::move(terms)).reaches((address_of(b) - address_of(a)) / unit);
+  return SumSearch(std::move(terms)).reaches((b.address - a.address) / unit);
 }
 
 bool same_elements(const TensorImpl& target, const TensorImpl& input) {

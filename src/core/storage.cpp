@@ -40,6 +40,8 @@ Storage* Storage::allocate(std::size_t bytes, Device device, Kind kind, std::siz
     allocation.data = static_cast<char*>(heap.get()) + header;
   } else if (kind == Kind::pinned) {
     allocation = backend::allocate_pinned(std::max<std::size_t>(bytes, 1));
+  } else if (Recorder* recorder = is_pooled ? Capture::of_thread()->recorder() : nullptr) {
+    allocation.data = recorder->stand_in_address(bytes);
   } else {
     // An empty tensor needs no memory, but its device must exist all the same.
     backend::Stream& stream = backend::current_stream(device);
@@ -61,6 +63,7 @@ Storage* Storage::borrow(void* data, std::size_t bytes, Device device, std::func
   auto* storage = new (::operator new(sizeof(Storage) + room)) Storage(bytes, device);
   storage->data_ = static_cast<char*>(data);
   storage->loan_ = loan.release();
+  storage->is_exposed_ = true;
   return storage;
 }
 
@@ -95,7 +98,7 @@ void Storage::drop_elements() noexcept {
   } else if (loan_ != nullptr) {
     const std::unique_ptr<Loan> loan(loan_);
     if (loan->give_back) backend::run_after_queued_work(loan->streams, std::move(loan->give_back));
-  } else if (bytes_ != 0) {
+  } else if (bytes_ != 0 && !pooled_) {
     backend::count_inline_release(bytes_);
   }
   block_ = nullptr;

@@ -60,6 +60,10 @@ class Storage {
   /// Notes that another library may queue work on this memory, on streams that kiln does not know.
   void mark_lent();
 
+  /// Whether code outside kiln has had its address, and so may write to it without counting a version.
+  bool is_exposed() const { return is_exposed_.load(std::memory_order_relaxed); }
+  void set_exposed(bool is_exposed) { is_exposed_.store(is_exposed, std::memory_order_relaxed); }
+
   /// For a storage that a capture made, which has only a stand-in for an address until then.
   void take_memory(const backend::Allocation& allocation) {
     data_ = static_cast<char*>(allocation.data);
@@ -79,6 +83,7 @@ class Storage {
 
   alignas(16) std::atomic<int> references_{1};
   bool is_pinned_ = false;
+  std::atomic<bool> is_exposed_{false};
   std::atomic<std::uint64_t> version_{0};
   char* data_ = nullptr;
   std::size_t bytes_;

@@ -2,12 +2,17 @@
 
 #include "autograd/history.h"
 #include "jit/nvidia_library.h"
+#include "launch/steps/recording.h"
 
 namespace kiln {
 
 void with_native_stream(const Stream& stream, const std::function<void(void*)>& work) {
   const StreamGuard guard(stream);
-  backend::current_stream(stream.device()).submit(work);
+  const auto submit = [work, device = stream.device()](std::span<const Tensor> /*tensors*/) {
+    backend::current_stream(device).submit(work);
+  };
+  const bool is_captured = backend::capture_stream_on(stream.device()) != nullptr;
+  if (!is_captured || !launch::defer("with_native_stream", {}, submit, launch::Reach::anything)) submit({});
 }
 
 void* open_cuda_library(const std::string& name) {

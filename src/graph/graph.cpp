@@ -3,16 +3,21 @@
 #include "core/capture.h"
 #include "graph/variable.h"
 #include "ops/creation/philox.h"
+#include "schedule/run.h"
+#include "schedule/schedule.h"
 
 namespace kiln {
 
 class Graph::State {
  public:
-  State(const std::function<void()>& step, Device device) : capture_(device) {
+  State(const std::function<void()>& step, Device device) : State(step, launch::Recording(device)) {}
+  State(const std::function<void()>& step, launch::Recording recording)
+      : capture_(recording.device, &recording, true) {
     try {
+      const schedule::PassSet passes = schedule::chosen_passes();
       capture_.run(step);
       capture_.check_nothing_was_replaced();
-      capture_.stream().finish();
+      launches_ = schedule::keep_launches(make_schedule(schedule::Plan(std::move(recording)), passes), {});
       variables_.adopt(capture_);
     } catch (...) {
       wait_for_setup();
@@ -40,19 +45,20 @@ class Graph::State {
     if (capture_.draws != 0) ops::start_draws(capture_.random_state, capture_.draws);
     capture_.bump_versions();
     variables_.note_replayed();
-    capture_.stream().replay();
+    launches_->replay();
     if (stream.device().is_cpu()) return;
     last_replay_ = stream.mark(false);
     last_stream_ = &stream;
   }
 
-  const backend::CaptureStream& stream() const { return capture_.stream(); }
+  const backend::CaptureStream& stream() const { return *launches_; }
 
  private:
   /// The constants and the zeros were queued on this stream, and another may use them next.
   void wait_for_setup() const { backend::current_stream(capture_.device()).mark(false)->wait(); }
 
   Capture capture_;
+  std::unique_ptr<backend::CaptureStream> launches_;
   replay::Variables variables_;
   std::mutex mutex_;
   std::unique_ptr<backend::Event> last_replay_;

@@ -10,6 +10,7 @@
 #include <climits>
 #include <cstdio>
 
+#include "core/tensor_impl.h"
 #include "io/input.h"
 #include "kiln/error.h"
 
@@ -75,8 +76,7 @@ void Output::write_little_endian(std::uint64_t value, int bytes) {
 
 void Output::write_elements(const Tensor& tensor) {
   const Tensor host = tensor.detach().contiguous().cpu();
-  write({static_cast<const char*>(host.data_ptr()),
-         static_cast<std::size_t>(host.numel() * host.element_size())});
+  write({impl(host).data(), static_cast<std::size_t>(host.numel() * host.element_size())});
 }
 
 void Output::commit() {

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "launch/steps/image_work.h"
 #include "templates/arguments/batch_norm.h"
 
 namespace kiln::launch {
@@ -106,6 +107,7 @@ void build_batch_norm(RecipeBuilder& builder, bool is_backward) {
 }
 
 void run_batch_norm(const Definition& definition, const NormOperands& operands) {
+  if (BatchNormWork::defer(definition, operands)) return;
   const TensorImpl& input = impl(operands.input);
   const bool is_backward = definition.is_backward;
   const bool gathers = is_backward || operands.training;

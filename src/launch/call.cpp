@@ -1,7 +1,10 @@
 #include "launch/call.h"
 
+#include <array>
+
 #include "core/capture.h"
 #include "core/element.h"
+#include "launch/steps/call_record.h"
 #include "launch/trace.h"
 #include "launch/warm/notes.h"
 
@@ -35,9 +38,15 @@ void record_transfer(Capture& capture, const Tensor& to, Tensor from) {
   if (!source.storage->is_pinned()) check_capture(op, *source.storage);
   capture.keep(*impl(to).storage);
   capture.keep(*source.storage);
-  const std::size_t bytes = source.numel * element_size(source.dtype);
-  capture.stream().submit(backend::Copy{impl(to).data(), device, source.data(), source.device, bytes,
-                                        source.storage->is_pinned()});
+  const auto copy = [](std::span<const Tensor> tensors) {
+    const TensorImpl& target = impl(tensors[0]);
+    const TensorImpl& origin = impl(tensors[1]);
+    const std::size_t bytes = origin.numel * element_size(origin.dtype);
+    backend::current_stream(target.device)
+        .submit(backend::Copy{target.data(), target.device, origin.data(), origin.device, bytes,
+                              origin.storage->is_pinned()});
+  };
+  if (!defer("transfer", {written(to), from}, copy)) copy(std::array{to, from});
 }
 
 }  // namespace
@@ -132,11 +141,18 @@ void Call::push_context(const Kernel& kernel, Arguments& arguments) const {
 }
 
 void Call::run(const Dims& shape, std::optional<DimMask> reduced) {
+  Recording* const recording = Recording::active();
+  if (recording != nullptr && recording->keeps_steps())
+    return CallRecord::keep(*recording, *this, shape, reduced);
   Space space;
   classify(shape, views(), input_count_, reduced, space);
   note_use(definition_, signature_, space.needs_launch ? space.variant : jit::Variant{});
   const ThreadOptions& options = thread_options();
   if (options.general_only) space.variant = {};
+  if (recording != nullptr) {
+    if (space.needs_launch) recording->note_kernel(definition_, signature_, space.variant);
+    return;
+  }
 
   FoundKernel found{};
   if (space.needs_launch) found = find_kernel(definition_, signature_, space.variant, stream_.device());
@@ -179,6 +195,11 @@ void Call::launch_template(const Geometry& geometry, std::span<const std::byte> 
   const Device device = stream_.device();
   const bool is_empty = device.is_cuda() ? std::count(geometry.grid.begin(), geometry.grid.end(), 0U) != 0
                                          : geometry.tasks == 0;
+  if (Recording* recording = Recording::active()) {
+    if (is_empty) return;
+    if (recording->keeps_steps()) return CallRecord::keep(*recording, *this, geometry, own);
+    return recording->note_kernel(definition_, signature_, {});
+  }
   const FoundKernel found = is_empty ? FoundKernel{} : find_kernel(definition_, signature_, {}, device);
   if (thread_options().traces != nullptr) trace({definition_, signature_, device, {}, {}, 0, nullptr, found});
   if (is_empty) return;

@@ -181,6 +181,11 @@ void load_kernel(const Definition& definition, const Signature& signature, const
   make_ready(entry_for(definition, signature, variant, device));
 }
 
+bool is_loaded(const Definition& definition, const Signature& signature, const jit::Variant& variant,
+               Device device) {
+  return entry_for(definition, signature, variant, device).is_ready.load(std::memory_order_acquire);
+}
+
 void count_launch() {
   constinit thread_local LaunchCount* mine = nullptr;
   if (mine == nullptr)

@@ -41,6 +41,10 @@ FoundKernel find_kernel(const Definition& definition, const Signature& signature
 void load_kernel(const Definition& definition, const Signature& signature, const jit::Variant& variant,
                  Device device);
 
+/// Whether `find_kernel` would find it in memory.
+bool is_loaded(const Definition& definition, const Signature& signature, const jit::Variant& variant,
+               Device device);
+
 void count_launch();
 
 }  // namespace kiln::launch

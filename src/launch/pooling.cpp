@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/promotion.h"
+#include "launch/steps/image_work.h"
 
 namespace kiln::launch {
 namespace {
@@ -28,6 +29,7 @@ void build_pooling(RecipeBuilder& builder, PoolKind kind, bool is_backward) {
 }
 
 void run_pooling(const Definition& definition, const Pooling& pooling, const PoolOperands& operands) {
+  if (PoolingWork::defer(definition, pooling, operands)) return;
   const TensorImpl& target = impl(operands.target);
   Call call(definition, target.device);
   for (const Tensor* table : {&operands.source, &operands.target, &operands.winners, &operands.indices})

@@ -5,6 +5,7 @@
 
 #include "core/promotion.h"
 #include "launch/product_parts.h"
+#include "launch/steps/product_work.h"
 #include "launch/warm/notes.h"
 
 namespace kiln::launch {
@@ -102,6 +103,7 @@ bool applies_epilogue(const Product& product, const Tensor& out, int batch_rank)
 }
 
 bool multiply(const ProductKernels& kernels, const Product& given, const Tensor& out, int batch_rank) {
+  if (ProductWork::defer(kernels, given, out, batch_rank)) return false;
   const TensorImpl& self = impl(out);
   MergedProduct product(given, out, batch_rank);
   const bool is_mixed = given.b.tensor->dtype() != self.dtype;

@@ -3,6 +3,7 @@
 #include "core/element.h"
 #include "core/promotion.h"
 #include "launch/rows_layout.h"
+#include "launch/steps/rows_work.h"
 
 namespace kiln::launch {
 namespace {
@@ -46,6 +47,7 @@ Dims parameter_sums_shape(RowOperation operation, const Tensor& input, int first
 
 void run_rows(RowOperation operation, const RowOperands& operands, int first, int last,
               const RowPrologue* prologue) {
+  if (RowsWork::defer(operation, operands, first, last)) return;
   const RowKernel& kernel = row_kernel(operation);
   const Definition& definition = prologue != nullptr ? *prologue->definition : row_definition(operation);
   const TensorImpl& model = impl(prologue != nullptr ? operands.result : operands.input);

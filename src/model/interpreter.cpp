@@ -6,6 +6,7 @@
 #include "io/input.h"
 #include "kiln/autograd.h"
 #include "kiln/creation.h"
+#include "model/schedules.h"
 
 namespace kiln::model {
 namespace {
@@ -37,16 +38,18 @@ Value cloned(const Value& views) {
   return copies;
 }
 
-std::string place_of(const Node& node) {
-  return fmt::format("the node {} ({}) of {}", io::excerpt(node.name),
-                     io::printable(short_target(node.target)),
-                     node.module.empty() ? "the top module" : "the module " + io::excerpt(node.module));
+/// A part of a larger tensor is copied, or each place in that would need a schedule of its own.
+Tensor on_own_storage(const Tensor& input) {
+  const TensorImpl& self = impl(input);
+  const auto bytes = static_cast<std::size_t>(self.numel) * element_size(self.dtype);
+  return self.storage->bytes() == bytes ? input : input.clone();
 }
 
 /// The slots of one call.
 class Frame {
  public:
-  Frame(const Program& program, Device device) : program_(program), values_(program.slots.size()) {
+  Frame(const Program& program, Device device, Schedules* schedules)
+      : program_(program), schedules_(schedules), values_(program.slots.size()) {
     values_[device_slot] = device;
   }
 
@@ -59,20 +62,10 @@ class Frame {
   void lend_number(int slot, const Tensor& tensor) { values_[slot] = tensor.item(); }
 
   void run(const Block& block) {
-    for (const Node& node : block.nodes) {
-      try {
-        if (node.is_in_no_grad) {
-          const NoGradGuard no_grad;
-          run(node);
-        } else {
-          run(node);
-        }
-      } catch (const OutOfMemoryError& error) {
-        throw OutOfMemoryError(fmt::format("forward: in {}: {}", place_of(node), error.what()));
-      } catch (const Error& error) {
-        fail("forward", "in {}: {}", place_of(node), error.what());
-      }
-      for (const int slot : node.releases) values_[slot] = Value();
+    for (std::span nodes(block.nodes); !nodes.empty(); nodes = nodes.subspan(1)) {
+      if (schedules_ != nullptr) nodes = nodes.subspan(run_scheduled(nodes));
+      if (nodes.empty()) return;
+      run_and_release(nodes.front());
     }
   }
 
@@ -91,6 +84,32 @@ class Frame {
   }
 
  private:
+  Frame(const Program& program, std::vector<Value> values) : program_(program), values_(std::move(values)) {}
+
+  std::size_t run_scheduled(std::span<const Node> nodes) {
+    return schedules_->run(nodes, values_, [&](const Node& node, std::vector<Value>& slots) {
+      Frame recorder(program_, std::move(slots));
+      recorder.run_and_release(node);
+      slots = std::move(recorder.values_);
+    });
+  }
+
+  void run_and_release(const Node& node) {
+    try {
+      if (node.is_in_no_grad) {
+        const NoGradGuard no_grad;
+        run(node);
+      } else {
+        run(node);
+      }
+    } catch (const OutOfMemoryError& error) {
+      throw OutOfMemoryError(fmt::format("forward: in {}: {}", place_of(node), error.what()));
+    } catch (const Error& error) {
+      fail("forward", "in {}: {}", place_of(node), error.what());
+    }
+    for (const int slot : node.releases) values_[slot] = Value();
+  }
+
   const Tensor& tensor_at(int slot) const {
     if (!values_[slot].is_tensor())
       fail("forward", "the graph returns {} where it declares a tensor", to_string(values_[slot]));
@@ -188,11 +207,14 @@ class Frame {
   }
 
   Value loop(const Node& node) {
+    // Its sizes and numbers may change at every turn, and their schedules would crowd out the others.
+    Schedules* const schedules = std::exchange(schedules_, nullptr);
     std::vector<Value> operands = values_of(node.arguments);
     while (holds(call_block(node.blocks[0], operands)[0])) {
       const std::vector<Value> carried = call_block(node.blocks[1], operands);
       std::copy(carried.begin(), carried.end(), operands.begin());
     }
+    schedules_ = schedules;
     operands.resize(node.blocks[1].outputs.size());
     return operands;
   }
@@ -212,6 +234,7 @@ class Frame {
   }
 
   const Program& program_;
+  Schedules* schedules_ = nullptr;
   std::vector<Value> values_;
   /// The inputs and the state that the call writes, as they were lent.
   std::vector<std::pair<int, Tensor>> written_;
@@ -222,15 +245,30 @@ class Frame {
 
 }  // namespace
 
+std::string place_of(const Node& node) {
+  return fmt::format("the node {} ({}) of {}", io::excerpt(node.name),
+                     io::printable(short_target(node.target)),
+                     node.module.empty() ? "the top module" : "the module " + io::excerpt(node.module));
+}
+
 std::vector<Tensor> run_program(const Program& program, std::span<Tensor* const> state, TensorList inputs,
-                                Device device) {
-  Frame frame(program, device);
+                                Device device, Schedules* schedules) {
+  Frame frame(program, device, schedules);
   for (std::size_t i = 0; i < state.size(); ++i) {
     if (program.slots[program.state[i].slot].is_used) frame.lend(program.state[i].slot, *state[i]);
   }
+  // A write to one input may be meant to show in another.
+  const bool may_copy = schedules != nullptr &&
+                        std::none_of(program.inputs.begin(), program.inputs.end(),
+                                     [&](const Port& port) { return program.slots[port.slot].is_written; });
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const Port& port = program.inputs[i];
-    port.is_number ? frame.lend_number(port.slot, inputs[i]) : frame.lend(port.slot, inputs[i]);
+    if (port.is_number) {
+      frame.lend_number(port.slot, inputs[i]);
+    } else {
+      const Slot& slot = program.slots[port.slot];
+      frame.lend(port.slot, may_copy && !slot.layout ? on_own_storage(inputs[i]) : inputs[i]);
+    }
   }
   frame.run(program.body);
   return frame.finish();

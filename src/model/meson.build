@@ -11,6 +11,9 @@ kiln_sources += files(
   'operators.cpp',
   'precision.cpp',
   'program_reader.cpp',
+  'schedules.cpp',
   'schema.cpp',
+  'segment.cpp',
+  'segment_graph.cpp',
   'weights.cpp',
 )

@@ -8,6 +8,7 @@
 #include "model/interpreter.h"
 #include "model/precision.h"
 #include "model/program_reader.h"
+#include "model/schedules.h"
 #include "model/weights.h"
 #include "nn/members.h"
 #include "nn/state.h"
@@ -84,7 +85,8 @@ class Instance final : public nn::ConversionRules {
       fail("forward", "the model is on {}, but its {} is on {}; move the whole model with to()", device_,
            io::excerpt(program().state[i].spec.name), state_[i]->device());
     }
-    return run_program(program(), state_, inputs, device_);
+    const std::shared_ptr<Schedules> schedules = Schedules::are_wanted() ? current_schedules() : nullptr;
+    return run_program(program(), state_, inputs, device_, schedules.get());
   }
 
   void share_weights(const nn::Module& other) {
@@ -117,17 +119,30 @@ class Instance final : public nn::ConversionRules {
   }
 
   void follow(const ToOptions& options) override {
+    schedules_ = nullptr;
     if (options.device) device_ = *options.device;
     if (options.dtype) set_precision(exported_.program, options.dtype);
   }
 
  private:
+  std::shared_ptr<Schedules> current_schedules() const {
+    const std::lock_guard lock(mutex_);
+    if (!schedules_ || !schedules_->is_current(state_)) {
+      // The old constants go before the new ones come.
+      schedules_ = nullptr;
+      schedules_ = std::make_shared<Schedules>(program(), state_, device_);
+    }
+    return schedules_;
+  }
+
   /// Makes a child for each part of a dotted name.
   void register_state(Model& model, const std::vector<Tensor>& tensors) {
     std::unordered_map<std::string, nn::Module*> modules;
     for (std::size_t i = 0; i < tensors.size(); ++i) {
       const State& state = program().state[i];
       const std::string& name = state.spec.name;
+      // Only the loader has had its address.
+      impl(tensors[i]).storage->set_exposed(false);
       if (state.kind == State::Kind::constant) {
         state_.push_back(&constants_.emplace_back(tensors[i]));
         continue;
@@ -158,6 +173,8 @@ class Instance final : public nn::ConversionRules {
   /// For each of the program's state, where the module or `constants_` keeps it.
   std::vector<Tensor*> state_;
   std::list<Tensor> constants_;
+  mutable std::mutex mutex_;
+  mutable std::shared_ptr<Schedules> schedules_;
 };
 
 namespace {

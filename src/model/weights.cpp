@@ -113,7 +113,9 @@ class StateReader {
   /// Kernels rely on a bool being 0 or 1. Writing only the others leaves a sound file's pages shared.
   static void normalise_bools(const Tensor& bytes) {
     for (std::uint8_t& byte : std::span(bytes.data_ptr<std::uint8_t>(), bytes.numel())) {
-      if (byte > 1) byte = 1;
+      if (byte <= 1) continue;
+      byte = 1;
+      impl(bytes).storage->bump_version();
     }
   }
 

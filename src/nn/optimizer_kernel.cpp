@@ -1,5 +1,6 @@
 #include "nn/optimizer_kernel.h"
 
+#include "launch/steps/recording.h"
 #include "ops/indexing/passes.h"
 #include "templates/arguments/optimizer.h"
 
@@ -27,38 +28,31 @@ constexpr launch::Definition definitions[] = {
 
 const launch::Registration optimizer_registration{&definitions[0], &definitions[1], &definitions[2]};
 
-void* address_for(backend::Stream& stream, const Tensor& tensor) {
-  const TensorImpl& self = impl(tensor);
-  self.storage->mark_use(stream);
-  return self.data();
-}
-
-void* address_to_write(backend::Stream& stream, const Tensor& tensor) {
-  impl(tensor).storage->bump_version();
-  return address_for(stream, tensor);
-}
-
-void launch_batch(Kernel kernel, const Tensor& options, std::span<const Update> updates) {
-  const Tensor& first = updates.front().parameter;
+/// The options, and then for each parameter itself, its gradient, its tally and its moments.
+void launch_batch(Kernel kernel, std::span<const Tensor> tensors) {
+  const Tensor& options = tensors[0];
+  const Tensor& first = tensors[1];
   backend::Stream& stream = backend::current_stream(first.device());
-  const auto count = static_cast<std::int64_t>(updates.size());
+  const Tensor* next = &first;
+  const auto take_address = [&]() -> void* {
+    const TensorImpl& self = impl(*next++);
+    self.storage->mark_use(stream);
+    return self.data();
+  };
   templates::OptimizerArguments<> arguments{};
   std::int64_t chunks = 0;
   std::int64_t elements = 0;
-  for (const Update& update : updates) {
-    const std::int64_t length = update.parameter.numel();
-    chunks += launch::divide_up(length, chunk_length);
-    elements += length;
+  while (next != tensors.data() + tensors.size()) {
     auto& entry = arguments.entries[arguments.entry_count++];
-    entry = {.parameter = address_for(stream, update.parameter),
-             .gradient = address_for(stream, update.gradient),
-             .moments = {},
-             .tally = address_to_write(stream, *update.tally),
-             .length = length,
-             .chunks_end = chunks};
-    for (int i = 0; i < moment_count(kernel); ++i)
-      entry.moments[i] = address_to_write(stream, (*update.moments)[i]);
+    entry.length = next->numel();
+    entry.chunks_end = chunks += launch::divide_up(entry.length, chunk_length);
+    elements += entry.length;
+    entry.parameter = take_address();
+    entry.gradient = take_address();
+    entry.tally = take_address();
+    for (int i = 0; i < moment_count(kernel); ++i) entry.moments[i] = take_address();
   }
+  const std::int64_t count = arguments.entry_count;
 
   const auto run = [&](bool prepares, const launch::Geometry& geometry) {
     arguments.prepares = prepares;
@@ -73,8 +67,23 @@ void launch_batch(Kernel kernel, const Tensor& options, std::span<const Update> 
 }  // namespace
 
 void launch_updates(Kernel kernel, const Tensor& options, std::span<const Update> updates) {
-  for (std::size_t done = 0; done < updates.size(); done += max_entries)
-    launch_batch(kernel, options, updates.subspan(done, std::min(max_entries, updates.size() - done)));
+  for (std::size_t done = 0; done < updates.size(); done += max_entries) {
+    std::vector<launch::Given> given{options};
+    const auto add_state = [&](const Tensor& state) {
+      impl(state).storage->bump_version();
+      given.push_back(launch::updated(state));
+    };
+    for (const Update& update : updates.subspan(done, std::min(max_entries, updates.size() - done))) {
+      given.insert(given.end(), {launch::updated(update.parameter), update.gradient});
+      add_state(*update.tally);
+      for (int i = 0; i < moment_count(kernel); ++i) add_state((*update.moments)[i]);
+    }
+    const auto run = [kernel](std::span<const Tensor> tensors) { launch_batch(kernel, tensors); };
+    if (launch::defer(definitions[static_cast<int>(kernel)].name, given, run)) continue;
+    std::vector<Tensor> tensors;
+    for (const launch::Given& each : given) tensors.push_back(*each.tensor);
+    run(tensors);
+  }
 }
 
 }  // namespace kiln::optim

@@ -97,7 +97,8 @@ TEST_CASE("a step whose replays would go on using a tensor that it has dropped i
     w.set_grad({});
   };
   CHECK_ERROR(Graph(step), "Graph", "clear the gradients");
-  CHECK(Graph(step).size() > 0);
+  // Nothing sees what it computes.
+  CHECK(Graph(step).size() == 0);
 }
 
 TEST_CASE("work that is left out of a capture runs once, and cannot use the step's tensors") {

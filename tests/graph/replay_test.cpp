@@ -4,6 +4,7 @@
 
 #include <thread>
 
+#include "support/schedule.h"
 #include "support/testing.h"
 
 namespace kiln::test {
@@ -35,6 +36,7 @@ struct Trainer {
 };
 
 TEST_CASE("replayed training equals eager training, with new batches, masks and learning rates") {
+  const WithPasses exact(exact_passes);
   const auto train = [](bool is_graph) {
     manual_seed(1);
     Trainer trainer;
@@ -67,7 +69,7 @@ TEST_CASE("a capture runs nothing, and its results are zeros until a replay") {
     twice = count.add_(1) * 2;
   });
   CHECK(!is_capturing());
-  CHECK(graph.size() == 2);
+  CHECK(graph.size() == 1);
   CHECK(graph.device() == default_device());
   expect_values(count, {1, 1});
   expect_values(twice, {0, 0});

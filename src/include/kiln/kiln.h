@@ -33,6 +33,7 @@
 #include "kiln/reductions.h"
 #include "kiln/registry.h"
 #include "kiln/scans.h"
+#include "kiln/schedule.h"
 #include "kiln/settings.h"
 #include "kiln/shapes.h"
 #include "kiln/stream.h"

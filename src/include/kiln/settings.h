@@ -47,8 +47,8 @@ KILN_API void set_onednn_library(std::string_view file);
 KILN_API void set_lineinfo(bool enabled);
 
 /// `KILN_LOG`: "jit" writes each kernel's class, origin and compile time to stderr. "vendor", if set before
-/// the first product or convolution, writes which calls cuBLASLt and cuDNN served or refused. "jit,vendor"
-/// writes both, and "" nothing.
+/// the first product or convolution, writes which calls cuBLASLt and cuDNN served or refused. "schedule"
+/// writes what the passes make of each graph and model. Commas join several, and "" writes nothing.
 KILN_API void set_log(std::string_view topic);
 
 }  // namespace kiln

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "core/promotion.h"
+#include "launch/steps/attention_work.h"
 
 namespace kiln::launch {
 namespace {
@@ -164,11 +165,13 @@ void AttentionWork::run(const Definition& definition, templates::AttentionPass p
 }
 
 void attend(const Attention& attention, const AttentionResults& results) {
+  if (AttendWork::defer(attention, results)) return;
   run_work(AttentionWork(attention, results));
 }
 
 void attend_backward(const Attention& attention, const AttentionResults& results, const Tensor& grad_output,
                      const AttentionGradients& gradients) {
+  if (AttendWork::defer(attention, results, &grad_output, &gradients)) return;
   run_work(AttentionWork(attention, results, grad_output, gradients));
 }
 

@@ -5,9 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
 #include <mutex>
-#include <thread>
 
 #include "backends/errors.h"
 #include "cache/file.h"
@@ -17,6 +15,7 @@
 #include "launch/kernels.h"
 #include "launch/warm/catalogue.h"
 #include "launch/warm/shapes.h"
+#include "launch/warm/side_by_side.h"
 
 namespace kiln {
 namespace {
@@ -90,30 +89,13 @@ Built build(const Job& job) {
 
 std::vector<Built> build_all(const std::vector<Job>& jobs, const BundleOptions& options) {
   std::vector<Built> results(jobs.size());
-  std::atomic<std::size_t> next{0};
   std::mutex mutex;
   std::int64_t done = 0;
-  std::exception_ptr failure;
-  const auto work = [&] {
-    try {
-      for (std::size_t i = next++; i < jobs.size(); i = next++) {
-        results[i] = build(jobs[i]);
-        const std::lock_guard lock(mutex);
-        if (options.progress) options.progress(++done, static_cast<std::int64_t>(jobs.size()));
-      }
-    } catch (...) {
-      next = jobs.size();
-      const std::lock_guard lock(mutex);
-      if (!failure) failure = std::current_exception();
-    }
-  };
-  {
-    const std::size_t wanted = options.jobs > 0 ? options.jobs : backend::cpu_cores();
-    std::vector<std::jthread> helpers;
-    while (helpers.size() + 1 < std::min(wanted, jobs.size())) helpers.emplace_back(work);
-    work();
-  }
-  if (failure) std::rethrow_exception(failure);
+  launch::side_by_side(jobs.size(), options.jobs, [&](std::size_t i) {
+    results[i] = build(jobs[i]);
+    const std::lock_guard lock(mutex);
+    if (options.progress) options.progress(++done, static_cast<std::int64_t>(jobs.size()));
+  });
   return results;
 }
 

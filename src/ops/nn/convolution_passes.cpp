@@ -1,7 +1,7 @@
 #include "ops/nn/convolution_passes.h"
 
 #include "kiln/autograd.h"
-#include "launch/convolution.h"
+#include "launch/steps/convolution_work.h"
 #include "ops/elementwise/add.h"
 #include "ops/nn/restride.h"
 
@@ -45,7 +45,8 @@ Tensor convolve_images(const Convolution& c, const Tensor& first, const Tensor& 
   checked_numel(op, shape);
   const Dims strides = format_strides(op, shape, c.channels_last ? channels_last : contiguous_format);
   Tensor result = allocate_strided(shape, strides, c.dtype, first.device());
-  launch::convolve(kernels, c, first, second, bias, result);
+  if (!launch::ConvolutionWork::defer(kernels, c, first, second, bias, result))
+    launch::convolve(kernels, c, first, second, bias, result);
   return result;
 }
 

@@ -64,6 +64,7 @@ void* Tensor::data_ptr() const {
   backend::refuse_capture("data_ptr", "what is done through the pointer would not be replayed");
   const TensorImpl& self = impl(*this, "data_ptr");
   check_has_values("data_ptr", *self.storage);
+  self.storage->set_exposed(true);
   return self.data();
 }
 

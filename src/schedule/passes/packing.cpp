@@ -1,0 +1,62 @@
+// Gives products and convolutions their fixed weights in the order in which the CPU's kernels read them. The
+// packing is recorded as a step like any other, which `compute_constants` then runs once.
+
+#include "launch/steps/convolution_work.h"
+#include "launch/steps/product_work.h"
+#include "schedule/constants.h"
+#include "schedule/passes.h"
+
+namespace kiln::schedule {
+namespace {
+
+using launch::ConvolutionWork;
+using launch::ProductWork;
+
+std::vector<Step> pack_for(Plan& plan, Step& step, const ProductWork& work) {
+  Place packed;
+  std::vector<Step> packing = plan.record(step, [&] {
+    const Tensor weight = plan.recording.tensor_at(step.operands[ProductWork::b]);
+    launch::Matrices matrices = work.product.b;
+    matrices.tensor = &weight;
+    packed = plan.recording.place_of(pack_weight(work.kernels, matrices));
+  });
+  if (packed.is_absent) return {};
+  auto changed = std::make_shared<ProductWork>(work);
+  changed->is_packed = true;
+  step.work = std::move(changed);
+  step.operands[ProductWork::b] = packed;
+  return packing;
+}
+
+std::vector<Step> pack_for(Plan& plan, Step& step, const ConvolutionWork& work) {
+  return plan.record(step, [&] {
+    const Tensor weight = plan.recording.tensor_at(step.operands[ConvolutionWork::second]);
+    step.operands[ConvolutionWork::packed_weight] = plan.recording.place_of(
+        pack_convolution_weight(work.kernels, work.convolution, weight, work.allows_winograd));
+  });
+}
+
+}  // namespace
+
+void pack_weights(Plan& plan) {
+  if (plan.device().is_cuda()) return;
+  const ConstantPart constant(plan);
+  std::vector<std::pair<int, std::vector<Step>>> added;
+  for (int i = 0; i < plan.step_count(); ++i) {
+    Step& step = plan.steps()[i];
+    if (constant.steps[i]) continue;
+    std::vector<Step> packing;
+    if (const auto* work = step.bare<ProductWork>();
+        work != nullptr && constant.has(step.operands[ProductWork::b]))
+      packing = pack_for(plan, step, *work);
+    if (const auto* work = step.bare<ConvolutionWork>();
+        work != nullptr && work->is_forward() && constant.has(step.operands[ConvolutionWork::second]))
+      packing = pack_for(plan, step, *work);
+    if (packing.empty()) continue;
+    plan.changed([&] { return fmt::format("packed the weight of [{}]", name_of(step)); });
+    added.emplace_back(i, std::move(packing));
+  }
+  plan.rebuild(std::move(added));
+}
+
+}  // namespace kiln::schedule
