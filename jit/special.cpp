@@ -49,14 +49,25 @@ Expr erfc(const Expr& x) { return library_call("erfc", {x}); }
 Expr hypot(const Expr& a, const Expr& b) { return library_call("hypot", {a, b}); }
 Expr lgamma(const Expr& x) { return library_call("lgamma", {x}); }
 
-// Winitzki's estimate has two or three digits, and each step of Halley's method about triples them.
+// Both ways start from w = -log(1 - y^2). For float32, erfinv(y) / y is a minimax fit in w, or far out in its
+// root. For float64, Winitzki's estimate has two or three digits, and each step of Halley's method triples
+// them.
 Expr erfinv(const Expr& y) {
   constexpr double shape = 0.147;
   const Expr size = abs(y);
   const Expr w = abs(log((1 - size) * (1 + size)));
+  if (y.type() == Type::f32) {
+    const Expr near = polynomial(
+        w - 2.5, {1.50140941, 0.24664028, -0.00417738687, -0.0012527419, 0.000218344445, -4.96333951e-06,
+                  -3.46270508e-06, 4.66168615e-07, 2.32326709e-08, -8.79089246e-09});
+    const Expr far = polynomial(
+        sqrt(w) - 3, {2.83297682, 1.00167513, 0.00944565516, -0.00763917435, 0.00568347797, -0.00358818169,
+                      0.00149493455, -7.43242126e-05, -0.000317902508, 0.000127444713});
+    return y * where(size == 1, highest(y.type()), where(w < 5, near, far));
+  }
   const Expr t = 2 / (std::numbers::pi * shape) - w / 2;
   Expr x = sqrt(abs(sqrt(t * t + w / shape) - t));
-  for (int step = y.type() == Type::f64 ? 3 : 2; step > 0; --step) {
+  for (int step = 3; step > 0; --step) {
     // Near 1, erf has no digits left to compare.
     const Expr miss = where(size > 0.5, (1 - size) - erfc(x), erf(x) - size);
     const Expr slide = miss * exp(x * x) * (0.5 / std::numbers::inv_sqrtpi);

@@ -6,18 +6,20 @@ struct Multiply {
   KILN_INLINE f64 operator()(f64 a, f64 b) const { return a * b; }
 };
 
-// NaN wins in both of these.
+// NaN wins in both of these. Tested apart, it leaves a comparison that needs no branch.
 struct KeepGreater {
   template <class T>
   KILN_INLINE T operator()(T a, T b) const {
-    return a < b || b != b ? b : a;
+    if (b != b) return b;
+    return a < b ? b : a;
   }
 };
 
 struct KeepSmaller {
   template <class T>
   KILN_INLINE T operator()(T a, T b) const {
-    return b < a || b != b ? b : a;
+    if (b != b) return b;
+    return b < a ? b : a;
   }
 };
 

@@ -5,6 +5,7 @@ kiln_sources += files(
   'attention/tasks_cpu.cpp',
   'attention/tensor_cores.cpp',
   'attention/work.cpp',
+  'bags.cpp',
   'batch_norm.cpp',
   'call.cpp',
   'classify.cpp',

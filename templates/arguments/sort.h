@@ -14,6 +14,8 @@ struct SortArguments {
   // The power of two that holds a run of the first pass.
   i64 width;
   i64 has_positions;
+  // On the CPU: sorts nothing, and finds the position of each row's k-th element.
+  i64 selects;
 };
 
 struct TopkArguments {

@@ -11,10 +11,14 @@
 #define KILN_VISITOR KILN_LAMBDA
 
 #include "pooling.h"
+// After the types that it needs.
+#include "cpu/keeps_loops.h"
+#include "cpu/pooling_rows.h"
 
-KILN_ENTRY(const Arguments& given, i64 begin, i64 end) {
+template <class Given>
+KILN_KEEPS_LOOPS void pool_rows(const Given& given, i64 begin, i64 end) {
   // No store can change a copy, so its fields need not be read again.
-  const Arguments args = given;
+  const Given args = given;
   const i64 rows = args.down.target_size();
   const i64 slices = deep(args).target_size();
   for (i64 task = begin; task < end; ++task) {
@@ -24,6 +28,12 @@ KILN_ENTRY(const Arguments& given, i64 begin, i64 end) {
     Site site{args.is_channels_last ? group : 0, task / rows % slices, task % rows};
     if (has_depth) site.slices = args.deep.reads(site.slice, args.counts_padding);
     site.rows = args.down.reads(site.row, args.counts_padding);
+    if constexpr (is_maximum && !is_adaptive && !is_backward) {
+      if (pools_by_rows(args)) {
+        for (i64 channel = first; channel < last; ++channel) pool_row(args, site, channel);
+        continue;
+      }
+    }
     for (; site.column < args.across.target_size(); ++site.column) {
       site.columns = args.across.reads(site.column, args.counts_padding);
       i64 channel = first;
@@ -38,3 +48,5 @@ KILN_ENTRY(const Arguments& given, i64 begin, i64 end) {
     }
   }
 }
+
+KILN_ENTRY(const Arguments& args, i64 begin, i64 end) { pool_rows(args, begin, end); }

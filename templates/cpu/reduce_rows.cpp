@@ -1,4 +1,5 @@
 // A reduction along the fastest axis, and the general one. A task is one split of one output.
+#include "cpu/keeps_loops.h"
 #include "cpu/reduce.h"
 
 // Enough to hide the latency of an addition.
@@ -57,13 +58,6 @@ KILN_INLINE Accumulator reduce_run(const Context& context, const Pointers& point
     tail = combine(tail, map(read(pointers, along_run(start, strides, i)), context, fault));
   return combine(total, tail);
 }
-
-// g++ would set and copy the lanes as bytes, and the vector loads that follow would stall.
-#ifdef __clang__
-#define KILN_KEEPS_LOOPS __attribute__((noinline))
-#else
-#define KILN_KEEPS_LOOPS __attribute__((noinline, optimize("no-tree-loop-distribute-patterns")))
-#endif
 
 // Outputs that are neighbours along the first kept axis share the walk over the reduced ones.
 constexpr i64 most_outputs = 32;

@@ -59,6 +59,25 @@ KILN_INLINE void scan_strip(const Arguments& args, const Items& items, const Chu
   for (i64 column = 0; column < width; ++column) totals_of(args).data[chunk.total + column] = totals[column];
 }
 
+// Rows too short for a loop of their own are scanned side by side.
+KILN_INLINE void scan_short_rows(const Elements items, i64 begin, i64 end) {
+  constexpr i64 abreast = 128;
+  Accumulator totals[abreast];
+  const i64 length = items.length;
+  for (i64 first = begin; first < end; first += abreast) {
+    const i64 rows = smaller(abreast, end - first);
+    for (i64 row = 0; row < rows; ++row) totals[row] = identity();
+    for (i64 i = 0; i < length; ++i) {
+      KILN_INDEPENDENT
+      for (i64 row = 0; row < rows; ++row) {
+        const i64 offset = (first + row) * length + i;
+        totals[row] = combine(totals[row], items.get(offset, i));
+        items.put(offset, i, totals[row]);
+      }
+    }
+  }
+}
+
 template <bool only_totals, class Items>
 KILN_INLINE void scan(const Arguments& args, const Items items, i64 begin, i64 end) {
   const i64 strips = (args.inner + strip_width - 1) / strip_width;
@@ -77,6 +96,8 @@ KILN_INLINE void scan(const Arguments& args, const Items items, i64 begin, i64 e
 }
 
 KILN_ENTRY(const Arguments& args, i64 begin, i64 end) {
+  if (args.pass == scan_chunks && args.inner == 1 && args.chunks == 1 && args.length < 8)
+    return scan_short_rows(elements_of(args), begin, end);
   if (args.pass == total_chunks) scan<true>(args, elements_of(args), begin, end);
   if (args.pass == scan_totals) scan<false>(args, totals_of(args), begin, end);
   if (args.pass == scan_chunks) scan<false>(args, elements_of(args), begin, end);

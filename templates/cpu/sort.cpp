@@ -5,6 +5,7 @@ KILN_INLINE i64 bits_of(f64 x) { return __builtin_bit_cast(i64, x); }
 
 // Up to here, comparing all pairs in vectors is quicker than counting digits.
 constexpr int max_ranked = 48;
+constexpr int max_tiny = 4;
 
 struct Items {
   Key keys[run_length];
@@ -109,10 +110,77 @@ KILN_INLINE void sort_run(const Arguments args, i64 row, i64 number) {
     put(args.context, run.offset + i, sorted->keys[i], position_at(args, row, first + sorted->places[i]));
 }
 
+KILN_INLINE i64 count_up_to(const Arguments& args, i64 first, Key bound) {
+  // Counts as narrow as the keys fill the vectors.
+  constexpr i64 block = 1 << 20;
+  i64 total = 0;
+  for (i64 start = 0; start < args.length; start += block) {
+    const i64 size = smaller(block, args.length - start);
+    Key count = 0;
+    for (i64 i = 0; i < size; ++i) count += key_at(args, first + start + i) <= bound;
+    total += count;
+  }
+  return total;
+}
+
+// Halves the range of the keys until it holds one key, or one element. Counting needs no memory and no
+// branch.
+__attribute__((noinline)) static i64 select_in_row(const Arguments args, i64 first) {
+  Key low = key_at(args, first);
+  Key high = low;
+  for (i64 i = 0; i < args.length; ++i) {
+    const Key key = key_at(args, first + i);
+    low = key < low ? key : low;
+    high = key > high ? key : high;
+  }
+  i64 below = 0;
+  for (i64 through = args.length; low < high && through - below > 1;) {
+    const Key middle = (low & high) + ((low ^ high) >> 1);
+    const i64 count = count_up_to(args, first, middle);
+    if (count >= args.k) {
+      high = middle;
+      through = count;
+    } else {
+      low = middle + 1;
+      below = count;
+    }
+  }
+  for (i64 i = 0;; ++i) {
+    const Key key = key_at(args, first + i);
+    below += (key >= low) & (key <= high);
+    if (below == args.k || i + 1 == args.length) return i;
+  }
+}
+
+// Scalar throughout, since vectors would wait for the stores before them.
+KILN_INLINE void sort_tiny_rows(const Arguments args, i64 begin, i64 end) {
+  for (i64 row = begin; row < end; ++row) {
+    Key keys[max_tiny];
+    KILN_UNROLL
+    for (int i = 0; i < max_tiny; ++i)
+      keys[i] = i < args.length ? key_at(args, row * args.length + i) : greatest_key;
+    i64 order[max_tiny];
+    KILN_UNROLL
+    for (int i = 0; i < max_tiny; ++i) {
+      int rank = 0;
+      KILN_UNROLL
+      for (int j = 0; j < max_tiny; ++j) rank += j < i ? keys[j] <= keys[i] : keys[j] < keys[i];
+      order[rank] = i;
+    }
+    KILN_UNROLL
+    for (int i = 0; i < max_tiny; ++i) {
+      if (i < args.k) args.context.t4[row * args.k + i] = position_at(args, row, order[i]);
+    }
+  }
+}
+
 KILN_ENTRY(const Arguments& args, i64 begin, i64 end) {
+  if (args.length <= max_tiny) return sort_tiny_rows(args, begin, end);
   const i64 runs = divide_up(args.length, run_length);
   for (i64 task = begin; task < end; ++task) {
-    if (args.span > run_length) {
+    if (args.selects) {
+      args.context.t4[task] = select_in_row(args, task * args.length);
+    } else if (args.span > run_length) {
       merge_segment(args, task, cpu_segment);
     } else {
       const i64 row = runs == 1 ? task : task / runs;

@@ -4,5 +4,6 @@ test_sources += files(
   'huge_test.cpp',
   'reduction_layouts_test.cpp',
   'shape_classes_test.cpp',
+  'size_paths_test.cpp',
   'values_test.cpp',
 )

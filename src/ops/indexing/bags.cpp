@@ -1,6 +1,7 @@
 // Bags of embeddings. Each element of the result walks its own bag, so the rows are never gathered and a GPU
 // needs no atomics.
 
+#include "launch/bags.h"
 #include "core/promotion.h"
 #include "kiln/creation.h"
 #include "kiln/elementwise.h"
@@ -65,8 +66,14 @@ void build_bag_max(RecipeBuilder& builder) {
 }
 
 constexpr launch::Definition bag_rows_definition = launch::define<build_bag_rows>(bag_op, "rows");
-constexpr launch::Definition bag_sum_definition = launch::define<build_bag_sum>(bag_op, "sum");
-constexpr launch::Definition bag_max_definition = launch::define<build_bag_max>(bag_op, "max");
+constexpr launch::Definition bag_sum_definition =
+    launch::define<build_bag_sum>(bag_op, "sum")
+        .with_companions(
+            "embedding_bag.sum_strips(table {6}, table int64, table int64, table {6}, table float64) as {6}");
+constexpr launch::Definition bag_max_definition =
+    launch::define<build_bag_max>(bag_op, "max")
+        .with_companions(
+            "embedding_bag.max_strips(table {6}, table int64, table int64, table {6}, table int64) as {6}");
 
 const launch::Registration bags_registration{&bag_rows_definition, &bag_sum_definition, &bag_max_definition};
 
@@ -150,7 +157,10 @@ Bags embed_bags(const Tensor& input, const Tensor& weight, const EmbeddingBagOpt
   const Tensor begins = bounds.slice(0, 0, -1).unsqueeze(1);
   const Tensor ends = bounds.slice(0, 1).unsqueeze(1);
   const TensorOptions integers{.dtype = int64, .device = device};
-  bags.owners = searchsorted(ends.squeeze(1), arange(0, rows.numel(), 1, integers), {.right = true});
+  bags.owners =
+      input.dim() == 2
+          ? arange(0, shape[0], 1, integers).unsqueeze(1).expand(input.shape()).flatten().contiguous()
+          : searchsorted(ends.squeeze(1), arange(0, rows.numel(), 1, integers), {.right = true});
   const Tensor sizes = zeros(bounds.numel(), integers).index_add_(0, bags.owners, (rows >= 0).to(int64));
   bags.sizes = sizes.slice(0, 0, -1);
 
@@ -160,9 +170,15 @@ Bags embed_bags(const Tensor& input, const Tensor& weight, const EmbeddingBagOpt
   launch::Call call(is_max ? bag_max_definition : bag_sum_definition, device);
   call.input(begins).input(ends).counter({&shape, &bag_steps}).counter({&shape, &column_steps});
   call.number(rows.numel(), int64).number(weight.stride(0), int64).table(weight).table(rows);
+  const auto run = [&](const Tensor& scales_or_winners) {
+    const bool is_done =
+        launch::try_bags_by_rows({weight, rows, bounds, bags.result, scales_or_winners}, is_max);
+    is_done ? call.note() : call.map(shape);
+  };
   if (is_max) {
     bags.winners = allocate(bag_op, shape, int64, device);
-    call.output(bags.result).output(bags.winners).map(shape);
+    call.output(bags.result).output(bags.winners);
+    run(bags.winners);
     if (tracks(weight)) {
       record(bag_op, {weight}, {bags.result}, {bags.winners},
              [count = weight.size(0)](const Backward& backward) -> Gradients {
@@ -181,7 +197,8 @@ Bags embed_bags(const Tensor& input, const Tensor& weight, const EmbeddingBagOpt
   } else {
     scales.fill_(1);
   }
-  call.table(scales).output(bags.result).map(shape);
+  call.table(scales).output(bags.result);
+  run(scales);
   if (tracks(weight, given)) {
     record(bag_op, {weight, given}, {bags.result},
            {rows, bags.owners, scales, needs_grad(given) ? weight : Tensor()},

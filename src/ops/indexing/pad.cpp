@@ -24,7 +24,7 @@ constexpr int max_padded_dims = 3;
 // padded one; and the table.
 constexpr int table_argument = 1 + 3 * max_padded_dims;
 
-/// From here on, copying the middle as it is saves more than the borders' own launches cost.
+/// From here on, copying saves more than the borders' own launches cost.
 constexpr std::int64_t min_split_elements = 1 << 14;
 
 enum class Mode : std::uint8_t { reflect, replicate, circular };
@@ -124,19 +124,15 @@ Tensor cropped(Tensor input, const std::vector<Border>& borders) {
   return input;
 }
 
-/// Copies `kept` into the middle of `result`, and calls `fill(part, its first position)` for each part around
-/// it. Returns the middle's first position.
-template <class Fill>
-Dims surround(const Tensor& result, const Tensor& kept, const std::vector<Border>& borders,
-              const Fill& fill) {
+/// Copies `kept` into the middle of `result`, and fills the rest. Returns the middle's first position.
+Dims surround(const Tensor& result, const Tensor& kept, const std::vector<Border>& borders, Scalar value) {
   Tensor inside = result;
   Dims corner = Dims::filled(impl(result).rank(), 0);
   for (const Border& border : borders) {
     const std::int64_t start = std::max<std::int64_t>(border.before, 0);
     const std::int64_t end = start + kept.size(border.dim);
-    fill(ops::part_of(pad_op, inside, border.dim, 0, start), corner);
-    corner[border.dim] = end;
-    fill(ops::part_of(pad_op, inside, border.dim, end, result.size(border.dim) - end), corner);
+    ops::fill_into(ops::part_of(pad_op, inside, border.dim, 0, start), value);
+    ops::fill_into(ops::part_of(pad_op, inside, border.dim, end, result.size(border.dim) - end), value);
     corner[border.dim] = start;
     inside = ops::part_of(pad_op, inside, border.dim, start, end - start);
   }
@@ -148,8 +144,7 @@ Tensor pad_with_constant(const Tensor& input, const std::vector<Border>& borders
   check_fits(pad_op, value, input.dtype());
   const Tensor kept = cropped(input, borders);
   Tensor result = allocate_padded(input, borders);
-  const Dims corner =
-      surround(result, kept, borders, [&](const Tensor& part, const Dims&) { ops::fill_into(part, value); });
+  const Dims corner = surround(result, kept, borders, value);
   if (!ops::tracks(kept)) return result;
   ops::record(pad_op, {kept}, {result}, {},
               [corner, shape = kept.shape()](const ops::Backward& backward) -> ops::Gradients {
@@ -172,13 +167,11 @@ class Sources {
     }
   }
 
-  /// For the part of that shape which starts at `corner`.
-  launch::Call& give_to(launch::Call& call, const Dims& part, const Dims& corner) const {
-    call.counter({&part, &unpadded_});
+  launch::Call& give_to(launch::Call& call, const Dims& padded) const {
+    call.counter({&padded, &unpadded_});
     for (std::size_t i = 0; i < max_padded_dims; ++i) {
       const bool is_used = i < borders_.size();
-      call.counter({&part, &units_[i]},
-                   is_used ? corner[borders_[i].dim] + checked_multiply(pad_op, borders_[i].before, -1) : 0);
+      call.counter({&padded, &units_[i]}, is_used ? checked_multiply(pad_op, borders_[i].before, -1) : 0);
       call.number(is_used ? tensor_.size(borders_[i].dim) - 1 : 0, int64);
       call.number(is_used ? tensor_.stride(borders_[i].dim) : 0, int64);
     }
@@ -217,32 +210,64 @@ void check_repeatable(const PadKernels& kernels, const Dims& shape, const std::v
   }
 }
 
+/// Fills the middle, and then each border with a plain copy from what is filled already. No amount is
+/// negative.
+void pad_by_copies(const PadKernels& kernels, const Tensor& result, const Tensor& input,
+                   const std::vector<Border>& borders) {
+  Dims filled = input.shape();
+  std::int64_t corner = 0;
+  for (const Border& border : borders) corner += border.before * result.stride(border.dim);
+  launch::Call(ops::copy_definition, result.device())
+      .input(input)
+      .output(result, {&filled, &result.stride()}, corner)
+      .map(filled);
+  for (const Border& border : borders) {
+    const std::int64_t size = input.size(border.dim);
+    const std::int64_t stride = result.stride(border.dim);
+    Dims source_strides = result.stride();
+    source_strides[border.dim] *= &kernels == &circular ? 1 : (&kernels == &reflect ? -1 : 0);
+    for (const auto& [first, count] : {std::pair{-border.before, border.before}, {size, border.after}}) {
+      if (count == 0) continue;
+      const std::int64_t edge = first < 0 ? 0 : size - 1;
+      const std::int64_t wrapped = first < 0 ? first + size : 0;
+      const std::int64_t source =
+          &kernels == &circular ? wrapped : (&kernels == &reflect ? 2 * edge - first : edge);
+      filled[border.dim] = count;
+      launch::Call(ops::copy_definition, result.device())
+          .input(result, {&filled, &source_strides}, corner + source * stride)
+          .output(result, {&filled, &result.stride()}, corner + first * stride)
+          .map(filled);
+    }
+    filled[border.dim] = result.size(border.dim);
+    corner -= border.before * stride;
+  }
+}
+
 Tensor pad_with_elements(const PadKernels& kernels, const Tensor& input, const std::vector<Border>& borders) {
   check_repeatable(kernels, input.shape(), borders);
   Tensor result = allocate_padded(input, borders);
   const Sources sources(input, borders);
-  const auto fill = [&](const Tensor& part, const Dims& corner) {
-    launch::Call call(kernels.forward, input.device());
-    sources.give_to(call, part.shape(), corner).output(part).map(part.shape());
-  };
-  const Dims origin = Dims::filled(impl(input).rank(), 0);
-  const auto leaves_middle = [&](const Border& border) { return can_crop(border, input.size(border.dim)); };
-  if (result.numel() >= min_split_elements && std::all_of(borders.begin(), borders.end(), leaves_middle)) {
-    surround(result, cropped(alias(input), borders), borders, fill);
+  launch::Call call(kernels.forward, input.device());
+  sources.give_to(call, result.shape()).output(result);
+  const auto crops = [](const Border& border) { return border.before < 0 || border.after < 0; };
+  if (result.numel() >= min_split_elements && input.numel() != 0 &&
+      std::none_of(borders.begin(), borders.end(), crops)) {
+    call.note();
+    pad_by_copies(kernels, result, input, borders);
   } else {
-    fill(result, origin);
+    call.map(result.shape());
   }
   if (!ops::tracks(input)) return result;
-  ops::record(
-      pad_op, {input}, {result}, {},
-      [&kernels, borders, origin, shape = input.shape()](const ops::Backward& backward) -> ops::Gradients {
-        const Tensor& grad = backward.grad();
-        const Tensor sums = zeros(shape, {.dtype = compute_dtype(grad.dtype()), .device = grad.device()});
-        const Sources targets(sums, borders);
-        launch::Call spread(kernels.backward, grad.device());
-        targets.give_to(spread, grad.shape(), origin).input(grad).serial_in_slices().map(grad.shape());
-        return {sums};
-      });
+  ops::record(pad_op, {input}, {result}, {},
+              [&kernels, borders, shape = input.shape()](const ops::Backward& backward) -> ops::Gradients {
+                const Tensor& grad = backward.grad();
+                const Tensor sums =
+                    zeros(shape, {.dtype = compute_dtype(grad.dtype()), .device = grad.device()});
+                const Sources targets(sums, borders);
+                launch::Call spread(kernels.backward, grad.device());
+                targets.give_to(spread, grad.shape()).input(grad).serial_in_slices().map(grad.shape());
+                return {sums};
+              });
   return result;
 }
 

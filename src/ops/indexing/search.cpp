@@ -34,7 +34,11 @@ void build_isin(launch::RecipeBuilder& builder) {
 }
 
 constexpr launch::Definition searchsorted_definition = launch::define<build_searchsorted>("searchsorted");
-constexpr launch::Definition isin_definition = launch::define<build_isin>("isin");
+constexpr launch::Definition isin_definition = launch::define<build_isin>("isin").with_companions(
+    "eq({0}, {0}) -> bool as {0}\n"
+    "ne({0}, {0}) -> bool as {0}\n"
+    "any(bool) -> bool\n"
+    "all(bool) -> bool");
 
 const launch::Registration search_registration{&searchsorted_definition, &isin_definition};
 
@@ -105,6 +109,8 @@ Tensor bucketize(const Operand& input, const Tensor& boundaries, const Bucketize
 Tensor isin(const Operand& elements, const Operand& test_elements, const IsinOptions& options) {
   constexpr OpName op = "isin";
   const auto [values, tests] = comparable(op, elements, test_elements);
+  if (test_elements.is_number()) return options.invert ? values != tests : values == tests;
+  if (elements.is_number()) return options.invert ? (values != tests).all() : (values == tests).any();
   const Tensor sorted = tests.ravel().sort().values;
   Tensor result = allocate(op, values.shape(), bool_, values.device());
   launch::Call call(isin_definition, values.device());

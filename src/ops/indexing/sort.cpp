@@ -1,6 +1,8 @@
 // Sorting. One pass sorts runs of each row, and each later pass merges neighbouring runs. A run keeps only
 // its first k elements, so that topk has little to merge.
 
+#include "ops/indexing/sort.h"
+
 #include <bit>
 
 #include "ops/indexing/candidates.h"
@@ -19,6 +21,8 @@ constexpr std::int64_t run_length = 2048;
 /// What one task or thread of a merge writes.
 constexpr std::int64_t cpu_segment = 4096;
 constexpr std::int64_t gpu_segment = 8;
+/// From here on, finding one rank by counting is quicker than sorting up to it.
+constexpr std::int64_t min_selected_length = 48;
 
 void build_sort(launch::RecipeBuilder& builder) {
   builder.recipe().family = "sort";
@@ -48,8 +52,7 @@ class Sorter {
 
   /// Writes the positions of each row's first k values.
   void run(const Tensor& result) const {
-    const Runs last{allocate(op_, 0, element_size(input_.dtype()) == 8 ? int64 : int32, input_.device()),
-                    result};
+    const Runs last{no_keys(), result};
     Runs from{last.keys, positions_.defined() ? positions_ : result};
     Runs spare;
     for (std::int64_t span = run_length; span < length_; span *= 2) {
@@ -67,7 +70,25 @@ class Sorter {
     pass(std::max(run_length, rounded_up(length_)), from, last);
   }
 
+  /// Writes the position of each row's k-th value alone. Only the CPU's kernel can.
+  void select(const Tensor& result) const {
+    const Runs none{no_keys(), result};
+    launch_pass({.tasks = rows_, .cycles = 8 * static_cast<double>(input_.numel())}, none, none,
+                {.rows = rows_,
+                 .length = length_,
+                 .k = k_,
+                 .descending = descending_,
+                 .span = 0,
+                 .width = 0,
+                 .has_positions = false,
+                 .selects = true});
+  }
+
  private:
+  Tensor no_keys() const {
+    return allocate(op_, 0, element_size(input_.dtype()) == 8 ? int64 : int32, input_.device());
+  }
+
   static std::int64_t rounded_up(std::int64_t count) {
     return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(count)));
   }
@@ -88,7 +109,13 @@ class Sorter {
                                              .descending = descending_,
                                              .span = span,
                                              .width = width,
-                                             .has_positions = positions_.defined()};
+                                             .has_positions = positions_.defined(),
+                                             .selects = false};
+    launch_pass(geometry, from, to, arguments);
+  }
+
+  void launch_pass(const launch::Geometry& geometry, const Runs& from, const Runs& to,
+                   const templates::SortArguments& arguments) const {
     launch::Call call(sort_definition, input_.device());
     call.table(input_)
         .table(from.keys)
@@ -131,6 +158,21 @@ ValuesIndices with_values(const Tensor& input, int dim, const Tensor& indices) {
 }
 
 }  // namespace
+
+Tensor ops::position_of_rank(OpName op, const Tensor& input, int dim, std::int64_t rank) {
+  const Tensor rows = alias(input).movedim(dim, -1).contiguous();
+  const bool selects = rows.device().is_cpu() && rows.size(-1) >= min_selected_length;
+  Dims shape = rows.shape();
+  shape[shape.size() - 1] = selects ? 1 : rank + 1;
+  const Tensor found = allocate(op, shape, int64, rows.device());
+  if (selects) {
+    const Candidates all{rows, Tensor()};
+    Sorter(op, all, rank + 1, false).select(found);
+  } else {
+    find_order(op, found, rows, shape.size() - 1, false);
+  }
+  return found.narrow(-1, shape.back() - 1, 1).movedim(-1, dim);
+}
 
 Tensor Tensor::argsort(std::int64_t dim, bool descending) const {
   constexpr OpName op = "argsort";

@@ -13,12 +13,20 @@ using jit::Expr;
 using jit::Type;
 using launch::RecipeBuilder;
 
-/// Takes the input, a pivot for each group, the count and epsilon. In float64 the squares of narrower types
-/// cannot overflow, and their sums from a pivot within the data have digits to spare.
-void build_group_moments(RecipeBuilder& builder) {
-  const Expr pivot = cast(builder.value(1), Type::f64);
-  const Expr distance = cast(builder.value(0), Type::f64) - pivot;
-  const jit::Exprs sums = builder.sum({distance, distance * distance});
+Expr in_float64(const RecipeBuilder& builder, int argument) {
+  return cast(builder.value(argument), Type::f64);
+}
+
+/// Takes the input and a pivot, and sums the distances and their squares. In float64 the squares of narrower
+/// types cannot overflow, and their sums from a pivot within the data have digits to spare.
+jit::Exprs sums_from_pivot(RecipeBuilder& builder) {
+  const Expr distance = in_float64(builder, 0) - in_float64(builder, 1);
+  return builder.sum({distance, distance * distance});
+}
+
+/// The kernel's arguments start with anything, each group's pivot, the count and epsilon.
+void finish_moments(RecipeBuilder& builder, const jit::Exprs& sums) {
+  const Expr pivot = in_float64(builder, 1);
   const Expr offset = sums[0] / builder.value(2);
   const Expr variance = maximum(sums[1] / builder.value(2) - offset * offset, 0);
   const Expr rstd = 1 / sqrt(variance + builder.value(3));
@@ -27,6 +35,19 @@ void build_group_moments(RecipeBuilder& builder) {
   builder.result(rstd);
   builder.result(((pivot - cast(mean, Type::f64)) + offset) * rstd);
   builder.result(variance);
+}
+
+void build_group_moments(RecipeBuilder& builder) { finish_moments(builder, sums_from_pivot(builder)); }
+
+void build_channel_moments(RecipeBuilder& builder) {
+  for (const Expr& sum : sums_from_pivot(builder)) builder.result(sum);
+}
+
+/// Starts with each channel's pivot, and goes on with that channel's two sums and its number of pixels.
+void build_joined_moments(RecipeBuilder& builder) {
+  const Expr gap = in_float64(builder, 0) - in_float64(builder, 1);
+  const Expr moved = builder.value(4) + gap * builder.value(6);
+  finish_moments(builder, builder.sum({moved, builder.value(5) + gap * (builder.value(4) + moved)}));
 }
 
 /// The kernels over elements start with the input and the first three of its group's moments.
@@ -63,7 +84,15 @@ constexpr launch::Definition group_moments_definition =
 constexpr launch::Definition group_norm_definition =
     launch::define<build_group_norm>("group_norm")
         .with_companions(
-            "group_norm.moments({0}, {0}, number float64, number float64) -> {1}, {1}, {1}, {1}");
+            "group_norm.moments({0}, {0}, number float64, number float64) -> {1}, {1}, {1}, {1}\n"
+            "group_norm.channel_moments({0}, {0}) -> float64, float64\n"
+            "group_norm.joined_moments({0}, {0}, number float64, number float64, float64, float64, number "
+            "float64) "
+            "-> {1}, {1}, {1}, {1}");
+constexpr launch::Definition channel_moments_definition =
+    launch::define<build_channel_moments>("group_norm", "channel_moments");
+constexpr launch::Definition joined_moments_definition =
+    launch::define<build_joined_moments>("group_norm", "joined_moments");
 constexpr launch::Definition channel_sums_definition =
     launch::define<build_channel_sums>("group_norm", "channel_sums");
 constexpr launch::Definition group_means_definition =
@@ -71,12 +100,15 @@ constexpr launch::Definition group_means_definition =
 constexpr launch::Definition group_gradient_definition =
     launch::define<build_group_gradient>("group_norm", "input_gradient");
 
-const launch::Registration group_norm_registration{&group_moments_definition, &group_norm_definition,
-                                                   &channel_sums_definition, &group_means_definition,
-                                                   &group_gradient_definition};
+const launch::Registration group_norm_registration{&group_moments_definition,  &group_norm_definition,
+                                                   &channel_sums_definition,   &group_means_definition,
+                                                   &group_gradient_definition, &channel_moments_definition,
+                                                   &joined_moments_definition};
 
 constexpr DimMask channels_of_group = 1 << 2;
 constexpr DimMask pixels_of_group = 1 << 3;
+/// With fewer, summing each channel first would save less than its launch costs.
+constexpr std::int64_t min_pixels_by_channel = 16;
 
 /// Each is [samples, groups, 1, 1].
 struct GroupMoments {
@@ -112,13 +144,28 @@ class Groups {
       for (const Tensor* output : outputs) ops::fill_into(*output, 0);
       return moments;
     }
+    const Tensor first_pixels = x.narrow(3, 0, 1);
+    const Tensor first_elements = first_pixels.narrow(2, 0, 1);
+    if (is_channels_last_ && real_ != float64 && shape_[2] > 1 && shape_[3] >= min_pixels_by_channel) {
+      // A group's few channels would be a short run, where all the channels are a long one.
+      const Tensor sums = allocate(op_, first_pixels.shape(), float64, device_);
+      const Tensor squares = allocate_like(sums, float64);
+      launch::Call by_channel(channel_moments_definition, device_);
+      by_channel.input(x).input(first_pixels).output(sums).output(squares).reduce(shape_, pixels_of_group);
+      launch::Call call(joined_moments_definition, device_);
+      call.input(first_pixels).input(first_elements).number(count(), float64).number(eps, float64);
+      call.input(sums).input(squares).number(shape_[3], float64);
+      for (const Tensor* output : outputs) call.output(*output);
+      call.reduce(sums.shape(), channels_of_group);
+      return moments;
+    }
     const auto measure_from = [&](const Tensor& pivot) {
       launch::Call call(group_moments_definition, device_);
       call.input(x).input(pivot).number(count(), float64).number(eps, float64);
       for (const Tensor* output : outputs) call.output(*output);
       call.reduce(shape_, channels_of_group | pixels_of_group);
     };
-    measure_from(x.narrow(2, 0, 1).narrow(3, 0, 1));
+    measure_from(first_elements);
     // Only float64 has no digits to spare for a pivot that lies far out.
     if (real_ == float64) measure_from(moments.mean.clone());
     return moments;

@@ -330,7 +330,9 @@ Tensor ops::upsample(OpName op, int axes, const Tensor& input, const Interpolate
   // PyTorch, like Pillow, resizes bytes across and then down, and rounds in between.
   if (self.dtype == uint8 && !is_nearest(*filter))
     return resize.only(0).forward(resize.only(1).forward(input));
-  Tensor result = resize.forward(input);
+  // A wide window is cheaper one axis at a time, unless that would round to a half type in between.
+  const bool separates = is_smooth(*filter) && self.dtype == compute_dtype(self.dtype);
+  Tensor result = separates ? resize.only(0).forward(resize.only(1).forward(input)) : resize.forward(input);
   if (tracks(input)) record(op, {input}, {result}, {}, resize);
   return result;
 }

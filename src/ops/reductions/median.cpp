@@ -5,6 +5,7 @@
 #include "kiln/creation.h"
 #include "kiln/elementwise.h"
 #include "kiln/reductions.h"
+#include "ops/indexing/sort.h"
 #include "ops/reductions/reduction.h"
 
 namespace kiln {
@@ -21,7 +22,7 @@ void check_has_median(const Tensor& input) {
 Tensor median_positions(const Tensor& input, int dim) {
   const Tensor x = alias(input);
   const std::int64_t middle = (x.size(dim) - 1) / 2;
-  const Tensor positions = x.topk(middle + 1, dim, false).indices.narrow(dim, middle, 1);
+  const Tensor positions = ops::position_of_rank(median_op, x, dim, middle);
   if (!x.is_floating_point()) return positions.clone();
   const auto [greatest, first_nan] = x.max(dim, true);
   return where(greatest.isnan(), first_nan, positions);

@@ -1,5 +1,7 @@
 // Sums, counts and the logical reductions.
 
+#include <algorithm>
+
 #include "core/capture.h"
 #include "core/promotion.h"
 #include "kiln/elementwise.h"
@@ -69,6 +71,18 @@ Tensor logical(const launch::Definition& definition, const Tensor& input, const 
   const DimMask mask =
       dims == nullptr ? all_dims(self.rank()) : dim_mask(definition.name, *dims, self.rank());
   return Reduction(self.shape, mask, keepdim).run(definition, input, self.dtype == uint8 ? uint8 : bool_);
+}
+
+/// Large tensors that differ mostly do so everywhere, and a look at a corner costs little beside the whole.
+bool starts_differently(const Tensor& a, const Tensor& b) {
+  constexpr std::int64_t least_worth_it = 1 << 17;
+  if (a.numel() < least_worth_it) return false;
+  Dims corner = Dims::filled(a.shape().size(), 1);
+  corner[corner.size() - 1] = std::min<std::int64_t>(a.size(-1), 64);
+  const auto corner_of = [&](const Tensor& x) {
+    return alias("equal", x, corner, x.stride(), impl(x).offset, x.dtype());
+  };
+  return !corner_of(a).eq(corner_of(b)).all().item<bool>();
 }
 
 }  // namespace
@@ -141,7 +155,8 @@ bool Tensor::equal(const Tensor& other) const {
   if (impl(other, "equal").device != mine)
     fail("equal", "expected both tensors on one device, got {} and {}", mine, other.device());
   check_host_may_read("equal", *this);
-  return shape() == other.shape() && eq(other).all().item<bool>();
+  if (shape() != other.shape()) return false;
+  return !ops::starts_differently(*this, other) && eq(other).all().item<bool>();
 }
 
 bool Tensor::allclose(const Tensor& other, double rtol, double atol, bool equal_nan) const {
