@@ -175,6 +175,7 @@ std::string generate_source(const Recipe& recipe, const Variant& requested, Plat
     for (const std::string& line : usage.libm_calls) source += line + "\n";
   }
   source += "#include \"scalar.h\"\n";
+  if (definitions.find(" random_word(") != std::string::npos) source += "#include \"random.h\"\n";
   if (!recipe.effects.empty())
     source += cuda ? "#include \"cuda/effects.cuh\"\n" : "#include \"cpu/effects.h\"\n";
   source += "\n";

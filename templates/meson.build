@@ -129,6 +129,7 @@ template_files = files(
   'cpu/pooling_rows.h',
   'cuda/pooling.cu',
   'quantise.h',
+  'random.h',
   'reduction.h',
   'row_norms.h',
   'row_terms.h',

@@ -99,7 +99,7 @@ void start_draws(const Tensor& state, std::uint64_t draws) {
 
 jit::Expr random_word(const launch::RecipeBuilder& builder, int word) {
   const jit::Expr offset = builder.value(1) + builder.value(3);
-  return jit::call("philox", jit::Type::i32,
+  return jit::call("random_word", jit::Type::i32,
                    {builder.value(2), offset, builder.value(0), integer_constant(word, jit::Type::i32)});
 }
 

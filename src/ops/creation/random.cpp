@@ -49,7 +49,7 @@ void build_normal(RecipeBuilder& builder) {
 void build_randint(RecipeBuilder& builder) {
   const Expr low = builder.value(first_number);
   const Expr range = builder.value(first_number + 1) - low;
-  builder.result(low + jit::call("random_below", jit::Type::i64,
+  builder.result(low + jit::call("random_integer", jit::Type::i64,
                                  {ops::random_word(builder, 0), ops::random_word(builder, 1), range}));
 }
 
