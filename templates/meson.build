@@ -39,6 +39,7 @@ template_files = files(
   'cpu/convolution_sweeps.h',
   'cpu/convolution_weight.cpp',
   'cpu/convolution_winograd.cpp',
+  'cpu/convolution_winograd_weight.cpp',
   'cpu/winograd.h',
   'cpu/bags.cpp',
   'cpu/effects.h',

@@ -68,7 +68,10 @@ class Positions {
 
   bool stay_inside() const {
     if (c_.padding != backend::Extent{0, 0}) return false;
-    return !is_backwards_ || (c_.kernel == backend::Extent{1, 1} && size_ == c_.output);
+    if (!is_backwards_) return true;
+    // Each phase then has at most one tap.
+    return c_.kernel[0] <= c_.stride[0] && c_.kernel[1] <= c_.stride[1] &&
+           c_.dilation == backend::Extent{1, 1} && size_ == c_.output;
   }
 
  private:

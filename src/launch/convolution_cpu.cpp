@@ -31,7 +31,7 @@ void convolve_on_cpu(const ConvolutionKernels& kernels, const backend::Convoluti
   }
   if (convolution.pass == backend::ConvolutionPass::weight_gradient) {
     if (form == WeightForm::channels) return run_depthwise_weight(kernels, pass);
-    return run_blocked_weight(pass);
+    return form == WeightForm::panels ? run_blocked_weight(pass) : run_winograd_weight(pass);
   }
   // Only the blocked product can pack as it goes.
   if (form == WeightForm::panels) return run_blocked(pass, is_packed);

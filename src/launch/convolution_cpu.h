@@ -15,7 +15,8 @@ inline constexpr std::string_view cpu_convolution_kernels =
     "conv2d.winograd_4x4(table float32, table float32, table float32, table float32, table float32)";
 inline constexpr std::string_view cpu_weight_gradient_kernels =
     "conv2d.blocked_weight(table {0}, table {0}, table {0}, table {0}, table {0})\n"
-    "conv2d.depthwise_weight(table {0}, table {0}, table {0}, table {0}, table {0})";
+    "conv2d.depthwise_weight(table {0}, table {0}, table {0}, table {0}, table {0})\n"
+    "conv2d.winograd_weight(table float32, table float32, table float32, table float32, table float32)";
 
 void convolve_on_cpu(const ConvolutionKernels& kernels, const backend::Convolution& convolution,
                      const ConvolutionTensors& tensors, const ConvolutionExtras& extras);

@@ -62,6 +62,7 @@ bool suits_depthwise(const backend::Convolution& c) {
   std::int64_t source = c.in_channels / c.groups;
   std::int64_t result = c.out_channels / c.groups;
   if (c.pass == backend::ConvolutionPass::input_gradient) std::swap(source, result);
+  if (c.kernel[0] * c.kernel[1] * source > templates::max_depthwise_terms) return false;
   return c.groups > 1 && (source == 1 ? result < 8 : result < 4 && c.groups * result >= 8);
 }
 

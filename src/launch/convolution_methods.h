@@ -40,7 +40,7 @@ struct CpuConvolution {
     call.table(tensors.first).table(tensors.second).written_table(tensors.result);
     call.table(tensors.bias.defined() ? tensors.bias : tensors.second);
     call.written_table(scratch.defined() ? scratch : tensors.result);
-    call.promoted(sizes.dtype).run_template({.tasks = tasks, .cycles = cycles}, arguments);
+    call.run_template({.tasks = tasks, .cycles = cycles}, arguments);
   }
 
   /// For a launch that reads only the weight, and whose result is yet to be allocated.
@@ -127,5 +127,6 @@ void run_depthwise_weight(const ConvolutionKernels& kernels, CpuConvolution& pas
 WeightForm winograd_form(const backend::Convolution& convolution, bool is_kept);
 Tensor pack_winograd(const backend::Convolution& convolution, const Tensor& weight, WeightForm form);
 void run_winograd(CpuConvolution& pass, WeightForm form);
+void run_winograd_weight(CpuConvolution& pass);
 
 }  // namespace kiln::launch

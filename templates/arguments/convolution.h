@@ -14,6 +14,8 @@ struct Extent {
 constexpr int convolution_sum_depth = 256;
 // The most rows that the CPU multiplies at a time: positions of the window, or filters for their gradient.
 constexpr int max_convolution_rows = 800;
+// The most weights for each result in a depthwise convolution, which lists them on its stack.
+constexpr int max_depthwise_terms = 1024;
 
 // Into how many parts the CPU cuts each size of a pass. A piece of work has one part of each, and a task is
 // some consecutive pieces. A GPU cuts only the depth.

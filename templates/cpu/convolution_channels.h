@@ -17,6 +17,13 @@ KILN_INLINE i64 bundle_start(i64 channel, i64 channels) {
   return channels < bundle_size ? 0 : smaller(channel, channels - bundle_size);
 }
 
+// The processor does not foresee accesses that hop between pixels. So a loop over so many elements asks for
+// those this far on, which is far enough for them to come from memory.
+KILN_INLINE i64 lookahead(i64 elements) {
+  constexpr i64 least = 2048 / sizeof(Element);
+  return elements < least ? least : elements;
+}
+
 KILN_INLINE Vector load_half(const Element* bundle, int half) {
   if constexpr (is_interleaved) {
     const Lanes<u32> words = vector_at<Lanes<u32>>(bundle);

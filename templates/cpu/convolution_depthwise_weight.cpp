@@ -9,67 +9,93 @@ KILN_INLINE i64 padded_channels(const Arguments& args) {
   return Range{0, args.groups * args.out_channels}.pieces(bundle_size) * bundle_size;
 }
 
-// Some pixels of a line, under one column of taps. The steps are in elements.
-struct Stretch {
+// The pixels of a line that one layer of a column of taps meets, and the first of those taps' totals.
+struct Column {
   i64 pixels;
-  i64 gradient_step;
-  i64 source_step;
-  i64 source_tap_step;
-  i64 totals_tap_step;
+  const Element* gradient;
+  const Element* source;
+  Sum* totals;
 };
 
-template <int taps>
-KILN_INLINE void add_products(const Stretch& stretch, const Element* gradient, const Element* source,
-                              Sum* totals) {
+// In elements.
+struct ColumnSteps {
+  i64 gradient;
+  i64 source;
+  i64 source_tap;
+  i64 totals_tap;
+};
+
+template <int taps, bool fetches>
+KILN_INLINE void add_column(const Column& column, const ColumnSteps& steps, i64 channel, i64 bundle) {
+  const Element* gradient = column.gradient + channel;
+  const Element* source = column.source + channel;
+  const i64 gradient_ahead = lookahead(column.pixels * steps.gradient);
+  const i64 source_ahead = lookahead(column.pixels * steps.source);
   Vector sums[taps][2] = {};
-  for (i64 x = 0; x < stretch.pixels; ++x, gradient += stretch.gradient_step, source += stretch.source_step) {
+  for (i64 x = column.pixels; x > 0; --x, gradient += steps.gradient, source += steps.source) {
+    if constexpr (fetches) {
+      __builtin_prefetch(gradient + gradient_ahead, 0, 2);
+      // The lines above are still in the cache, unless the stride is large.
+      KILN_UNROLL
+      for (int t = taps < 2 ? 0 : taps - 2; t < taps; ++t)
+        __builtin_prefetch(source + t * steps.source_tap + source_ahead, 0, 2);
+    }
     KILN_UNROLL
     for (int half = 0; half < 2; ++half) {
       const Vector factor = load_half(gradient, half);
       KILN_UNROLL
       for (int t = 0; t < taps; ++t)
-        sums[t][half] = fused(factor, load_half(source + t * stretch.source_tap_step, half), sums[t][half]);
+        sums[t][half] = fused(factor, load_half(source + t * steps.source_tap, half), sums[t][half]);
     }
   }
+  Sum* totals = column.totals + bundle;
   KILN_UNROLL
-  for (int t = 0; t < taps; ++t, totals += stretch.totals_tap_step) {
+  for (int t = 0; t < taps; ++t, totals += steps.totals_tap) {
     for (int half = 0; half < 2; ++half)
       put(totals + half * lanes, vector_at(totals + half * lanes) + sums[t][half]);
   }
 }
 
+// The first `fresh` columns read pixels that the others share.
+template <int taps>
+__attribute__((noinline)) static void add_columns(const Column* columns, int count, int fresh,
+                                                  ColumnSteps steps, i64 channels) {
+  for (i64 next = 0; next < channels; next += bundle_size) {
+    const i64 channel = bundle_start(next, channels);
+    for (int i = 0; i < fresh; ++i) add_column<taps, true>(columns[i], steps, channel, next);
+    for (int i = fresh; i < count; ++i) add_column<taps, false>(columns[i], steps, channel, next);
+  }
+}
+
 static void add_pixels(const Arguments& args, i64 image, const Sweep& down, i64 y, const Sweep& across,
                        Range pixels, Sum* totals) {
+  constexpr int max_taps = 4;
   const i64 channels = args.groups * args.out_channels;
-  const i64 pixel_size = args.in_channels * channels;
+  const i64 layers = args.in_channels;
+  const i64 pixel_size = layers * channels;
   const i64 padded = padded_channels(args);
-  const Range taps_down = down.taps_inside(y);
   const i64 first_gradient = (image * down.positions + y) * across.positions + pixels.start;
-  const i64 first_source = (image * down.source_size + down.source(y, taps_down.start)) * across.source_size;
-  Stretch stretch{0, channels, across.step * pixel_size, down.tap_step * across.source_size * pixel_size,
-                  across.taps * args.in_channels * padded};
-  for (i64 x = 0; x < across.taps; ++x) {
-    const Range inside =
-        those_inside(across.source(pixels.start, x), across.step, pixels.size, across.source_size);
-    stretch.pixels = inside.size;
-    const Element* const gradient = args.context.t0 + (first_gradient + inside.start) * channels;
-    const Element* const source =
-        args.context.t1 + (first_source + across.source(pixels.start + inside.start, x)) * pixel_size;
-    for (i64 layer = 0; layer < args.in_channels; ++layer) {
-      Sum* const to =
-          totals + taps_down.start * stretch.totals_tap_step + (x * args.in_channels + layer) * padded;
-      for (i64 done = 0; done < taps_down.size; done += 4) {
-        with_constant<4>(smaller<i64>(4, taps_down.size - done), [&](auto constant) KILN_LAMBDA {
-          for (i64 next = 0; next < channels; next += bundle_size) {
-            const i64 channel = bundle_start(next, channels);
-            add_products<decltype(constant)::value>(
-                stretch, gradient + channel,
-                source + done * stretch.source_tap_step + layer * channels + channel,
-                to + done * stretch.totals_tap_step + next);
-          }
-        });
+  const ColumnSteps steps{channels, across.step * pixel_size, down.tap_step * across.source_size * pixel_size,
+                          across.taps * layers * padded};
+  const Range taps_down = down.taps_inside(y);
+  for (i64 tap = taps_down.start; tap < taps_down.end(); tap += max_taps) {
+    const i64 first_source = (image * down.source_size + down.source(y, tap)) * across.source_size;
+    Column columns[max_depthwise_terms];
+    int count = 0;
+    for (i64 x = 0; x < across.taps; ++x) {
+      const Range inside =
+          those_inside(across.source(pixels.start, x), across.step, pixels.size, across.source_size);
+      const i64 source = (first_source + across.source(pixels.start + inside.start, x)) * pixel_size;
+      for (i64 layer = 0; layer < layers; ++layer, ++count) {
+        columns[count] = {inside.size, args.context.t0 + (first_gradient + inside.start) * channels,
+                          args.context.t1 + source + layer * channels,
+                          totals + tap * steps.totals_tap + count * padded};
       }
     }
+    with_constant<max_taps>(smaller<i64>(max_taps, taps_down.end() - tap), [&](auto constant) KILN_LAMBDA {
+      add_columns<decltype(constant)::value>(columns, count, smaller(across.step, across.taps) * layers,
+                                             steps, channels);
+    });
   }
 }
 
@@ -78,10 +104,8 @@ static void add_lines(const Arguments& args, i64 task) {
   const Sweep across = sweep_of(args, &Extent::width);
   Sum* const totals = scratch_of(args, task);
   __builtin_memset(totals, 0, args.sharing.scratch_size * sizeof(Sum));
-  // A line with many channels is taken in shorter parts.
-  const i64 fitting = (8 << 10) / (padded_channels(args) * sizeof(Element));
   const Range line{0, across.positions};
-  const i64 parts = line.pieces(fitting < 8 ? 8 : smaller<i64>(fitting, max_pixels));
+  const i64 parts = line.pieces(max_pixels);
   const Range pieces = pieces_of(args.sharing, args.batch * down.positions * parts, task, task + 1);
   for (i64 piece = pieces.start; piece < pieces.end(); ++piece) {
     i64 index = piece;

@@ -9,6 +9,9 @@
 constexpr int strip_size = tile_height * (convolution_sum_depth + 8);
 constexpr int panel_size = panel_columns * (convolution_sum_depth + 1);
 
+// Few enough positions that their lines stay in the first cache, even if all fall in one set.
+constexpr int copied_together = 8;
+
 // How a filter lies in a row of the totals; see `Patches::stretch_length`.
 struct FilterLayout {
   KILN_INLINE explicit FilterLayout(const Arguments& args)
@@ -34,16 +37,22 @@ KILN_INLINE Sum* totals_of(const Arguments& args, i64 depth_part, i64 filter) {
 __attribute__((noinline)) static void copy_strips(Sum* to, const Element* from, i64 step, int depth,
                                                   Strips strips, const Element* end) {
   constexpr int moved = (tile_height + lanes - 1) / lanes * lanes;
-  const int reach = strips.start(strips.count - 1) + moved;
-  for (int p = 0; p < depth; ++p, to += tile_height, from += step) {
-    Sum* target = to;
-    const Element* source = from;
-    for (int strip = 0; strip < strips.count; source += strips.height(strip++), target += strip_size) {
-      if (__builtin_expect(end - from >= reach, 1)) {
-        for (int i = 0; i < moved; i += lanes) put(target + i, load_vector(source + i));
+  const i64 reach = strips.start(strips.count - 1) + moved;
+  for (int first = 0; first < depth; first += copied_together) {
+    const int count = smaller(copied_together, depth - first);
+    const bool is_safe = end - (from + (first + count - 1) * step) >= reach;
+    for (int strip = 0; strip < strips.count; ++strip) {
+      Sum* target = to + strip * strip_size + first * tile_height;
+      const Element* source = from + first * step + strips.start(strip);
+      const auto copy = [&](auto read) KILN_LAMBDA {
+        for (int p = 0; p < count; ++p, target += tile_height, source += step) {
+          for (int i = 0; i < moved; i += lanes) put(target + i, read(i));
+        }
+      };
+      if (is_safe) {
+        copy([&](int i) KILN_LAMBDA { return load_vector(source + i); });
       } else {
-        for (int i = 0; i < moved; i += lanes)
-          put(target + i, load_some(source + i, strips.height(strip) - i));
+        copy([&](int i) KILN_LAMBDA { return load_some(source + i, strips.height(strip) - i); });
       }
     }
   }
@@ -52,22 +61,30 @@ __attribute__((noinline)) static void copy_strips(Sum* to, const Element* from, 
 __attribute__((noinline)) static void copy_windows(Sum* to, const Patches& patches,
                                                    const FilterLayout& layout, const Rows<const Sum>& windows,
                                                    int depth, Range columns) {
+  // The last panel is filled up with any vector.
   i64 offsets[block_columns / lanes];
-  const u32 vectors = columns.size / lanes;
-  for (u32 j = 0; j < vectors; ++j) {
-    const i64 column = columns.start + j * lanes;
+  const int panels = columns.pieces(panel_columns);
+  constexpr int per_panel = panel_columns / lanes;
+  for (int j = 0; j < panels * per_panel; ++j) {
+    const i64 column = smaller(columns.start + j * lanes, columns.end() - lanes);
     offsets[j] = patches.stretch_offset(column / layout.padded) + column % layout.padded;
   }
-  constexpr u32 per_panel = panel_columns / lanes;
-  for (int p = 0; p < depth; ++p, to += panel_columns) {
-    const Sum* const window = windows.at[p];
-    Sum* target = to;
-    u32 j = 0;
-    for (; j + per_panel <= vectors; j += per_panel, target += panel_size) {
-      __builtin_prefetch(windows.at[p + 6] + offsets[j]);
-      for (u32 k = 0; k < per_panel; ++k) put(target + k * lanes, vector_at(window + offsets[j + k]));
+  for (int first = 0; first < depth; first += copied_together) {
+    // There are rows to spare after the last.
+    const Sum* const* const rows = windows.at + first;
+    const i64 ahead = rows[copied_together] - rows[0];
+    for (int panel = 0; panel < panels; ++panel) {
+      i64 own[per_panel];
+      for (int k = 0; k < per_panel; ++k) own[k] = offsets[panel * per_panel + k];
+      Sum* const target = to + panel * panel_size + first * panel_columns;
+      KILN_UNROLL
+      for (int p = 0; p < copied_together; ++p) {
+        const Sum* const row = rows[p];
+        __builtin_prefetch(row + own[0] + ahead);
+        for (int k = 0; k < per_panel; ++k)
+          put(target + p * panel_columns + k * lanes, vector_at(row + own[k]));
+      }
     }
-    for (; j < vectors; ++j, target += lanes) put(target, vector_at(window + offsets[j]));
   }
 }
 

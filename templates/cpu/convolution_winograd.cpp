@@ -36,17 +36,20 @@ __attribute__((noinline)) static void write_squares(const Arguments& args, const
   alignas(64) Sum bias[group_columns];
   alignas(64) Sum unwanted[group_columns];
   widen_bias(args, bias, columns);
-  const i64 channels = result_channels(args);
+  const Images<Sum> result{
+      args.context.t2 + columns.start, squares.result, {}, result_channels(args), unwanted};
   const i64 width = columns.size;
   Square square = squares.at(some.start);
   for (i64 i = 0; i < some.size; ++i, sums += group_columns, squares.advance(square)) {
     Sum* pixels[square_side * square_side];
-    squares.locate<square_side>(pixels, square, {}, squares.result, args.context.t2 + columns.start, channels,
-                                unwanted);
+    result.locate<square_side>(pixels, square);
     for (i64 j = 0; j < width; j += lanes) {
+      const auto write = [&](int pixel, Vector value) KILN_LAMBDA {
+        __builtin_prefetch(pixels[pixel] + j + square_side * result.pixel_size, 1);
+        put(pixels[pixel] + j, value + vector_at(bias + j));
+      };
       transform<ToResult>([&](int point) KILN_LAMBDA { return vector_at(sums + point * point_step + j); },
-                          [&](int pixel, Vector value)
-                              KILN_LAMBDA { put(pixels[pixel] + j, value + vector_at(bias + j)); });
+                          write);
     }
   }
 }
@@ -76,7 +79,9 @@ static void run_piece(const Arguments& args, const Squares& squares, Range some,
   Sum* const windows = scratch + channels;
   Sum* const sums = windows + points * windows_step;
   __builtin_memset(scratch, 0, channels * sizeof(Sum));
-  transform_windows(squares, some, args.context.t0, channels, scratch, windows, channels, windows_step);
+  transform_squares<FromWindow>(squares, some,
+                                {args.context.t0, squares.source, squares.padding, channels, scratch},
+                                channels, {windows, channels, panel_columns}, windows_step);
 
   Rows<const Sum> left;
   Rows<Sum> totals;
@@ -103,15 +108,9 @@ static void run_piece(const Arguments& args, const Squares& squares, Range some,
       const Sum* const next = point + 1 < points ? first + point_size(args)
                                                  : (wraps ? args.context.t1 : weight + panels * panel_step);
       Run runs[(winograd_depth + max_run - 1) / max_run];
-      Product product{runs,
-                      runs,
-                      nullptr,
-                      panel_step,
-                      own.size,
-                      zeros,
-                      point * sums_step,
-                      true,
-                      {next, panel_step, panels, channels * panel_columns}};
+      Product product{runs, runs, first, panel_step, own.size, zeros, point * sums_step};
+      product.fetches_left = points * windows_step * sizeof(Sum) > 128 << 10;
+      product.ahead = {next, panel_step, panels, channels * panel_columns};
       for (i64 p = 0; p < channels; p += winograd_depth, product.start = nullptr) {
         product.runs_end =
             add_runs(runs, point * windows_step + p, smaller<i64>(winograd_depth, channels - p));

@@ -83,6 +83,10 @@ __attribute__((noinline)) static Sum* stage_runs(Sum* to, const Element* from, i
     for (i64 i = 0; i < length; i += lanes) put(to + i, zeros);
     return to + length;
   }
+  if (length <= lanes && end - from >= (runs - 1) * step + lanes) {
+#pragma GCC unroll 2
+    for (; runs > 0; --runs, to += length, from += step) put(to, load_vector(from));
+  }
   for (; runs > 0; --runs, to += length, from += step) {
     const i64 readable = smaller<i64>(length, end - from - lanes + 1);
     i64 i = 0;

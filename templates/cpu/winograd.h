@@ -50,6 +50,13 @@ struct ToResult {
   static constexpr double at(int i, int j) { return power(j, i, square_side - 1); }
 };
 
+template <class Matrix>
+struct Transposed {
+  static constexpr int rows = Matrix::columns;
+  static constexpr int columns = Matrix::rows;
+  static constexpr double at(int i, int j) { return Matrix::at(j, i); }
+};
+
 template <int count, class Visit>
 KILN_INLINE void for_constants(Visit visit) {
   if constexpr (count > 1) for_constants<count - 1>(visit);
@@ -121,42 +128,58 @@ struct Squares {
     ++square.image;
   }
 
-  // The addresses of `side` by `side` pixels that start `before` the square, in images of that `size`.
-  template <int side, class T>
-  static KILN_INLINE void locate(T** pixels, Square square, Extent before, Extent size, T* images,
-                                 i64 channels, T* outside) {
-    const i64 top = square.y * square_side - before.height;
-    const i64 left = square.x * square_side - before.width;
-    for (i64 y = top; y < top + side; ++y) {
-      T* pixel = images + ((square.image * size.height + y) * size.width + left) * channels;
-      const u64 width = u64(y) < u64(size.height) ? size.width : 0;
-      KILN_UNROLL
-      for (int x = 0; x < side; ++x, pixel += channels) *pixels++ = u64(left + x) < width ? pixel : outside;
-    }
-  }
-
   Extent source;
   Extent result;
   Extent padding;
   Extent count;
 };
 
-// Writes a row of channels for each square and point. `zeros` is a pixel of the padding.
-__attribute__((noinline)) static void transform_windows(const Squares& squares, Range some, const Sum* source,
-                                                        i64 channels, const Sum* zeros, Sum* to, i64 row_step,
+// Images of which each square takes the pixels that start `before` it.
+template <class T>
+struct Images {
+  T* first;
+  Extent size;
+  Extent before;
+  i64 pixel_size;
+  // Stands in for the pixels that do not exist.
+  T* outside;
+
+  template <int side>
+  KILN_INLINE void locate(T** pixels, Square square) const {
+    const i64 top = square.y * square_side - before.height;
+    const i64 left = square.x * square_side - before.width;
+    for (i64 y = top; y < top + side; ++y) {
+      T* pixel = first + ((square.image * size.height + y) * size.width + left) * pixel_size;
+      const u64 width = u64(y) < u64(size.height) ? size.width : 0;
+      KILN_UNROLL
+      for (int x = 0; x < side; ++x, pixel += pixel_size) *pixels++ = u64(left + x) < width ? pixel : outside;
+    }
+  }
+};
+
+// Writes a matrix for each point, with a row for each square and a column for each channel.
+template <class Matrix>
+__attribute__((noinline)) static void transform_squares(const Squares& squares, Range some,
+                                                        Images<const Sum> images, i64 channels, Panels to,
                                                         i64 point_step) {
+  constexpr int side = Matrix::columns;
   Square square = squares.at(some.start);
-  for (i64 i = 0; i < some.size; ++i, to += row_step, squares.advance(square)) {
-    const Sum* pixels[points];
-    squares.locate<window_side>(pixels, square, squares.padding, squares.source, source, channels, zeros);
+  for (i64 i = 0; i < some.size; ++i, squares.advance(square)) {
+    const Sum* pixels[side * side];
+    images.locate<side>(pixels, square);
     for (i64 c = 0; c < channels; c += lanes) {
-      Sum* target = to + c;
-      transform<FromWindow>([&](int pixel) KILN_LAMBDA { return vector_at(pixels[pixel] + c); },
-                            [&](int, Vector value) KILN_LAMBDA {
-                              put(target, value);
-                              target += point_step;
-                              conceal(target);
-                            });
+      Sum* target = to.at(i, c);
+      const auto read = [&](int pixel) KILN_LAMBDA {
+        const Sum* const from = pixels[pixel] + c;
+        // The pixels that the next square adds.
+        if (pixel % side >= side - square_side) __builtin_prefetch(from + square_side * images.pixel_size);
+        return vector_at(from);
+      };
+      transform<Matrix>(read, [&](int, Vector value) KILN_LAMBDA {
+        put(target, value);
+        target += point_step;
+        conceal(target);
+      });
     }
   }
 }

@@ -23,3 +23,30 @@ test('row prologues and companions', row_launch_tests, suite: 'cpu', env: {'KILN
 if cuda_headers.found()
   test('row prologues and companions', row_launch_tests, suite: 'cuda', env: cuda_test_env, depends: cuda_test_depends, timeout: 300)
 endif
+
+convolution_launch_tests = executable(
+  'convolution-launch-tests',
+  'convolution_launch_test.cpp',
+  objects: kiln_lib.extract_all_objects(recursive: true),
+  link_whole: test_support,
+  include_directories: [public_includes, private_includes, include_directories('..')],
+  cpp_args: test_args,
+  dependencies: [private_deps, doctest_dep],
+  override_options: test_options,
+  build_by_default: false,
+)
+test('convolutions for schedules', convolution_launch_tests, suite: 'cpu', env: {'KILN_DEVICE': 'cpu'}, timeout: 300)
+if find_program('g++', required: false).found()
+  test(
+    'convolutions in the shapes of AVX-512',
+    convolution_launch_tests,
+    suite: 'cpu',
+    args: '--test-case=every level*',
+    env: {
+      'KILN_DEVICE': 'cpu',
+      'KILN_CXX': meson.project_source_root() / 'tests/matmul/widest-g++',
+      'KILN_CACHE_DIR': meson.current_build_dir() / 'widest-kernels',
+    },
+    timeout: 300,
+  )
+endif
