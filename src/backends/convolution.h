@@ -1,6 +1,6 @@
 #pragma once
 
-// Convolutions by a vendor's library: oneDNN on the CPU and cuDNN on a GPU. Each is opened on first use.
+// The sizes of a convolution, and convolutions by cuDNN, which is opened on first use.
 
 #include <array>
 
@@ -33,7 +33,7 @@ struct Convolution {
   /// The same on both sides.
   Extent padding{0, 0};
   Extent dilation{1, 1};
-  /// Each sum starts from what the result already holds. Only cuDNN does this.
+  /// Each sum starts from what the result already holds.
   bool accumulates = false;
 
   // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads the 0 that a comparison is tested against
@@ -50,10 +50,6 @@ struct ConvolutionData {
 
 // `submit_convolution` is given no size of 0. It returns false, having submitted nothing, when the library is
 // not installed or refuses this convolution.
-
-namespace cpu {
-bool submit_convolution(Stream& stream, const Convolution& convolution, const ConvolutionData& data);
-}  // namespace cpu
 
 namespace cuda {
 bool submit_convolution(Stream& stream, const Convolution& convolution, const ConvolutionData& data);

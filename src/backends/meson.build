@@ -1,9 +1,6 @@
 kiln_sources += files(
   'backend.cpp',
   'cpu/loader.cpp',
-  'cpu/onednn.cpp',
-  'cpu/onednn_convolution.cpp',
-  'cpu/onednn_primitives.cpp',
   'cpu/pages.cpp',
   'cpu/pool/guest_thread.cpp',
   'cpu/pool/pool.cpp',

@@ -26,18 +26,16 @@ void print_found(std::string_view label, const std::function<std::string()>& fin
   }
 }
 
-std::string open_first(const std::vector<std::string>& names) {
-  for (const std::string& name : names) {
-    if (dlopen(name.c_str(), RTLD_LAZY | RTLD_LOCAL) != nullptr) return name;
-  }
-  throw std::runtime_error(dlerror());
+std::string open_library(const std::string& name) {
+  if (dlopen(name.c_str(), RTLD_LAZY | RTLD_LOCAL) == nullptr) throw std::runtime_error(dlerror());
+  return name;
 }
 
 /// One that kiln can do without, and whose file a variable may name.
 void print_library(std::string_view label, const char* variable, const std::function<std::string()>& search) {
   const std::string chosen = jit::variable(variable);
   if (chosen == "none") return print_row(label, fmt::format("off: {}=none", variable));
-  print_found(label, [&] { return chosen.empty() ? search() : open_first({chosen}); });
+  print_found(label, [&] { return chosen.empty() ? search() : open_library(chosen); });
 }
 
 void print_cache(const jit::Settings& settings) {
@@ -81,7 +79,6 @@ int info() {
   });
   print_library("cuDNN", "KILN_CUDNN_LIBRARY",
                 [] { return jit::open_nvidia_library({"libcudnn.so.9"}).path; });
-  print_library("oneDNN", "KILN_ONEDNN_LIBRARY", [] { return open_first({"libdnnl.so.3", "libdnnl.so.2"}); });
   return 0;
 }
 

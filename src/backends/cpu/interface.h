@@ -19,8 +19,6 @@ Function load(const jit::KernelCode& code);
 
 /// Shares a launch's tasks among its threads.
 void run_in_parallel(const Launch& launch);
-/// Runs a library's work with OpenMP set to kiln's thread count.
-void run_with_threads(const Callback& call);
 void set_threads(int threads);
 
 }  // namespace kiln::backend::cpu

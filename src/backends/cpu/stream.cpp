@@ -37,7 +37,7 @@ class CpuStream final : public Stream {
     if (copy.bytes > 0) std::memmove(copy.to, copy.from, copy.bytes);
   }
 
-  void submit(const Callback& call) override { run_with_threads(call); }
+  void submit(const Callback& call) override { call(nullptr); }
 
   void synchronize() override {
     if (fault_ != 0) throw_fault(std::exchange(fault_, 0));
