@@ -20,6 +20,7 @@
 
 #include "case.h"
 #include "groups/attention.h"
+#include "groups/convolutions.h"
 #include "groups/fusion.h"
 #include "groups/large.h"
 #include "groups/networks.h"
@@ -62,6 +63,7 @@ Cases all_cases(int threads) {
   add_large_cases(cases);
   add_fusion_cases(cases);
   add_network_cases(cases);
+  add_convolution_cases(cases);
   add_product_cases(cases);
   add_attention_cases(cases);
   return cases;
