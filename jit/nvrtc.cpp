@@ -4,6 +4,7 @@
 
 #include "jit/compiler.h"
 #include "jit/nvidia_library.h"
+#include "jit/source.h"
 
 #if KILN_WITH_CUDA
 
@@ -113,6 +114,7 @@ std::string compile(const std::vector<std::string>& options, const std::string& 
   const std::string definition = "-DKILN_KERNEL=" + symbol;
   std::vector<const char*> arguments{definition.c_str()};
   for (const std::string& option : options) arguments.push_back(option.c_str());
+  if (source.find(no_contraction_line) != std::string::npos) arguments.push_back("--fmad=false");
 
   nvrtcProgram program = nullptr;
   const std::unique_ptr<nvrtcProgram, decltype(api.nvrtcDestroyProgram)> owner(&program,

@@ -174,6 +174,7 @@ std::string generate_source(const Recipe& recipe, const Variant& requested, Plat
     source += "#include \"cpu/libm.h\"\n";
     for (const std::string& line : usage.libm_calls) source += line + "\n";
   }
+  if (cuda && !recipe.results.empty()) source.append(no_contraction_line).push_back('\n');
   source += "#include \"scalar.h\"\n";
   if (definitions.find(" random_word(") != std::string::npos) source += "#include \"random.h\"\n";
   if (!recipe.effects.empty())
