@@ -1,4 +1,4 @@
-"""Measures exported models against PyTorch eager: speed, accuracy, a node's cost, and start-up."""
+"""Measures exported models against PyTorch eager and ONNX Runtime: speed, accuracy, a node's cost, and start-up."""
 
 import argparse
 import os
@@ -20,6 +20,7 @@ from workers import Worker, in_turns
 
 Inputs = dict[str, torch.Tensor]
 
+ONNX_WORKER = Path(__file__).with_name("onnx_worker.py")
 SENTENCES = [
     "The kiln was still warm when she came to open it the next morning.",
     "Please reset my password, I cannot log in.",
@@ -67,20 +68,38 @@ class Comparison:
         ]
         cases += [
             ("ResNet-50, batch 1", "resnet50", image),
+            ("MobileNetV2, batch 1", "mobilenetv2_100", image),
             ("ViT-S/16, batch 1", "vit_small_patch16_224", image),
         ]
-        print_heading("model", "kiln", "PyTorch", "ratio")
+        print_heading("model", "kiln", "PyTorch", "ratio", "ONNX Runtime", "ratio")
+        ratios = {}
         for title, name, inputs in (case for case in cases if only in case[0]):
             got, want = self.both_outputs(name, inputs)
             if not (got - want).norm() <= 1e-4 * want.norm():
                 sys.exit(f"benchmark: the libraries disagree on {title}")
             peer = ["-B", subjects.__file__, self.threads, name, str(self.inputs)]
+            onnx = subjects.as_onnx(name, inputs, self.folder)
+            saved = self.folder / "outputs.safetensors"
+            runtime = ["-B", str(ONNX_WORKER), self.threads, str(onnx), str(self.inputs), str(saved)]
             with (
                 closing(self.our_worker(self.stage(name, inputs))) as ours,
                 closing(Worker(Path(sys.executable), peer)) as theirs,
+                closing(Worker(Path(sys.executable), runtime)) as other,
             ):
-                a, b = in_turns([ours.seconds_each, theirs.seconds_each], self.samples)
-            print_row(title, *times_and_ratio(a, b))
+                if not (load_file(saved)["output"] - want).norm() <= 1e-4 * want.norm():
+                    sys.exit(f"benchmark: ONNX Runtime disagrees on {title}")
+                timers = [each.seconds_each for each in (ours, theirs, other)]
+                a, b, c = in_turns([*timers], self.samples)
+            print_row(title, *times_and_ratio(a, b), *times_and_ratio(a, c)[1:])
+            ratios[title] = (b / a, c / a)
+        means = [statistics.geometric_mean(each) for each in zip(*ratios.values(), strict=True)]
+        print_row("geometric mean", "", "", f"{means[0]:.2f}x", "", f"{means[1]:.2f}x")
+
+    def new_length(self) -> None:
+        with closing(self.our_worker(self.stage("minilm", tokens(1, 64)))) as worker:
+            # The first few lengths meet kernels that the others then share.
+            extra = [float(worker.ask(f"first {length}")) for length in range(8, 48)][10:]
+        print(f"MiniLM's first call at a new length takes {statistics.median(extra) * 1e3:.1f} ms more than the next.")
 
     def accuracy(self) -> None:
         tokenizer = transformers.AutoTokenizer.from_pretrained(subjects.MINILM)
@@ -129,6 +148,7 @@ def main() -> None:
     if not arguments.only:
         print()
         comparison.accuracy()
+        comparison.new_length()
         comparison.node_cost()
         comparison.start()
 

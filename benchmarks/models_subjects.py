@@ -45,6 +45,18 @@ def exported(name: str, inputs: dict[str, torch.Tensor], folder: Path) -> Path:
     return path
 
 
+def as_onnx(name: str, inputs: dict[str, torch.Tensor], folder: Path) -> Path:
+    """Exports once. An image model has fixed sizes, which lets ONNX Runtime optimise the most."""
+    path = folder / f"{name}.onnx"
+    if not path.exists():
+        program = torch.export.load(exported(name, inputs, folder))
+        if name != "minilm":
+            program = torch.export.export(make(name), (), inputs)
+        torch.onnx.export(program, f=folder / "partial.onnx", external_data=False, verbose=False)
+        (folder / "partial.onnx").replace(path)
+    return path
+
+
 def serve(threads: str, name: str, inputs_path: str) -> None:
     torch.set_num_threads(int(threads))
     module, inputs = make(name), load_file(inputs_path)

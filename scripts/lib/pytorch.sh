@@ -23,6 +23,12 @@ install_pytorch() {
   touch "$stamp"
 }
 
+# install_onnxruntime PYTHON: the other peer of exported models, and what exports to it.
+install_onnxruntime() {
+  "$1" -c 'import onnxruntime, onnxscript' 2>/dev/null ||
+    "$1" -m pip install --quiet --disable-pip-version-check onnxruntime onnx onnxscript
+}
+
 # export_once SCRIPT FILE: has a Python script write a model, with the user's own PyTorch if that is recent enough.
 export_once() {
   local python=python3 probe='import sys, torch, transformers; sys.exit(torch.__version__ < "2.10")'
