@@ -16,7 +16,7 @@ struct Choice {
   u64 prefix;
   int shift;
   int ties;
-  // Whether no further byte needs to be counted.
+  // Whether all that equal it are wanted, so that no further byte needs to be counted.
   bool is_settled;
 };
 
@@ -49,18 +49,19 @@ KILN_INLINE Choice choose(const Arguments& args, const Segment& segment) {
   __syncthreads();
   Choice choice{0, 8 * sizeof(Key), segment.kept, false};
 #pragma unroll 1
-  while (!choice.is_settled) {
-    const int shift = choice.shift - 8;
-    for_each_key(args, segment, [&](int, bool exists, u64 bits) {
-      if (exists && bits >> shift >> 8 == choice.prefix) atomicAdd(&counts[u8(bits >> shift)], 1);
-    });
+  for (int shift = choice.shift - 8; shift >= 0; shift -= 8) {
+    // With nothing counted, the choice stays.
+    if (!choice.is_settled) {
+      for_each_key(args, segment, [&](int, bool exists, u64 bits) {
+        if (exists && bits >> shift >> 8 == choice.prefix) atomicAdd(&counts[u8(bits >> shift)], 1);
+      });
+    }
     __syncthreads();
     const int count = counts[threadIdx.x];
     counts[threadIdx.x] = 0;
     const int ties =
         choice.ties - scan_group(count, block_threads, [](int a, int b) { return a + b; }).before;
-    if (ties > 0 && ties <= count)
-      chosen = {choice.prefix << 8 | threadIdx.x, shift, ties, shift == 0 || ties == count};
+    if (ties > 0 && ties <= count) chosen = {choice.prefix << 8 | threadIdx.x, shift, ties, ties == count};
     __syncthreads();
     choice = chosen;
   }

@@ -19,6 +19,7 @@ constexpr std::string_view barrier = "__syncthreads();";
 
 /// A new barrier needs work here that depends on it. One at the end of a loop needs a second round.
 std::vector<std::function<void()>> workloads() {
+  const Tensor rows = ones({4, 256}).requires_grad_();
   // The simulated GPU's grids have at most 128 blocks.
   return {
       [x = ones({512, 320})] { x.t().contiguous(); },
@@ -29,6 +30,8 @@ std::vector<std::function<void()>> workloads() {
       [x = ones({2, 4096})] { x.softmax(1); },
       [x = ones({4, 3, 400})] { batch_norm(x, {}, {}, {}, {}, {.training = true}); },
       [x = arange(3 * 1024).remainder(97).view({3, 1024})] { x.sort(); },
+      [x = arange(1024).remainder(97).to(float32)] { x.topk(20); },
+      [rows, y = layer_norm(rows, 256, ones(256))] { autograd::grad({y}, {rows}, {y.detach()}, true); },
       [x = ones({100, 64}, {.dtype = float16})] { scaled_dot_product_attention(x, x, x); },
   };
 }
@@ -80,8 +83,15 @@ std::string expanded(std::istream&& source, const std::filesystem::path& folder,
 
 /// How many of the work's launches the simulator reports.
 std::uint64_t hazards_of(const std::function<void()>& work) {
-  work();
-  synchronize();
+  try {
+    work();
+    synchronize();
+  } catch (const Error&) {
+    // A race may spoil indices that a later kernel then refuses. Any other error is the test's own.
+    const std::uint64_t hazards = kiln_sim_take_hazards();
+    if (hazards == 0) throw;
+    return hazards;
+  }
   return kiln_sim_take_hazards();
 }
 
@@ -111,7 +121,8 @@ TEST_CASE("the removal of any one barrier from the templates is reported") {
     REQUIRE(hazards_of(work) == 0);
     for (const LaunchRecord& record : trace.records()) {
       if (!record.launched) continue;
-      const std::string operation = record.recipe.substr(0, record.recipe.find_first_of("(["));
+      std::string operation = record.recipe.substr(0, record.recipe.find_first_of("(["));
+      std::replace(operation.begin(), operation.end(), '.', '_');
       std::set<std::string> included;
       subjects.push_back(
           {work, "kiln_" + operation + '_',
