@@ -44,6 +44,7 @@ constexpr int most_key_splits = 32;
 
 // What the CPU works on at once. Its scratch has widths in whole steps.
 constexpr int cpu_attention_rows = 128;
+constexpr int cpu_attention_long_rows = 384;
 constexpr int cpu_attention_keys = 96;
 constexpr int cpu_attention_pitch = cpu_attention_rows + 16;
 constexpr int cpu_attention_width_step = 32;
@@ -74,10 +75,12 @@ struct AttentionArguments {
   // Forward, split s takes every `splits`-th tile of keys from tile s on, so that the visible start of a
   // cache is shared out evenly.
   i64 splits;
-  // CPU only: the threads' buffers in the scratch, and the keys whose gradients one task sums.
+  // CPU only: the threads' buffers in the scratch, the rows of a block, and the keys whose gradients one task
+  // sums.
   i64 slots;
   i64 slot_size;
   i64 first_slot;
+  i64 rows_per_block;
   i64 keys_per_task;
 
   AttentionSteps query;

@@ -5,12 +5,12 @@
 struct Buffers {
   RowBlock queries;
   Rows outputs, keys, values, scores;
-  Sum peaks[block_rows];
-  Sum totals[block_rows];
+  Sum peaks[cpu_attention_long_rows];
+  Sum totals[cpu_attention_long_rows];
 
   Buffers(Slot& slot, const Arguments& args)
-      : queries(slot, args.key_width),
-        outputs(take_rows(slot, block_rows, padded(args.value_width))),
+      : queries(slot, args.rows_per_block, args.key_width),
+        outputs(take_rows(slot, args.rows_per_block, padded(args.value_width))),
         keys(take_rows(slot, tile_keys, padded(args.key_width))),
         values(take_rows(slot, tile_keys, padded(args.value_width))),
         scores{slot.take(tile_keys * tile_width), tile_width} {}
@@ -70,13 +70,13 @@ KILN_APART void store_row(const Head& head, int row, const Sum* sums, Sum peak, 
 
 static void attend(Buffers& buffers, const Head& head, int first_row, int split) {
   const Arguments& args = head.args;
-  const int rows = int(smaller<i64>(block_rows, args.rows - first_row));
+  const int rows = int(smaller<i64>(args.rows_per_block, args.rows - first_row));
   buffers.queries.read(head.query(), first_row, rows, args.key_width, score_scale(args));
   for (int i = 0; i < rows; i += lanes) {
     store_vector(buffers.peaks + i, broadcast(hidden()));
     store_vector(buffers.totals + i, Vector{});
   }
-  bool has_begun[block_rows / tile_width] = {};
+  bool has_begun[cpu_attention_long_rows / tile_width] = {};
   const int end = end_of_sight(args, first_row + rows - 1);
   for (int key = split * tile_keys; key < end; key += int(args.splits) * tile_keys) {
     KeyTile keys{head.key(), args.key_width, buffers.keys, key, rows};
@@ -84,7 +84,9 @@ static void attend(Buffers& buffers, const Head& head, int first_row, int split)
     for (int first = 0; first < rows; first += tile_width) {
       const Patch patch = survey(head, first_row + first, smaller(tile_width, rows - first), key);
       if (patch.keys == 0) continue;
+      keys.fetch_ahead(first);
       find_scores(buffers.scores, head, buffers.queries, keys.up_to(patch.keys), patch, first);
+      values.fetch_ahead(first);
       add_patch(buffers, head, patch, first, values.up_to(patch.keys), has_begun[first / tile_width]);
       has_begun[first / tile_width] = true;
     }
@@ -130,10 +132,10 @@ KILN_ENTRY(const Arguments& args, i64 begin, i64 end) {
   }
   Slot slot(args);
   Buffers buffers(slot, args);
-  const i64 blocks = tiles_in(args.rows, block_rows);
+  const i64 blocks = tiles_in(args.rows, args.rows_per_block);
   for (i64 task = begin; task < end; ++task) {
     // Under a causal mask the last rows have most work, and the launch should end on short tasks.
     const i64 block = blocks - 1 - task / args.splits % blocks;
-    attend(buffers, Head(args, task / args.splits / blocks), block * block_rows, task % args.splits);
+    attend(buffers, Head(args, task / args.splits / blocks), block * args.rows_per_block, task % args.splits);
   }
 }

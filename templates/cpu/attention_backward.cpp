@@ -20,8 +20,8 @@ struct Buffers {
   Sum shifts[block_rows] = {}, reciprocals[block_rows] = {}, means[block_rows] = {};
 
   Buffers(Slot& slot, const Arguments& args)
-      : queries(slot, args.key_width),
-        incoming(slot, args.value_width),
+      : queries(slot, block_rows, args.key_width),
+        incoming(slot, block_rows, args.value_width),
         query_sums(take_rows(slot, block_rows, padded(args.key_width))),
         keys(take_rows(slot, tile_keys, padded(args.key_width))),
         values(take_rows(slot, tile_keys, padded(args.value_width))),

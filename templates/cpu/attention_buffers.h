@@ -86,13 +86,24 @@ struct KeyTile {
 
   KILN_INLINE Rows up_to(int count) {
     const bool is_usable = sizeof(Element) == sizeof(Sum) && matrix.steps.column == 1 && width == buffer.step;
-    if (is_usable && (matrix.steps.row == width || readers <= 4 * tile_width))
+    if (is_usable && (matrix.steps.row == width || readers <= block_rows / 2))
       return {reinterpret_cast<Sum*>(matrix.row(first)), matrix.steps.row};
     if (count > copied) {
       read_rows(buffer.from(copied), matrix, first + copied, count - copied, width, 1);
       copied = count;
     }
     return buffer;
+  }
+
+  // Each panel of a long block asks for its share of the next tile, since a processor foresees no rows with
+  // gaps.
+  KILN_INLINE void fetch_ahead(int first_reader) const {
+    constexpr int share = tile_keys * tile_width / cpu_attention_long_rows;
+    if (readers <= block_rows || matrix.steps.column != 1) return;
+    const int start = first + tile_keys + first_reader / tile_width * share;
+    for (int key = start; key < smaller<i64>(start + share, matrix.args.keys); ++key) {
+      for (i64 j = 0; j < width; j += 64 / sizeof(Element)) __builtin_prefetch(matrix.row(key) + j, 0, 2);
+    }
   }
 };
 

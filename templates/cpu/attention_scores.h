@@ -57,8 +57,8 @@ struct RowBlock {
   Rows rows;
   Sum* panels;
 
-  KILN_INLINE RowBlock(Slot& slot, i64 width)
-      : rows(take_rows(slot, block_rows, padded(width))), panels(slot.take(block_rows * rows.step)) {}
+  KILN_INLINE RowBlock(Slot& slot, i64 count, i64 width)
+      : rows(take_rows(slot, count, padded(width))), panels(slot.take(count * rows.step)) {}
 
   KILN_INLINE void read(Matrix<Element, true> from, int first, int count, i64 width, Sum factor) const {
     read_rows(rows, from, first, count, width, factor);

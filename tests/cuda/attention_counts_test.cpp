@@ -18,7 +18,8 @@ bool has(const std::string& text, const char* part) { return text.find(part) != 
 
 TEST_CASE("attention takes one launch forward and two backward, and writes no scores") {
   SKIP_UNLESS(on_simulator(), "needs the simulated GPU");
-  for (const auto& [dtype, width] : {std::pair(float32, 32), {float16, 64}, {bfloat16, 128}}) {
+  for (const DType dtype : {float32, float16, bfloat16}) {
+    const std::int64_t width = dtype == bfloat16 ? 128 : 64;
     INFO(to_string(dtype));
     Random random(1);
     const Tensor x = random.dense({1, 256, 2, width}, dtype).transpose(1, 2).requires_grad_();

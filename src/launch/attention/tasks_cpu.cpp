@@ -15,6 +15,8 @@ using templates::cpu_attention_rows;
 /// When decoding, keys are split until there are this many tasks.
 constexpr std::int64_t decoding_tasks = 12;
 constexpr std::int64_t decoding_rows = 16;
+constexpr std::int64_t long_sequence = 768;
+constexpr std::int64_t blocks_per_thread = 3;
 constexpr std::int64_t keys_of_a_part = std::int64_t{4} * cpu_attention_keys;
 /// The products of a backward task that sums all gradients, and of two tasks that share them out.
 constexpr std::int64_t products_together = 5;
@@ -37,7 +39,7 @@ void run_with_slots(AttentionWork& work, const Definition& definition, Attention
                     const Geometry& geometry, std::int64_t shared) {
   AttentionArguments& a = work.arguments;
   // At most three blocks of rows, a tile of keys and the keys' sums at each width, and two tiles of scores.
-  const std::int64_t lines = 3 * cpu_attention_rows + cpu_attention_keys + a.keys_per_task;
+  const std::int64_t lines = 3 * a.rows_per_block + cpu_attention_keys + a.keys_per_task;
   a.slot_size = templates::cpu_attention_slot_header +
                 lines * (in_whole_steps(a.key_width) + in_whole_steps(a.value_width)) +
                 std::int64_t{2} * cpu_attention_keys * templates::cpu_attention_pitch;
@@ -49,8 +51,13 @@ void run_with_slots(AttentionWork& work, const Definition& definition, Attention
 }
 
 void run_forward_tasks(AttentionWork& work) {
-  const AttentionArguments& a = work.arguments;
-  const std::int64_t blocks = work.heads() * divide_up(a.rows, cpu_attention_rows);
+  AttentionArguments& a = work.arguments;
+  // Each block reads all its keys, which for a long sequence come from beyond the core's own caches.
+  const bool has_long_blocks =
+      a.keys >= long_sequence && work.heads() * (a.rows / templates::cpu_attention_long_rows) >=
+                                     blocks_per_thread * backend::cpu_threads();
+  a.rows_per_block = has_long_blocks ? templates::cpu_attention_long_rows : cpu_attention_rows;
+  const std::int64_t blocks = work.heads() * divide_up(a.rows, a.rows_per_block);
   const std::int64_t partials =
       a.rows <= decoding_rows ? work.split_keys(blocks, decoding_tasks, cpu_attention_keys) : 0;
   run_with_slots(work, attention_definition, AttentionPass::attend,
@@ -66,6 +73,7 @@ void run_backward_tasks(AttentionWork& work) {
   const std::int64_t threads = cpu_threads_for(cycles);
   const bool is_together =
       divide_up(work.heads(), threads) * threads * products_together <= work.heads() * products_apart;
+  a.rows_per_block = cpu_attention_rows;
   a.keys_per_task = is_together ? a.keys : keys_of_a_part;
   const std::int64_t parts =
       is_together ? 1 : divide_up(a.keys, keys_of_a_part) + divide_up(a.rows, cpu_attention_rows);

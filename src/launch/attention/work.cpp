@@ -34,13 +34,13 @@ AttentionSteps steps_of(const Tensor& tensor, int last = 3) {
   return {step(0), step(1), step(2), step(3)};
 }
 
-MaskKind kind_of(const Tensor& mask) {
+MaskKind mask_kind_of(const Tensor& mask) {
   if (!mask.defined()) return MaskKind::none;
   if (mask.dtype() == bool_) return MaskKind::boolean;
   return mask.dtype() == float32 ? MaskKind::float32 : MaskKind::like_query;
 }
 
-Tensor bytes_of(const Tensor& tensor) {
+Tensor mask_as_bytes(const Tensor& tensor) {
   if (tensor.dtype() == bool_) return tensor;
   const TensorImpl& self = impl(tensor);
   const auto size = static_cast<std::int64_t>(element_size(self.dtype));
@@ -67,7 +67,7 @@ AttentionWork::AttentionWork(const Attention& attention, const AttentionResults&
       results_(results),
       dtype_(attention.query.dtype()),
       device_(attention.query.device()),
-      mask_bytes_(attention.mask.defined() ? bytes_of(attention.mask)
+      mask_bytes_(attention.mask.defined() ? mask_as_bytes(attention.mask)
                                            : allocate(attention_name, 0, bool_, device_)) {
   const Dims& query = impl(attention.query).shape;
   const Dims& value = impl(attention.value).shape;
@@ -87,7 +87,7 @@ AttentionWork::AttentionWork(const Attention& attention, const AttentionResults&
   a.key_width = query[3];
   a.value_width = value[3];
   a.lead = std::clamp(attention.causal_lead.value_or(a.keys), -query[2], a.keys);
-  a.mask_kind = kind_of(attention.mask);
+  a.mask_kind = mask_kind_of(attention.mask);
   a.drop_below = std::min<std::int64_t>(std::llround(std::ceil(dropout.probability * 0x1p32)), UINT32_MAX);
   a.seed = static_cast<std::int64_t>(dropout.seed);
   a.offset = static_cast<std::int64_t>(dropout.offset);
