@@ -114,12 +114,12 @@ std::string compile(std::vector<std::string> command, const Settings& settings, 
   command.insert(command.end(), {"-o", output});
   // g++ would move a call whose result is only sometimes chosen under a branch, where it has no vector form.
   const bool has_libmvec = std::find(command.begin(), command.end(), libmvec_option) != command.end();
-  if (has_libmvec && source.find("\nKILN_SAME_BITS_") != std::string::npos)
+  const auto has = [&](std::string_view text) { return source.find(text) != std::string::npos; };
+  if (has_libmvec && (has("\nKILN_SAME_BITS_") || has("\nKILN_VECTOR_WORD")))
     add(command, "-fno-tree-sink -fno-thread-jumps");
   // Outside the loop, an index's check no longer keeps a row from moving in vectors.
   const bool is_gcc = std::find(command.begin(), command.end(), "-fpeel-loops") != command.end();
-  if (is_gcc && source.find("\n#define KILN_SHARES_BRANCHES") != std::string::npos)
-    add(command, "-funswitch-loops");
+  if (is_gcc && has("\n#define KILN_SHARES_BRANCHES")) add(command, "-funswitch-loops");
 
   const ProcessResult result = run_process(command, workspace, settings.compile_timeout_seconds);
   if (result.ending == Ending::timeout) {

@@ -91,12 +91,13 @@ KILN_INLINE void write(const Pointers& pointers, const Offsets& at, const Output
 constexpr int table_count = 0 KILN_TABLES(X);
 #undef X
 
-// An access to a table takes the same branch. Elsewhere a maximum lets the loop vectorise.
+// An access to a table takes the same branch. Elsewhere a maximum, with no select before it, lets the loop
+// vectorise.
 KILN_INLINE void note_fault(bool ok, u32 code, u32& fault) {
   if (table_count != 0) {
     if (!ok) fault = code;
   } else {
-    const u32 own = ok ? 0 : code;
+    const u32 own = code & (u32(ok) - 1);
     fault = fault < own ? own : fault;
   }
 }

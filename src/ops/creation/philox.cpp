@@ -97,9 +97,9 @@ void start_draws(const Tensor& state, std::uint64_t draws) {
       .submit(backend::Copy{impl(state).data(), state.device(), words.data(), Device(), sizeof words});
 }
 
-jit::Expr random_word(const launch::RecipeBuilder& builder, int word) {
+jit::Expr random_word(const launch::RecipeBuilder& builder, int word, bool in_vectors) {
   const jit::Expr offset = builder.value(1) + builder.value(3);
-  return jit::call("random_word", jit::Type::i32,
+  return jit::call(in_vectors ? "random_word" : "philox", jit::Type::i32,
                    {builder.value(2), offset, builder.value(0), integer_constant(word, jit::Type::i32)});
 }
 

@@ -42,8 +42,9 @@ class Draw {
 /// Before a replay: writes the sequence's seed and offset to a graph's `state`, and advances it by `draws`.
 void start_draws(const Tensor& state, std::uint64_t draws);
 
-/// One of the element's four random `i32` words.
-jit::Expr random_word(const launch::RecipeBuilder& builder, int word);
+/// One of the element's four random `i32` words. Where the loop cannot vectorise, they come sooner without
+/// `in_vectors`.
+jit::Expr random_word(const launch::RecipeBuilder& builder, int word, bool in_vectors = true);
 /// Uniform on [0, 1), exact in the float dtype. An element has two independent ones, 0 and 1.
 jit::Expr random_uniform(const launch::RecipeBuilder& builder, DType dtype, int which = 0);
 

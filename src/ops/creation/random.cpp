@@ -49,8 +49,12 @@ void build_normal(RecipeBuilder& builder) {
 void build_randint(RecipeBuilder& builder) {
   const Expr low = builder.value(first_number);
   const Expr range = builder.value(first_number + 1) - low;
-  builder.result(low + jit::call("random_integer", jit::Type::i64,
-                                 {ops::random_word(builder, 0), ops::random_word(builder, 1), range}));
+  // AVX2 has no conversion from int64 to a float.
+  const bool in_vectors = !is_floating_point(builder.promoted());
+  const Expr high_bits = ops::random_word(builder, 0, in_vectors);
+  const Expr low_bits = ops::random_word(builder, 1, in_vectors);
+  builder.result(low + jit::call(in_vectors ? "random_integer" : "random_below", jit::Type::i64,
+                                 {high_bits, low_bits, range}));
 }
 
 /// After the draw comes only the probability.
