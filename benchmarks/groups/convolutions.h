@@ -62,11 +62,7 @@ inline Work convolution_backward(const ConvolutionLayer& layer) {
   return
       [x, weight, y = layer(x, weight), grad = layer.operand(layer.batch, layer.channels, layer.output())] {
         const TrainingMode step_mode;
-#ifdef BENCHMARK_LIBTORCH
-        return torch::autograd::grad({y}, {x, weight}, {grad}, true)[1];
-#else
-        return kiln::autograd::grad({y}, {x, weight}, {grad}, {.retain_graph = true})[1];
-#endif
+        return lib::autograd::grad({y}, {x, weight}, {grad}, true)[1];
       };
 }
 
