@@ -11,8 +11,7 @@ bool ConvolutionWork::defer(const ConvolutionKernels& kernels, const backend::Co
                             const Tensor& result) {
   Recording* recording = Recording::keeping();
   if (recording == nullptr) return false;
-  const Tensor none;
-  const Given tensors[] = {first, second, bias, written(result), none};
+  const Given tensors[] = {first, second, bias, written(result)};
   recording->add(
       std::make_shared<ConvolutionWork>(kernels, convolution, result.is_cuda() && cudnn_allow_tf32()),
       tensors);
@@ -45,7 +44,7 @@ bool ConvolutionWork::run_with_epilogue(std::span<const Tensor> tensors,
   own.channels_last |=
       !is_contiguous(images.shape, images.strides) && is_channels_last(images.shape, images.strides);
   return convolve(kernels, own, tensors[first], tensors[second], tensors[bias], tensors[result],
-                  {epilogue, tensors[packed_weight], allows_winograd});
+                  {epilogue, is_packed ? tensors[second] : Tensor(), allows_winograd});
 }
 
 }  // namespace kiln::launch

@@ -8,7 +8,7 @@ namespace kiln::launch {
 /// A call of `convolve`.
 class ConvolutionWork final : public Work {
  public:
-  enum Operand : std::uint8_t { first, second, bias, result, packed_weight };
+  enum Operand : std::uint8_t { first, second, bias, result };
 
   /// Returns false unless this thread is recording steps.
   static bool defer(const ConvolutionKernels& kernels, const backend::Convolution& convolution,
@@ -17,7 +17,7 @@ class ConvolutionWork final : public Work {
   ConvolutionWork(const ConvolutionKernels& with, const backend::Convolution& sizes, bool with_tf32)
       : kernels(with), convolution(sizes), allows_tf32(with_tf32) {}
 
-  std::string name() const override { return full_name(kernels.pass); }
+  std::string name() const override { return (is_packed ? "packed " : "") + full_name(kernels.pass); }
   void run(std::span<const Tensor> tensors) const override { run_with_epilogue(tensors, {}); }
   double operations(std::span<const Place> operands) const override;
   bool takes_either_format(int operand) const override;
@@ -30,6 +30,8 @@ class ConvolutionWork final : public Work {
   backend::Convolution convolution;
   bool allows_tf32;
   bool allows_winograd = false;
+  /// Then the operand `second` is what `pack_convolution_weight` made.
+  bool is_packed = false;
 };
 
 }  // namespace kiln::launch

@@ -12,6 +12,15 @@ namespace {
 using launch::ConvolutionWork;
 using launch::ProductWork;
 
+/// The step then no longer reads the original, which may leave memory.
+template <class SomeWork>
+void use_packed(Step& step, const SomeWork& work, int operand, const Place& packed) {
+  auto changed = std::make_shared<SomeWork>(work);
+  changed->is_packed = true;
+  step.work = std::move(changed);
+  step.operands[operand] = packed;
+}
+
 std::vector<Step> pack_for(Plan& plan, Step& step, const ProductWork& work) {
   Place packed;
   std::vector<Step> packing = plan.record(step, [&] {
@@ -21,19 +30,20 @@ std::vector<Step> pack_for(Plan& plan, Step& step, const ProductWork& work) {
     packed = plan.recording.place_of(pack_weight(work.kernels, matrices));
   });
   if (packed.is_absent) return {};
-  auto changed = std::make_shared<ProductWork>(work);
-  changed->is_packed = true;
-  step.work = std::move(changed);
-  step.operands[ProductWork::b] = packed;
+  use_packed(step, work, ProductWork::b, packed);
   return packing;
 }
 
 std::vector<Step> pack_for(Plan& plan, Step& step, const ConvolutionWork& work) {
-  return plan.record(step, [&] {
+  Place packed;
+  std::vector<Step> packing = plan.record(step, [&] {
     const Tensor weight = plan.recording.tensor_at(step.operands[ConvolutionWork::second]);
-    step.operands[ConvolutionWork::packed_weight] = plan.recording.place_of(
+    packed = plan.recording.place_of(
         pack_convolution_weight(work.kernels, work.convolution, weight, work.allows_winograd));
   });
+  if (packed.is_absent) return {};
+  use_packed(step, work, ConvolutionWork::second, packed);
+  return packing;
 }
 
 }  // namespace
@@ -53,7 +63,7 @@ void pack_weights(Plan& plan) {
         work != nullptr && work->is_forward() && constant.has(step.operands[ConvolutionWork::second]))
       packing = pack_for(plan, step, *work);
     if (packing.empty()) continue;
-    plan.changed([&] { return fmt::format("packed the weight of [{}]", name_of(step)); });
+    plan.changed([&] { return fmt::format("made a [{}]", name_of(step)); });
     added.emplace_back(i, std::move(packing));
   }
   plan.rebuild(std::move(added));
