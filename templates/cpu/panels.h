@@ -24,7 +24,8 @@ KILN_INLINE Vector panel_vector(const T* panel, u32 p, u32 column = 0) {
     // A tile has no register to spare for this.
     static const volatile Lanes<u32> high_halves = Lanes<u32>{} + 0xffff0000;
     const Lanes<u32> words = vector_at<Lanes<u32>>(panel + (p - p % 2) * panel_columns + 2 * column);
-    return Vector(p % 2 == 0 ? words << 16 : words & high_halves);
+    // Named as `Vector`, clang would check the cast for float64 too.
+    return decltype(load_vector(panel))(p % 2 == 0 ? words << 16 : words & high_halves);
   } else {
     return load_vector(panel + p * panel_columns + column);
   }
