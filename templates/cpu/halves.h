@@ -15,8 +15,9 @@ constexpr bool buffers_halves = true;
 
 template <int size>
 struct HalfBlock<f16, true, size> {
-  using Halves = i16 __attribute__((vector_size(16), aligned(2), may_alias));
-  using Floats = f32 __attribute__((vector_size(32), aligned(4), may_alias));
+  // With `using`, clang would keep the vectors' own alignment.
+  typedef i16 Halves __attribute__((vector_size(16), aligned(2), may_alias));
+  typedef f32 Floats __attribute__((vector_size(32), aligned(4), may_alias));
 
   alignas(32) f32 values[size];
 

@@ -12,7 +12,8 @@ struct Arguments {
 
 // Turns a 4x4 block of 4-byte elements in registers.
 KILN_INLINE void turn_block(const void* source, i64 stride, void* tile) {
-  using Row = u32 __attribute__((vector_size(16), aligned(4), may_alias));
+  // With `using`, clang would keep the vector's own alignment.
+  typedef u32 Row __attribute__((vector_size(16), aligned(4), may_alias));
 #ifdef __clang__
 #define KILN_PICK(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else
@@ -43,9 +44,11 @@ struct Staging<Type, transposed> {
   KILN_INLINE void fill(Type*& data, i64& offset, i64 column_stride, i64& row_stride, i64 columns, i64 rows) {
     const Type* source = data + offset;
     i64 column = 0;
-    if (sizeof(Type) == 4 && rows % 4 == 0) {
+    if (sizeof(Type) == 4 && rows >= 4) {
       for (; column + 4 <= columns; column += 4) {
-        for (i64 row = 0; row < rows; row += 4) {
+        for (i64 next = 0; next < rows; next += 4) {
+          // The last block overlaps the one before it.
+          const i64 row = smaller(next, rows - 4);
           turn_block(source + column * column_stride + row, column_stride, tile + row * tile_size + column);
         }
       }
