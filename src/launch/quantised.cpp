@@ -4,6 +4,7 @@
 
 #include "launch/cpu_features.h"
 #include "launch/product_parts.h"
+#include "launch/steps/quantised_work.h"
 #include "templates/arguments/quantised.h"
 
 namespace kiln::launch {
@@ -51,6 +52,7 @@ void quantise(const Definition& definition, const Tensor& weight, const Tensor& 
 }
 
 bool multiply_quantised(const Definition& definition, const QuantisedProduct& product, const Tensor& out) {
+  if (QuantisedWork::defer(definition, product, out)) return false;
   const TensorImpl& self = impl(out);
   const Matrices& a = product.a;
   const CpuFeatures& features = cpu_features();

@@ -5,6 +5,7 @@ kiln_sources += files(
   'expression.cpp',
   'graph_reader.cpp',
   'input_check.cpp',
+  'int8_weights.cpp',
   'interpreter.cpp',
   'model.cpp',
   'nesting.cpp',

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "autograd/history.h"
 #include "core/tensor_impl.h"
 #include "kiln/autograd.h"
 #include "model/interpreter.h"
@@ -46,6 +47,14 @@ void refuse_what_is_missing(const io::Input& input, const Program& program) {
                   list));
 }
 
+void refuse_float64(OpName op, std::optional<DType> dtype) {
+  if (dtype == float64) fail(op, "int8 weights multiply float32, float16 and bfloat16, and not float64");
+}
+
+[[noreturn]] void refuse_gradients(OpName op, std::string_view advice) {
+  fail(op, "a model with int8 weights is for inference and gives no gradients; {}", advice);
+}
+
 }  // namespace
 
 /// What a `Model` is beyond a module. The module's members own it.
@@ -54,14 +63,20 @@ class Instance final : public nn::ConversionRules {
   static Model load(const io::Input& input, const ModelOptions& options) {
     if (options.dtype && !is_floating_point(*options.dtype))
       fail("load_model", "a model's dtype must be floating-point, got {}", *options.dtype);
+    if (options.weights) {
+      if (*options.weights != int8)
+        fail("load_model", "weights can only be int8, got {}; a floating-point type goes in dtype",
+             *options.weights);
+      refuse_float64("load_model", options.dtype);
+    }
     const NoGradGuard no_grad;
     const Archive archive(input);
     auto instance = std::make_unique<Instance>(read_program(archive),
                                                options.device ? *options.device : default_device());
     refuse_what_is_missing(input, instance->program());
-    set_precision(instance->exported_.program, options.dtype);
     Model model = ModelAccess::make();
-    instance->register_state(model, read_state(archive, instance->program(), instance->device_));
+    instance->register_state(model,
+                             read_state(archive, instance->exported_.program, options, instance->device_));
     model.train(instance->program().is_training);
     for (nn::Module* each : model.modules())
       nn::ModuleAccess::members(*each).mode_witness = io::printable(instance->program().mode_witness);
@@ -85,6 +100,7 @@ class Instance final : public nn::ConversionRules {
       fail("forward", "the model is on {}, but its {} is on {}; move the whole model with to()", device_,
            io::excerpt(program().state[i].spec.name), state_[i]->device());
     }
+    if (program().has_int8_weights && is_grad_enabled()) return run_without_gradients(inputs);
     const std::shared_ptr<Schedules> schedules = Schedules::are_wanted() ? current_schedules() : nullptr;
     return run_program(program(), state_, inputs, device_, schedules.get());
   }
@@ -109,9 +125,10 @@ class Instance final : public nn::ConversionRules {
   std::vector<Tensor> constants() const override { return {constants_.begin(), constants_.end()}; }
 
   void choose_dtypes(DType dtype, Choices& choices) const override {
+    if (program().has_int8_weights) refuse_float64("to", dtype);
     const std::vector<std::optional<DType>> dtypes = slot_dtypes(program(), dtype);
     for (std::size_t i = 0; i < state_.size(); ++i) {
-      const DType chosen = *dtypes[program().state[i].slot];
+      const DType chosen = dtypes[program().state[i].slot].value_or(program().state[i].spec.dtype);
       // Of a tied weight's names, the one that a product reads decides.
       if (const auto [place, is_new] = choices.emplace(&impl(*state_[i]), chosen); chosen == dtype)
         place->second = dtype;
@@ -125,6 +142,25 @@ class Instance final : public nn::ConversionRules {
   }
 
  private:
+  /// The parameters that are left must not get a part of their gradient in silence, so backward throws.
+  std::vector<Tensor> run_without_gradients(TensorList inputs) const {
+    if (autograd::tracks_any(inputs))
+      refuse_gradients("forward", "an input requires grad, so detach it or call under a NoGradGuard");
+    std::vector<Tensor> outputs;
+    {
+      const NoGradGuard no_grad;
+      outputs = run(inputs);
+    }
+    const auto tracked =
+        std::find_if(state_.begin(), state_.end(), [](const Tensor* each) { return each->requires_grad(); });
+    if (tracked == state_.end()) return outputs;
+    for (Tensor& output : outputs) output = output.detach();
+    autograd::record("int8 model", {**tracked}, outputs, {}, [](const ops::Backward&) -> ops::Gradients {
+      refuse_gradients("backward", "load it without them to train it, or detach its outputs");
+    });
+    return outputs;
+  }
+
   std::shared_ptr<Schedules> current_schedules() const {
     const std::lock_guard lock(mutex_);
     if (!schedules_ || !schedules_->is_current(state_)) {

@@ -66,9 +66,9 @@ class Precision {
   }
 
   /// Products of what no parameter touches, such as a rotary table's, need all their digits. baddbmm adds a
-  /// mask in the attention that models spell out.
+  /// mask in the attention that models spell out. A product by an int8 weight is narrow already.
   bool takes_dtype(const Node& node) const {
-    if (!dtype_ || !is_product(node) || node.call_name == "baddbmm") return false;
+    if (!dtype_ || !is_product(node) || node.call_name == "baddbmm" || node.has_int8_weight) return false;
     return std::any_of(node.results.begin(), node.results.end(),
                        [&](int slot) { return slot != no_slot && is_learned_[slot]; });
   }
@@ -78,7 +78,7 @@ class Precision {
       if (slot != no_slot) is_learned_[slot] = is_learned_within;
     }
     for (const Node& node : block.nodes) {
-      bool is_learned = false;
+      bool is_learned = node.has_int8_weight;
       for (const Argument& argument : node.arguments)
         for_each_slot(argument,
                       [&](const Argument& each) { is_learned = is_learned || is_learned_[each.slot]; });

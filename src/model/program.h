@@ -64,6 +64,7 @@ struct Node {
   std::vector<int> releases{};
   bool is_in_no_grad = false;
   bool is_in_autocast = false;
+  bool has_int8_weight = false;
 
   // For errors.
   std::string name{};
@@ -115,10 +116,16 @@ struct Slot {
 /// A parameter, a buffer or a constant.
 struct State {
   enum class Kind : std::uint8_t { parameter, persistent_buffer, transient_buffer, constant };
+  enum class Part : std::uint8_t { whole, int8_values, int8_scales };
 
   Kind kind;
   TensorSpec spec;
   int slot;
+  /// The position, in the state as exported, of the tensor that it is made from.
+  std::size_t source = 0;
+  Part part = Part::whole;
+  /// Whether an int8 part is made from the source's transpose.
+  bool is_transposed = false;
 };
 
 /// An input or an output that is a tensor.
@@ -145,6 +152,7 @@ struct Program {
   Nesting input_nesting{};
   Nesting output_nesting{};
 
+  bool has_int8_weights = false;
   bool is_training = false;
   /// The target of a node that would differ in the other mode; empty if there is none.
   std::string mode_witness{};

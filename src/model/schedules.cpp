@@ -1,13 +1,11 @@
 #include "model/schedules.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "kiln/autograd.h"
 #include "kiln/cudnn.h"
 #include "launch/trace.h"
+#include "model/weights.h"
 #include "schedule/watchers.h"
 
 namespace kiln::model {
@@ -16,16 +14,6 @@ namespace {
 constexpr std::size_t max_segments = 32;
 /// Each holds an arena.
 constexpr std::size_t max_idle_graphs = 8;
-
-/// Lets the system take back the pages of a weight that is as the model's file has it. They return if it is
-/// read.
-void drop_file_pages(const Storage& storage) {
-  if (!storage.is_borrowed() || storage.is_exposed() || storage.version() != 0) return;
-  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
-  void* start = storage.data();
-  std::size_t bytes = storage.bytes();
-  if (std::align(page, page, start, bytes) != nullptr) madvise(start, bytes / page * page, MADV_DONTNEED);
-}
 
 void add_geometry(std::vector<std::int64_t>& key, const TensorImpl& tensor) {
   key.insert(key.end(), {static_cast<std::int64_t>(tensor.dtype), tensor.offset, tensor.rank()});

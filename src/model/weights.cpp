@@ -1,9 +1,14 @@
 #include "model/weights.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <map>
 
-#include "core/tensor_impl.h"
+#include "model/int8_weights.h"
+#include "model/precision.h"
 #include "model/schema.h"
+#include "ops/matmul/quantised.h"
 
 namespace kiln::model {
 namespace {
@@ -73,12 +78,27 @@ class StateReader {
     return view_of(bytes, payload);
   }
 
+  ops::QuantisedWeight read_int8(const Payload& payload, bool is_transposed) {
+    const Tensor weight = view_of(host_bytes(payload.entry), payload).to(device_);
+    return ops::quantise_weight(is_transposed ? weight.t() : weight);
+  }
+
+  /// The mapping lasts as long as any tensor in it, so the pages of one that was only copied must be given
+  /// up.
+  void drop_host_bytes() {
+    if (!last_bytes_.defined()) return;
+    if (!device_.is_cpu() || !storages_.contains(last_entry_)) drop_file_pages(*impl(last_bytes_).storage);
+    last_bytes_ = Tensor();
+  }
+
  private:
   /// Views of one storage mostly follow each other, and each read checks the whole entry.
   const Tensor& host_bytes(const std::string& entry) {
     if (entry != last_entry_) {
-      last_bytes_ = Tensor();
+      drop_host_bytes();
       last_bytes_ = archive_.read_bytes(entry);
+      // Only the loader has had its address.
+      impl(last_bytes_).storage->set_exposed(false);
       last_entry_ = entry;
     }
     return last_bytes_;
@@ -127,40 +147,86 @@ class StateReader {
   Tensor last_bytes_;
 };
 
+/// For each of the state, the first that is the same tensor.
+std::vector<std::size_t> first_names(const Program& program, const std::vector<Payload>& payloads) {
+  std::map<std::string, std::size_t> firsts;
+  std::vector<std::size_t> result;
+  for (std::size_t i = 0; i < payloads.size(); ++i) {
+    // Empty tensors all name one entry, and a buffer that shows a parameter has no gradient.
+    const char* kind = program.state[i].kind == State::Kind::parameter ? "p" : "b";
+    result.push_back(
+        product(payloads[i].shape) == 0 ? i : firsts.emplace(payloads[i].identity() + kind, i).first->second);
+  }
+  return result;
+}
+
+void convert_to_int8(Program& program, const std::vector<Payload>& payloads,
+                     const std::vector<std::size_t>& firsts) {
+  std::set<std::string> written;
+  for (const State& state : program.state) {
+    if (program.slots[state.slot].is_written) written.insert(payloads[state.source].entry);
+  }
+  std::vector<std::optional<std::size_t>> ties(firsts.size());
+  for (std::size_t i = 0; i < ties.size(); ++i) {
+    if (!written.contains(payloads[i].entry)) ties[i] = firsts[i];
+  }
+  use_int8_weights(program, ties);
+}
+
 }  // namespace
 
-std::vector<Tensor> read_state(const Archive& archive, const Program& program, Device device) {
+std::vector<Tensor> read_state(const Archive& archive, Program& program, const ModelOptions& options,
+                               Device device) {
   StateReader reader(archive, device);
   std::vector<Payload> payloads;
-  std::vector<std::string> identities;
-  // The graph reads a tied weight under one of its names, so that one decides its dtype.
-  std::map<std::string, DType> dtypes;
-  for (const State& state : program.state) {
+  std::vector<DType> dtypes;
+  for (State& state : program.state) {
+    state.source = payloads.size();
+    dtypes.push_back(state.spec.dtype);
     try {
       payloads.push_back(reader.payload_of(state));
     } catch (const Damage& damage) {
       throw Damage(fmt::format("the tensor {}: {}", io::excerpt(state.spec.name), damage.what()));
     }
-    // Empty tensors all name one entry, and a buffer that shows a parameter has no gradient.
-    const bool can_be_tied = product(payloads.back().shape) != 0;
-    identities.push_back(can_be_tied
-                             ? payloads.back().identity() + (state.kind == State::Kind::parameter ? "p" : "b")
-                             : std::to_string(identities.size()));
-    const DType dtype = *program.slots[state.slot].dtype;
-    if (const auto [place, is_new] = dtypes.emplace(identities.back(), dtype); dtype != state.spec.dtype)
-      place->second = dtype;
   }
-  std::map<std::string, Tensor> made;
+  const std::vector<std::size_t> firsts = first_names(program, payloads);
+  if (options.weights) convert_to_int8(program, payloads, firsts);
+  set_precision(program, options.dtype);
+  // The graph reads a tied weight under one of its names, so that one decides its dtype.
+  for (const State& state : program.state) {
+    if (const DType dtype = program.slots[state.slot].dtype.value_or(state.spec.dtype);
+        dtype != state.spec.dtype)
+      dtypes[firsts[state.source]] = dtype;
+  }
+
+  std::vector<Tensor> whole(payloads.size());
+  std::vector<ops::QuantisedWeight> converted(payloads.size());
   std::vector<Tensor> tensors;
-  for (std::size_t i = 0; i < payloads.size(); ++i) {
-    Tensor& tensor = made[identities[i]];
-    if (!tensor.defined()) tensor = reader.read(payloads[i], dtypes.at(identities[i]));
-    if (program.state[i].kind == State::Kind::parameter && payloads[i].requires_grad &&
-        tensor.is_floating_point())
+  for (const State& state : program.state) {
+    const std::size_t first = firsts[state.source];
+    const Payload& payload = payloads[state.source];
+    if (state.part != State::Part::whole) {
+      ops::QuantisedWeight& weight = converted[first];
+      if (!weight.values.defined()) weight = reader.read_int8(payload, state.is_transposed);
+      tensors.push_back(state.part == State::Part::int8_values ? weight.values : weight.scales);
+      continue;
+    }
+    Tensor& tensor = whole[first];
+    if (!tensor.defined()) tensor = reader.read(payload, dtypes[first]);
+    if (state.kind == State::Kind::parameter && payload.requires_grad && tensor.is_floating_point())
       tensor.requires_grad_();
     tensors.push_back(tensor);
   }
+  reader.drop_host_bytes();
   return tensors;
+}
+
+void drop_file_pages(const Storage& storage) {
+  if (!storage.is_borrowed() || storage.is_exposed() || storage.version() != 0) return;
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  void* start = storage.data();
+  std::size_t bytes = storage.bytes();
+  if (std::align(page, page, start, bytes) != nullptr) madvise(start, bytes / page * page, MADV_DONTNEED);
 }
 
 }  // namespace kiln::model

@@ -1,4 +1,4 @@
-test_sources += files('module_test.cpp', 'run_test.cpp')
+test_sources += files('int8_test.cpp', 'module_test.cpp', 'run_test.cpp')
 test_deps += declare_dependency(compile_args: '-DKILN_TESTS_FOLDER="@0@"'.format(meson.project_source_root() / 'tests'))
 
 if is_variable('kiln_model')

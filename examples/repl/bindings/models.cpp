@@ -119,9 +119,10 @@ Value in_mode(const Invocation& a, bool is_training) {
 }
 
 const Family models{
-    {"export.load(f)", function,
+    {"export.load(f, *, dtype=None, weights=None)", function,
      [](const Invocation& a) {
-       return model_value(std::make_shared<Model>(load_model(a.text("f"))), false);
+       const ModelOptions options{.dtype = a.optional_dtype(), .weights = a.optional_dtype("weights")};
+       return model_value(std::make_shared<Model>(load_model(a.text("f"), options)), false);
      }},
     {"ExportedProgram.module(self)", global,
      [](const Invocation& a) { return model_value(model_of(a), true); }},

@@ -12,6 +12,7 @@ namespace {
 struct Settings {
   std::string device;
   std::string dtype;
+  std::string weights;
   int threads = 0;
 
   void add_to(CLI::App& command) {
@@ -19,6 +20,8 @@ struct Settings {
                        "cpu, cuda, cuda:N or auto; the default is KILN_DEVICE, else auto");
     command.add_option("--dtype", dtype, "For products, convolutions and attention, and their weights")
         ->check(CLI::IsMember({"float16", "bfloat16", "float32", "float64"}));
+    command.add_option("--weights", weights, "Convert the weights of products and embeddings")
+        ->check(CLI::IsMember({"int8"}));
     command.add_option("--threads", threads, "On the CPU; the default is every core")
         ->check(CLI::Range(1, 4096));
   }
@@ -28,10 +31,12 @@ struct Settings {
     if (!device.empty() || variable == nullptr || *variable == '\0')
       kiln::set_default_device(device.empty() ? "auto" : device);
     if (threads > 0) kiln::set_num_threads(threads);
+    kiln::ModelOptions options;
     for (const kiln::DType each : kiln::all_dtypes) {
-      if (kiln::to_string(each) == dtype) return {.dtype = each};
+      if (kiln::to_string(each) == dtype) options.dtype = each;
+      if (kiln::to_string(each) == weights) options.weights = each;
     }
-    return {};
+    return options;
   }
 };
 

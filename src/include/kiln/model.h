@@ -27,6 +27,9 @@ struct ModelOptions {
   /// A narrower dtype than the file's goes to products, convolutions and attention, and to their weights; the
   /// rest, and the outputs, stay as exported. A wider one goes to everything.
   std::optional<DType> dtype{};
+  /// `int8` converts the matrices of products and embeddings, in groups of 32 elements with a scale each. The
+  /// parameter NAME becomes the buffers NAME_int8 and NAME_scales, and the model gives no gradients.
+  std::optional<DType> weights{};
 };
 
 /// One of a model's inputs or outputs.

@@ -7,6 +7,7 @@ kiln_sources += files(
   'image_work.cpp',
   'joined.cpp',
   'product_work.cpp',
+  'quantised_work.cpp',
   'recording.cpp',
   'rows_work.cpp',
   'traits.cpp',

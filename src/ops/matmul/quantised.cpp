@@ -39,13 +39,6 @@ constexpr launch::Definition quantised_lookup_definition =
 const launch::Registration quantised_registration{&quantise_definition, &quantised_linear_definition,
                                                   &quantised_lookup_definition};
 
-Dims quantised_values_shape(std::int64_t rows, std::int64_t columns) {
-  return {launch::divide_up(rows, quantised_panel), launch::divide_up(columns, quantised_group),
-          quantised_words, quantised_panel, 4};
-}
-
-Dims quantised_scales_shape(const Dims& values) { return {values[0], values[1], quantised_panel}; }
-
 /// The tensors are open to change, as by a module's `to(dtype)`, and the kernels trust their form.
 void check_quantised(OpName op, const QuantisedWeight& weight) {
   const Dims shape = quantised_values_shape(weight.rows, weight.columns);
@@ -61,6 +54,13 @@ void check_quantised(OpName op, const QuantisedWeight& weight) {
 }
 
 }  // namespace
+
+Dims quantised_values_shape(std::int64_t rows, std::int64_t columns) {
+  return {launch::divide_up(rows, quantised_panel), launch::divide_up(columns, quantised_group),
+          quantised_words, quantised_panel, 4};
+}
+
+Dims quantised_scales_shape(const Dims& values) { return {values[0], values[1], quantised_panel}; }
 
 QuantisedWeight quantise_weight(const Tensor& weight) {
   constexpr OpName op = "quantise";

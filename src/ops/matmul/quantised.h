@@ -17,6 +17,9 @@ struct QuantisedWeight {
   std::int64_t columns = 0;
 };
 
+Dims quantised_values_shape(std::int64_t rows, std::int64_t columns);
+Dims quantised_scales_shape(const Dims& values);
+
 /// From a floating-point matrix. An element errs by at most 0.4% of the largest in its group. A group that
 /// holds an infinity or a NaN becomes all NaN.
 QuantisedWeight quantise_weight(const Tensor& weight);

@@ -149,6 +149,22 @@ class Lookup(nn.Module):
         return self.inner(ids)
 
 
+class Products(nn.Module):
+    """Each way in which a product reads a weight, and two matrices that cannot be int8."""
+
+    def __init__(self):
+        super().__init__()
+        self.inner = nn.Linear(40, 40)
+        self.plain, self.rows = nn.Parameter(torch.empty(40, 24)), nn.Parameter(torch.empty(17, 24))
+        self.bias = nn.Parameter(torch.empty(1, 24))
+        self.both_ways, self.summed = nn.Parameter(torch.empty(17, 3)), nn.Parameter(torch.empty(17, 17))
+
+    def forward(self, x):
+        x = torch.cond(x.sum() > 0, lambda a: self.inner(a).tanh(), lambda a: a.cos(), (x,))
+        x = torch.addmm(self.bias, x, self.plain).sin()[None] @ self.rows.T
+        return (x @ self.both_ways @ self.both_ways.T).tanh() @ self.summed + self.summed.sum()
+
+
 class Lacking(nn.Module):
     def forward(self, x):
         return torch.linalg.inv(x) + torch.fft.fft(x).real
@@ -215,6 +231,7 @@ def main():
     export("strides", Strides(), (torch.ones(1, 2, 2, 3), torch.ones(2, 3)))
     export("halves", Halves(), (torch.ones(4),))
     export("lookup", Lookup(), (torch.tensor([0, 1]),))
+    export("products", seeded(Products()), (torch.ones(3, 40),), ({0: Dim.AUTO},), None, both)
     for name in ("cache", "flow", "sizes"):
         as_fuzzing_seed(name)
     export("lacking", Lacking(), (torch.eye(2),))
