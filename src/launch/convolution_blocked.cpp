@@ -126,8 +126,12 @@ void run_blocked(CpuConvolution& pass, bool is_packed) {
   // A block's source should stay in the second cache, but each block reads the weight, or even packs it,
   // again.
   const std::int64_t tallest = templates::max_convolution_rows / (is_packed || c.groups > 1 ? 2 : 1);
-  const std::int64_t fitting = (48 << 10) / (channels * std::min(c.stride[0] * c.stride[1], pass.taps()));
-  const std::int64_t most_rows = is_staged ? std::clamp(fitting, tallest / 2, tallest) : tallest;
+  const std::int64_t area = std::min(c.stride[0] * c.stride[1], pass.taps());
+  std::int64_t most_rows =
+      is_staged ? std::clamp((48 << 10) / (channels * area), tallest / 2, tallest) : tallest;
+  // Groups that share cache lines need those to stay too. With a stride they are many, and fall in few sets.
+  if (c.groups > 1 && channels < 16 && area > 1 && c.pass == backend::ConvolutionPass::forward)
+    most_rows = std::clamp<std::int64_t>((48 << 10) / (c.groups * channels * area), 112, tallest);
 
   BestSharing best(cycles);
   // The template does not cut a narrow group's columns.
