@@ -73,6 +73,7 @@ subdir('matmul')
 subdir('model')
 subdir('nn')
 subdir('resnet50')
+subdir('schedule')
 subdir('table')
 
 kiln_tests = executable(

@@ -12,6 +12,7 @@ namespace {
 
 constexpr Pass pass_list[] = {
     {.name = "dead", .run = drop_dead_work, .keeps_order = true},
+    {.name = "patterns", .run = replace_patterns, .needs_kernels = true},
     {.name = "folding", .run = fold_batch_norms, .needs_kernels = true, .needs_constants = true},
     {"layout", choose_layouts},
     {"copies", avoid_copies},

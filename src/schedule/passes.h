@@ -10,6 +10,7 @@
 namespace kiln::schedule {
 
 void drop_dead_work(Plan& plan);
+void replace_patterns(Plan& plan);
 void fold_batch_norms(Plan& plan);
 void choose_layouts(Plan& plan);
 void avoid_copies(Plan& plan);

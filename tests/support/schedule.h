@@ -8,7 +8,8 @@
 namespace kiln::test {
 
 /// The passes that never move a bit.
-inline constexpr std::string_view exact_passes = "1,-folding,-layout,-winograd,-packing,-reductions";
+inline constexpr std::string_view exact_passes =
+    "1,-patterns,-folding,-layout,-winograd,-packing,-reductions";
 
 /// Chooses the passes while it lives.
 class WithPasses {

@@ -1,0 +1,1 @@
+test_sources += files('patterns_test.cpp')
