@@ -37,7 +37,6 @@ void widen_cores(pthread_t thread) {
     omp_get_place_proc_ids(place, cores.data());
     for (const int core : cores) CPU_SET(core, &wanted);
   }
-  // Some sandboxes forbid the call, so it is made only where somebody has set cores before.
   if (!CPU_EQUAL(&wanted, &inherited)) pthread_setaffinity_np(thread, sizeof wanted, &wanted);
 }
 
@@ -59,6 +58,15 @@ bool start_guest_thread(void* (*run)(void*), void* argument) {
   widen_cores(thread);
   pthread_detach(thread);
   return true;
+}
+
+void leave_core(int core) {
+  cpu_set_t allowed;
+  if (core < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(core, &others);
+  if (CPU_COUNT(&others) != 0 && sched_setaffinity(0, sizeof others, &others) == 0)
+    sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
 }  // namespace kiln::backend::cpu

@@ -6,4 +6,7 @@ namespace kiln::backend::cpu {
 /// the system refuses.
 bool start_guest_thread(void* (*run)(void*), void* argument);
 
+/// Moves the calling thread to another of its cores, if it has one. It may come back later.
+void leave_core(int core);
+
 }  // namespace kiln::backend::cpu

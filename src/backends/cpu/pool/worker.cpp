@@ -12,6 +12,8 @@ namespace {
 /// Stands in a worker's offer while it works.
 Seat accepted_offer;
 
+constexpr double seconds_between_moves = 0.004;
+
 /// Long enough to bridge the serial work between the launches of a model, where a sleeper would come late.
 double seconds_to_spin() {
   return strcasecmp(jit::variable("OMP_WAIT_POLICY").c_str(), "passive") == 0 ? 0 : 500e-6;
@@ -56,6 +58,7 @@ void Worker::dismiss(Seat& seat) {
 void Worker::serve() {
   Contention contention;
   const auto has_offer = [this] { return offered_.load() != nullptr; };
+  double next_move_at = 0;
   for (;;) {
     const double now = jit::seconds_now();
     const double rest = contention.rest_needed(now);
@@ -69,6 +72,14 @@ void Worker::serve() {
       if (!has_offer()) sleep_while(is_asleep_, 1);
       is_asleep_.store(0);
       contention.note_sleep(jit::seconds_now() - fell_asleep);
+    }
+
+    // Where no core is idle, the system wakes a thread beside its waker, even if the others have only work
+    // that would give way. Left there, it would rest and never be moved.
+    if (const int core = sched_getcpu();
+        core == callers_core_.load(std::memory_order_relaxed) && jit::seconds_now() >= next_move_at) {
+      leave_core(core);
+      next_move_at = jit::seconds_now() + seconds_between_moves;
     }
 
     Seat* seat = offered_.load(std::memory_order_relaxed);
