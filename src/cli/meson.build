@@ -23,10 +23,10 @@ kiln_cache = executable(
 
 kiln_model = executable(
   'kiln-model',
-  files('model/info.cpp', 'model/main.cpp', 'model/run.cpp'),
+  files('model/info.cpp', 'model/main.cpp', 'model/profile.cpp', 'model/run.cpp'),
   include_directories: private_includes,
   cpp_args: private_args,
-  dependencies: [kiln_dep, fmt_dep, cli_dep],
+  dependencies: [kiln_dep, fmt_dep, cli_dep, json_headers],
   override_options: ['optimization=0', 'unity=on'],
   install: true,
   install_rpath: program_rpath,

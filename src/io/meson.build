@@ -1,5 +1,6 @@
 # JSON and DLPack are headers only.
-private_deps += dependency('nlohmann_json', include_type: 'system').partial_dependency(compile_args: true, includes: true)
+json_headers = dependency('nlohmann_json', include_type: 'system').partial_dependency(compile_args: true, includes: true)
+private_deps += json_headers
 if not cpp.has_header('dlpack/dlpack.h')
   error('dlpack/dlpack.h was not found; Debian and Ubuntu have it in libdlpack-dev')
 endif

@@ -88,6 +88,25 @@ class CommandTest(unittest.TestCase):
         self.expect(1, ["run", model, f"y={self.x}"], "'y' is unknown", "takes 'x'")
         self.expect(1, ["run", model, self.x, "-o", self.folder / "y.txt"], ".safetensors")
 
+    def test_a_profile_and_a_trace_account_for_each_step(self):
+        speed = ["speed", DATA / "halves.pt2", self.x, "--iterations", "3"]
+        status, text = self.command(*speed, "--profile", "--trace", self.folder / "trace.json")
+        self.assertEqual(status, 0, text)
+        rows = [
+            line.split()
+            for line in text.split("kernel and operands\n")[1].split("in all")[0].splitlines()[:-1]
+        ]
+        self.assertAlmostEqual(sum(float(row[1].rstrip("%")) for row in rows), 100, delta=0.5)
+        self.assertIn("mul + add: float32[4], float32[4], float32[4] -> float32[4]", text)
+
+        events = json.loads((self.folder / "trace.json").read_text())["traceEvents"]
+        self.assertEqual([event["name"] for event in events], ["call", "mul + add"] * 3)
+        for call, step in zip(events[::2], events[1::2], strict=True):
+            self.assertLessEqual(call["ts"], step["ts"])
+            self.assertLessEqual(step["ts"] + step["dur"], call["ts"] + call["dur"])
+            self.assertEqual(step["args"]["bytes"], 4 * 16)
+        self.expect(1, [*speed, "--trace", self.folder / "none/trace.json"], "cannot write the trace")
+
     def test_a_file_that_was_zipped_again_gives_the_same_answer(self):
         for method in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             entries = {"models/._model.json": b"\0\5", "data/": b""} | entries_of("halves")

@@ -16,10 +16,17 @@ struct ModelArguments {
   ModelOptions options;
 };
 
+struct Timing {
+  /// With 0, the calls of about two seconds.
+  int iterations = 0;
+  bool profiles = false;
+  /// A file to write, unless it is empty.
+  std::string trace;
+};
+
 int describe_model(const std::string& path);
 /// Prints the outputs if `output` is empty.
 int run_model(const ModelArguments& arguments, const std::string& output);
-/// With 0 iterations, runs for about two seconds.
-int time_model(const ModelArguments& arguments, int iterations);
+int time_model(const ModelArguments& arguments, const Timing& timing);
 
 }  // namespace kiln::cli

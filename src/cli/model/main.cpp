@@ -61,9 +61,11 @@ int run(int argc, char** argv) {
   }
   std::string output;
   run->add_option("-o,--output", output, "A .safetensors file, or for one output a .npy file");
-  int iterations = 0;
-  speed->add_option("--iterations", iterations, "The calls to time; by default, those of two seconds")
+  cli::Timing timing;
+  speed->add_option("--iterations", timing.iterations, "The calls to time; by default, those of two seconds")
       ->check(CLI::Range(1, 100'000'000));
+  speed->add_flag("--profile", timing.profiles, "Also show each kernel's time, share and rate");
+  speed->add_option("--trace", timing.trace, "Write a JSON file of the kernels' times, for Perfetto");
 
   CLI11_PARSE(app, argc, argv);
   if (*info) return cli::describe_model(arguments.model);
@@ -72,7 +74,7 @@ int run(int argc, char** argv) {
     return 2;
   }
   arguments.options = settings.apply();
-  return *run ? cli::run_model(arguments, output) : cli::time_model(arguments, iterations);
+  return *run ? cli::run_model(arguments, output) : cli::time_model(arguments, timing);
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include <fstream>
 
 #include "cli/model/commands.h"
+#include "cli/model/profile.h"
 #include "kiln/autograd.h"
 #include "kiln/error.h"
 #include "kiln/memory.h"
@@ -61,6 +62,26 @@ double milliseconds_of(const Work& work) {
   return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
 }
 
+/// Timing each step costs time, so these are other calls than those that the median is of.
+void profile_calls(const Model& model, const NamedTensors& inputs, std::size_t calls, const Timing& timing) {
+  constexpr std::size_t max_calls = 200;
+  Profile profile;
+  for (std::size_t i = 0; i < std::min(calls, max_calls); ++i) {
+    std::optional<ScheduleProfile> steps;
+    const double milliseconds = milliseconds_of([&] {
+      steps.emplace();
+      model(inputs);
+    });
+    profile.add_call(steps->steps(), milliseconds / 1000);
+  }
+  if (profile.is_empty())
+    throw Error(get_schedule() == "0"
+                    ? "a profile needs a schedule; KILN_SCHEDULE=0,+memory makes one that joins nothing"
+                    : "the model ran no scheduled step, so there is nothing to profile");
+  if (timing.profiles) fmt::print("{}", profile.tables());
+  if (!timing.trace.empty()) profile.save_trace(timing.trace);
+}
+
 }  // namespace
 
 int run_model(const ModelArguments& arguments, const std::string& output) {
@@ -89,7 +110,7 @@ int run_model(const ModelArguments& arguments, const std::string& output) {
   return 0;
 }
 
-int time_model(const ModelArguments& arguments, int iterations) {
+int time_model(const ModelArguments& arguments, const Timing& timing) {
   std::optional<Model> model;
   const double loading =
       milliseconds_of([&] { model.emplace(load_model(arguments.model, arguments.options)); });
@@ -99,7 +120,7 @@ int time_model(const ModelArguments& arguments, int iterations) {
   const double first = time_a_call();
   std::vector<double> times;
   for (double total = 0;
-       iterations > 0 ? std::ssize(times) < iterations : (total < 2000 || times.size() < 5);)
+       timing.iterations > 0 ? std::ssize(times) < timing.iterations : (total < 2000 || times.size() < 5);)
     total += times.emplace_back(time_a_call());
   std::sort(times.begin(), times.end());
 
@@ -110,6 +131,7 @@ int time_model(const ModelArguments& arguments, int iterations) {
   fmt::print("{} calls on {}\n", times.size(), describe(model->device()));
   fmt::print("median: {:.3f} ms, p99: {:.3f} ms, first call: {:.3f} ms, load: {:.3f} ms, peak memory: {}\n",
              times[times.size() / 2], times[times.size() * 99 / 100], first, loading, memory);
+  if (timing.profiles || !timing.trace.empty()) profile_calls(*model, inputs, times.size(), timing);
   return 0;
 }
 
