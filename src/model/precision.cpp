@@ -25,6 +25,13 @@ bool is_mask(const Node& node, const Argument& argument) {
   return &argument == node.find("attn_mask") || &argument == node.find("attn_bias");
 }
 
+/// Whether the node only puts other elements into its first argument.
+bool only_stores(const Node& node) {
+  const Argument* accumulates = node.find("accumulate");
+  return is_one_of(node.call_name, {"copy_", "index_copy_", "index_put_"}) &&
+         (accumulates == nullptr || (accumulates->slot == no_slot && accumulates->constant.real() == 0));
+}
+
 class Precision {
  public:
   Precision(const Program& program, std::optional<DType> dtype)
@@ -95,17 +102,50 @@ class Precision {
     for (const State& state : program_.state) is_parameter[state.slot] = state.kind == State::Kind::parameter;
     is_learned_ = is_parameter;
     spread_learning(program_.body, false);
+    const std::vector<bool> is_cache = find_caches();
     for_each_node(program_.body, [&](const Node& node) {
       if (!takes_dtype(node)) return;
       for (const Argument& argument : node.arguments) {
         for_each_slot(argument, [&](const Argument& each) {
           const int root = program_.slots[each.slot].root;
-          if (is_parameter[root] && is_float(root) && !program_.slots[root].is_written &&
-              !is_mask(node, argument))
-            is_weight_[root] = true;
+          const bool is_eligible = program_.slots[root].is_written ? is_cache[root] : is_parameter[root];
+          if (is_eligible && is_float(root) && !is_mask(node, argument)) is_weight_[root] = true;
         });
       }
     });
+  }
+
+  /// The buffers that are only stored into and read by products, as a KV cache is. Rounding their elements as
+  /// they come in gives the same results as converting the whole buffer in every call.
+  std::vector<bool> find_caches() const {
+    std::vector<bool> is_cache(program_.slots.size());
+    for (const State& state : program_.state)
+      is_cache[state.slot] = state.kind == State::Kind::transient_buffer;
+    const auto exclude = [&](int slot) { is_cache[program_.slots[slot].root] = false; };
+    const auto exclude_all = [&](const Argument& argument) {
+      for_each_slot(argument, [&](const Argument& each) { exclude(each.slot); });
+    };
+    for (const Port& port : program_.outputs) exclude(port.slot);
+    for (const Mutation& mutation : program_.mutations) exclude(mutation.target), exclude(mutation.source);
+    for_each_node(program_.body, [&](const Node& node) {
+      for (const Argument& argument : node.arguments) {
+        const bool is_first = &argument == node.arguments.data();
+        if (is_first && argument.slot != no_slot && passes_on(node, argument.slot)) continue;
+        if (!takes_dtype(node) || is_mask(node, argument) || works_in_place(node)) exclude_all(argument);
+      }
+      for (const Block& inner : node.blocks)
+        std::for_each(inner.outputs.begin(), inner.outputs.end(), exclude_all);
+    });
+    return is_cache;
+  }
+
+  /// Whether the node uses no value of its first argument, and gives at most views of it in its own dtype.
+  bool passes_on(const Node& node, int first) const {
+    if (only_stores(node) || node.call_name.starts_with("sym_")) return true;
+    return makes_views(node) && node.find("dtype") == nullptr &&
+           std::all_of(node.results.begin(), node.results.end(), [&](int result) {
+             return result == no_slot || program_.slots[result].root == program_.slots[first].root;
+           });
   }
 
   /// The file has no casts in an autocast region, but it records the dtype that each result had.
@@ -124,6 +164,9 @@ class Precision {
     const DType exported = *program_.slots[slot].exported_dtype;
     if (takes_dtype(node)) return is_mask(node, argument) && *dtype_ != float64 ? float32 : *dtype_;
     const bool is_first = &argument == node.arguments.data();
+    if (const int target = only_stores(node) ? node.arguments[0].slot : no_slot;
+        target != no_slot && is_weight_[program_.slots[target].root])
+      return dtype_;
     if (node.call_name == "view" && node.find("dtype") != nullptr) return exported;
     // These only pick elements of a weight, so it need not be converted whole.
     if (is_first && (makes_views(node) || node.call_name.starts_with("sym_"))) return {};
@@ -135,7 +178,7 @@ class Precision {
   std::optional<DType> dtype_;
   /// Whether a slot's values depend on a parameter.
   std::vector<bool> is_learned_;
-  /// Whether a root is a parameter that a product reads.
+  /// Whether a root is a parameter or a cache that a product reads.
   std::vector<bool> is_weight_;
 };
 
