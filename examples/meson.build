@@ -26,5 +26,6 @@ vit = executable(
   override_options: ['optimization=0'],
 )
 subdir('fashion_mnist')
+subdir('generate')
 subdir('repl')
 subdir('resnet50')
