@@ -17,6 +17,17 @@ executable(
 )
 executable('warm_start', 'warm_start.cpp', dependencies: kiln_dep, build_by_default: false)
 
+if is_variable('conversation_dep')
+  # Its measure of read bandwidth must be optimised, whatever the build type.
+  executable(
+    'generate_worker',
+    'generate_worker.cpp',
+    dependencies: [conversation_dep, threads_dep],
+    override_options: ['optimization=3'],
+    build_by_default: false,
+  )
+endif
+
 if is_variable('resnet50_dep')
   # The worker's measure of the FMA peak needs its multiplications and additions fused, whatever the build type.
   executable(

@@ -3,11 +3,9 @@
 // Matrix products, and the two limits of the machine that they are held against.
 
 #include <cstdint>
-#include <cstring>
 #include <string>
-#include <thread>
-#include <vector>
 
+#include "bandwidth.h"
 #include "case.h"
 #include "peak.h"
 
@@ -22,31 +20,6 @@ inline constexpr ElementType product_dtypes[] = {kiln::float32, kiln::float16, k
 #endif
 inline constexpr const char* product_dtype_names[] = {"float32", "float16", "bfloat16"};
 
-/// What a repetition reads from memory: several times a large last cache.
-inline constexpr std::int64_t streamed_bytes = std::int64_t{256} << 20;
-
-template <class Share>
-void on_threads(int threads, const Share& share) {
-  std::vector<std::jthread> helpers;
-  for (int index = 1; index < threads; ++index) helpers.emplace_back(share, index);
-  share(0);
-}
-
-/// Reads four runs side by side, which is quicker than one.
-inline void read_all(const char* bytes, std::int64_t size) {
-  constexpr int runs = 4;
-  const std::int64_t run = size / runs / 64 * 64;
-  std::uint64_t total = 0;
-  for (std::int64_t line = 0; line < run; line += 64) {
-    for (int i = 0; i < runs; ++i) {
-      std::uint64_t word = 0;
-      std::memcpy(&word, bytes + i * run + line, sizeof word);
-      total += word;
-    }
-  }
-  [[maybe_unused]] const volatile std::uint64_t kept = total;
-}
-
 /// The cases "FMA peak" and "read bandwidth", which use neither library.
 inline void add_limit_cases(Cases& cases, int threads) {
   constexpr int steps = 2'000'000;
@@ -59,10 +32,7 @@ inline void add_limit_cases(Cases& cases, int threads) {
   cases.push_back({"limits", "FMA peak", peak, 0, with_widest_vectors(1) * steps * threads});
   const auto read = [threads]() -> Work {
     return [threads, memory = lib::ones({streamed_bytes / 4}), result = input({1})] {
-      const std::int64_t share = streamed_bytes / threads;
-      on_threads(threads, [&](int index) {
-        read_all(static_cast<const char*>(memory.data_ptr()) + index * share, share);
-      });
+      read_on_threads(memory.data_ptr(), threads);
       return result;
     };
   };

@@ -29,11 +29,11 @@ install_onnxruntime() {
     "$1" -m pip install --quiet --disable-pip-version-check onnxruntime onnx onnxscript
 }
 
-# export_once SCRIPT FILE: has a Python script write a model, with the user's own PyTorch if that is recent enough.
+# export_once SCRIPT FILE [PYTHON]: has a script write a model, with the user's own PyTorch if that is recent enough.
 export_once() {
-  local python=python3 probe='import sys, torch, transformers; sys.exit(torch.__version__ < "2.10")'
+  local python=${3:-python3} probe='import sys, torch, transformers; sys.exit(torch.__version__ < "2.10")'
   [[ -f $2 ]] && return
-  if ! python3 -c "$probe" 2>/dev/null; then
+  if ! "$python" -c "$probe" 2>/dev/null; then
     install_pytorch
     python=$build/peer/bin/python
   fi

@@ -17,6 +17,7 @@ NCCL_TESTS = "tests/distributed/kiln-distributed-tests"
 RESNET50 = "examples/resnet50/kiln-resnet50"
 RESNET50_WORKER = "benchmarks/resnet50_worker"
 DDP_WORKER = "benchmarks/resnet50_ddp_worker"
+GENERATE_WORKER = "benchmarks/generate_worker"
 KILN_CACHE = "src/cli/kiln-cache"
 
 # Built and packed with the libraries that they link. Relative to the build folder, which may lack some.
@@ -29,6 +30,7 @@ PROGRAMS = [
     RESNET50,
     RESNET50_WORKER,
     DDP_WORKER,
+    GENERATE_WORKER,
     KILN_CACHE,
 ]
 # Packed as they are, as is the tests' data. Patterns relative to the repository.
@@ -209,6 +211,20 @@ def benchmarks(machine: Machine) -> Check:
     return Check("benchmarks", [Job("benchmarks", [command])], caveat=caveat, is_report=True)
 
 
+def decoding(machine: Machine, quick: bool) -> Check:
+    command = [
+        machine.python,
+        "-B",
+        machine.file("benchmarks/generate_gpu.py"),
+        machine.program(GENERATE_WORKER),
+    ]
+    job = Job("decoding", [command + (["--simulated"] if machine.is_simulated else [])], limit=300)
+    skipped = QUICK if quick else lacking(machine, [GENERATE_WORKER])
+    if not machine.has_peer:
+        skipped = skipped or "it needs PyTorch for this GPU, with torchvision and safetensors"
+    return Check(job.name, [job], skipped, is_report=True)
+
+
 def speed(machine: Machine, quick: bool) -> list[Check]:
     """Each has the machine to itself. The short ones come first."""
 
@@ -238,6 +254,7 @@ def speed(machine: Machine, quick: bool) -> list[Check]:
         benchmarks(machine),
         resnet50("inference", "resnet50_compare.py", [RESNET50_WORKER], inference + tiny),
         resnet50("first request", "resnet50_first_request.py", [RESNET50, KILN_CACHE], []),
+        decoding(machine, quick),
         resnet50("training", "resnet50_compare.py", [RESNET50_WORKER], beside + tiny + batches),
         parallel,
     ]
