@@ -6,8 +6,11 @@
 #include <chrono>
 
 #include "errors.h"
+#include "kiln/autograd.h"
+#include "kiln/error.h"
 #include "kiln/inspect.h"
 #include "kiln/memory.h"
+#include "kiln/schedule.h"
 #include "lexer.h"
 #include "library.h"
 #include "rehearsal.h"
@@ -50,9 +53,41 @@ std::string explain_launch(const LaunchRecord& launch) {
   return text + ", compile time: none in this process\n";
 }
 
+struct Explanation {
+  std::string launches;
+  std::string schedules;
+  bool has_tracked_model;
+};
+
+Explanation explain_run(Interpreter& interpreter, const Statements& statements) {
+  Rehearsal rehearsal(interpreter, statements);
+  const LaunchTrace launches;
+  const ScheduleTrace schedules;
+  rehearsal.run();
+  rehearsal.wait();
+  Explanation explanation{{}, {}, rehearsal.has_tracked_model()};
+  for (const LaunchRecord& launch : launches.records()) explanation.launches += explain_launch(launch);
+  for (const ScheduleReport& report : schedules.reports()) explanation.schedules += to_string(report);
+  return explanation;
+}
+
+std::string schedules_without_gradients(Interpreter& interpreter, const Statements& statements) {
+  const NoGradGuard no_grad;
+  try {
+    return explain_run(interpreter, statements).schedules;
+  } catch (const Error&) {
+    // The line calls backward.
+    return {};
+  }
+}
+
 std::string explain(Interpreter& interpreter, const Statements& statements) {
-  std::string text;
-  for (const LaunchRecord& launch : trace_launches(interpreter, statements)) text += explain_launch(launch);
+  const Explanation explanation = explain_run(interpreter, statements);
+  std::string text = explanation.launches + explanation.schedules;
+  if (explanation.has_tracked_model && explanation.schedules.empty()) {
+    text += "The model ran eagerly. It makes a schedule only after torch.set_grad_enabled(False).\n" +
+            schedules_without_gradients(interpreter, statements);
+  }
   return text.empty()
              ? "no kernel: this is a view, a copy of bytes, a vendor library's work, or no tensor operation\n"
              : text;
@@ -148,7 +183,8 @@ struct Command {
 };
 
 constexpr Command commands[] = {
-    {":explain", "EXPR", "shapes and strides before and after merging, the class, and the kernel", explain},
+    {":explain", "EXPR", "shapes, strides, classes and kernels; what a model's or a graph's schedule joins",
+     explain},
     {":source", "EXPR", "the CUDA source of its kernels", cuda_source},
     {":ptx", "EXPR", "their PTX; needs NVRTC, but no GPU", ptx},
     {":cpp", "EXPR", "their C++ source for the CPU", cpu_source},

@@ -35,6 +35,9 @@ class Interpreter {
   void synchronize_devices() const;
   /// After a failure: waits, so that what its queued work reports is not blamed on the next statement.
   void discard_device_errors() const;
+  /// Such a call runs eagerly, which `:explain` points out.
+  void note_tracked_model() { has_tracked_model_ = true; }
+  bool has_tracked_model() const { return has_tracked_model_; }
 
  private:
   /// `locals` holds a lambda's arguments and captures.
@@ -53,6 +56,7 @@ class Interpreter {
   Contents variables_;
   std::vector<Device> devices_;
   std::string output_;
+  bool has_tracked_model_ = false;
 };
 
 }  // namespace kiln::repl

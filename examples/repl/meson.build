@@ -3,6 +3,7 @@ repl_bindings = files(
   'bindings/creation.cpp',
   'bindings/files.cpp',
   'bindings/fusion.cpp',
+  'bindings/graphs.cpp',
   'bindings/models.cpp',
   'bindings/python.cpp',
   'bindings/runtime.cpp',

@@ -19,6 +19,7 @@ class Rehearsal {
   /// Runs the statements once, without waiting for the devices, and returns the last one's value.
   Value run();
   void wait() const { interpreter_.synchronize_devices(); }
+  bool has_tracked_model() const { return interpreter_.has_tracked_model(); }
 
  private:
   std::vector<NodePtr> statements_;

@@ -25,6 +25,36 @@ class ModelsTest(ProgramTest):
             setup=loading("halves"),
         )
 
+    def test_explain_shows_a_models_schedule_in_either_grad_mode(self):
+        call = ":explain m(torch.ones(4))"
+        lines = [
+            call,
+            call + ".sum().backward()",
+            "torch.is_grad_enabled()",
+            "torch.set_grad_enabled(False)",
+            call,
+        ]
+        _, tracked, trained, mode, _, untracked = self.values(loading("halves"), *lines)
+        self.assertRegex(tracked, r"ran eagerly.*\nschedule on .*2 steps became 1")
+        self.assertIn("ran eagerly", trained)
+        self.assertNotIn("steps became", trained)
+        self.assertTrue(mode)
+        self.assertIn("joined [mul] and [add]", untracked)
+        self.assertNotIn("ran eagerly", untracked)
+
+    def test_a_graph_is_captured_replayed_and_explained(self):
+        setup = "a = torch.tensor([-3., 1.]); g = kiln.Graph(lambda: (a + 1).relu())"
+        cases = {"g.replay().tolist()": [0.0, 2.0], "a += 5; g.replay().tolist()": [3.0, 7.0], "g.size()": 1}
+        self.expect(cases, setup=setup)
+        self.expect_errors(
+            "value", {"kiln.Graph(a)": "a lambda", "kiln.Graph(lambda: a[0].item())": "item"}, setup=setup
+        )
+        explained = self.values(
+            setup, ":explain kiln.Graph(lambda: (a + 1).relu().sin() * torch.ones(3, 1))"
+        )[1]
+        self.assertIn("joined [add] and [relu]", explained)
+        self.assertRegex(explained, "did not join .*: it would compute each element many times")
+
     def test_inputs_and_outputs_are_nested_as_in_python(self):
         ids = "; i = torch.ones(1, 2, dtype=torch.int64)"
         cases = {"m(i, mask=i)['logits'].shape": [1, 2, 11], "m(i, i, scaled=True)['extra'][0]": None}

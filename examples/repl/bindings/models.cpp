@@ -6,6 +6,7 @@
 
 #include "binding.h"
 #include "interpreter.h"
+#include "kiln/autograd.h"
 #include "kiln/creation.h"
 #include "kiln/model.h"
 #include "operators.h"
@@ -76,6 +77,7 @@ class LoadedModel : public Object {
     for (std::size_t i = 0; i < parameters.size(); ++i)
       flatten_input(nesting.items[i], match.values[i], nesting.keys[i], inputs);
     interpreter.note_device(model->device());
+    if (is_grad_enabled()) interpreter.note_tracked_model();
     return nest_outputs(model->output_nesting(), model->forward(inputs));
   }
 
