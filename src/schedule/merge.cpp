@@ -103,6 +103,19 @@ int Merger::absorb_sibling(int consumer) {
   return consumer;
 }
 
+int Merger::absorb_single_numbers(int other, int consumer) {
+  const auto with_no_dims = [&](int step) {
+    Loop loop = *plan_.steps()[step].loop;
+    loop.shape = {};
+    for_each_operand(loop, [](Place& place) {
+      if (place.moves()) place.shape = place.strides = {};
+    });
+    return loop;
+  };
+  const std::string names = names_of(other, consumer);
+  return report(consumer, replace_both(other, consumer, with_no_dims(other), with_no_dims(consumer)), names);
+}
+
 Merger::Outcome Merger::absorb(int producer, int consumer, const Place& read) {
   const Loop& made = *plan_.steps()[producer].loop;
   const std::optional<Mapping> mapping = Mapping::find(*output_holding(made, read), made, read);
@@ -113,6 +126,12 @@ Merger::Outcome Merger::absorb(int producer, int consumer, const Place& read) {
   const Loop first = mapping->carry(made);
   if (product(second.shape) > element_count(read) && !is_cheap(made))
     return {.obstacle = "it would compute each element many times"};
+  // Storing a cheap result for its other readers would keep each of them from joining this loop's.
+  if (is_cheap(made) && !order_.is_only_for(made.outputs[0], producer, {consumer}) &&
+      is_worth_computing_again(producer)) {
+    if (const Outcome again = compute_again(producer, consumer, first, second); again.position != no_step)
+      return again;
+  }
   const Outcome outcome = replace_both(producer, consumer, first, second);
   if (outcome.position != no_step || !is_worth_computing_again(producer)) return outcome;
   return compute_again(producer, consumer, first, second);

@@ -16,6 +16,8 @@ class Merger {
   int absorb_reduction(int consumer);
   /// The same for a map and an earlier one of its shape that shares a tensor with it.
   int absorb_sibling(int consumer);
+  /// The same for two maps that each have one position, whatever their ranks.
+  int absorb_single_numbers(int other, int consumer);
 
   /// Drops the results that nothing reads any more, and then the removed steps.
   void finish();

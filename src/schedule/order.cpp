@@ -102,17 +102,25 @@ bool Order::may_stop_between(int first, int last) const {
 }
 
 bool Order::commutes(const Step& step, int first, int last) const {
-  if (last - first > max_distance) return false;
+  const bool is_on_gpu = plan_.device().is_cuda();
+  if (last - first > max_distance && !(is_on_gpu && is_on_single_numbers(step))) return false;
   if (any_place(step, [&](const Place& place) { return is_touched(place, first, last, !place.is_written); }))
     return false;
   // An error ends the run, so its place among the visible writes, and among other errors, decides what is
   // left.
   const bool may_stop = step.reach != Reach::operands;
+  // A GPU runs on after an error in the data, and reports it later.
+  if (is_on_gpu && !may_stop) return true;
   if ((may_stop || writes_visible(step)) && may_stop_between(first, last)) return false;
   for (int i = first + 1; may_stop && i < last; ++i) {
     if (writes_visible(plan_.steps()[i])) return false;
   }
   return true;
+}
+
+bool is_on_single_numbers(const Step& step) {
+  return step.is_loop() && !step.loop->reduced && step.reach == Reach::operands &&
+         product(step.loop->shape) == 1;
 }
 
 bool overwrites(const Plan& plan, const Step& step, int buffer) {

@@ -45,6 +45,9 @@ class Order {
   std::vector<int> barriers_;
 };
 
+/// Whether it is a map with one position, whose operands hold next to no memory.
+bool is_on_single_numbers(const Step& step);
+
 /// Whether the step writes all of the buffer and reads none.
 bool overwrites(const Plan& plan, const Step& step, int buffer);
 

@@ -12,6 +12,7 @@ namespace {
 
 constexpr Pass pass_list[] = {
     {.name = "dead", .run = drop_dead_work, .keeps_order = true},
+    {"repeats", drop_repeats},
     {.name = "patterns", .run = replace_patterns, .needs_kernels = true},
     {.name = "folding", .run = fold_batch_norms, .needs_kernels = true, .needs_constants = true},
     {"layout", choose_layouts},
@@ -24,6 +25,7 @@ constexpr Pass pass_list[] = {
     {"epilogues", attach_epilogues},
     {"prologues", attach_prologues},
     {"reductions", fuse_reductions},
+    {.name = "launches", .run = save_launches, .needs_kernels = true},
     {.name = "memory", .run = place_in_arena, .keeps_order = true},
 };
 

@@ -10,6 +10,7 @@
 namespace kiln::schedule {
 
 void drop_dead_work(Plan& plan);
+void drop_repeats(Plan& plan);
 void replace_patterns(Plan& plan);
 void fold_batch_norms(Plan& plan);
 void choose_layouts(Plan& plan);
@@ -22,6 +23,7 @@ void fuse_maps(Plan& plan);
 void attach_epilogues(Plan& plan);
 void fuse_reductions(Plan& plan);
 void attach_prologues(Plan& plan);
+void save_launches(Plan& plan);
 void place_in_arena(Plan& plan);
 
 /// What stands in for `place_in_arena`: each temporary is allocated by itself.

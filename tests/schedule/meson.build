@@ -1,1 +1,1 @@
-test_sources += files('patterns_test.cpp')
+test_sources += files('launches_test.cpp', 'patterns_test.cpp', 'repeats_test.cpp')

@@ -245,6 +245,24 @@ TEST_CASE("patterns: what only looks like attention is left as it is") {
   CHECK(pattern_refusal(overwritten) == "an input is overwritten before its last step");
 }
 
+TEST_CASE("patterns: layers share the mask that is made for their attention") {
+  const AttentionInputs in;
+  const Tensor mask = in.added(hidden_score);
+  const auto two_layers = [&] {
+    const Tensor first = in.weigh(in.scores() + mask);
+    return in.weigh(first.matmul(in.k.transpose(-1, -2)) + mask);
+  };
+  CHECK(steps_with_patterns(two_layers, 1e-4) == "amax mul add attention attention");
+}
+
+TEST_CASE("patterns: a conversion is dropped only where it undoes a widening") {
+  const Tensor x = arange(300.0) / 7;
+  const Tensor half = x.to(bfloat16);
+  CHECK(steps_with_patterns([&] { return half.to(float32).view({3, 100}).t().to(bfloat16); }, 0) == "copy");
+  CHECK(pattern_refusal([&] { return x.to(bfloat16).to(float32); }) == "no match");
+  CHECK(pattern_refusal([&] { return half.to(float32).to(float16); }) == "no match");
+}
+
 TEST_CASE("patterns: grouped heads are not repeated") {
   const AttentionInputs in;
   const Tensor keys = in.k.narrow(1, 0, 2);

@@ -8,8 +8,8 @@ namespace kiln::schedule {
 
 void replace_patterns(Plan& plan) {
   // A layer norm holds an RMS norm, and attention that was spelled out may have grouped heads.
-  constexpr void (*patterns[])(Search&, int) = {find_layer_norm, find_rms_norm, find_attention,
-                                                find_grouped_heads};
+  constexpr void (*patterns[])(Search&, int) = {find_round_trip, find_layer_norm, find_rms_norm,
+                                                find_attention, find_grouped_heads};
   std::optional<Search> search;
   for (const auto find : patterns) {
     if (!search) search.emplace(plan);

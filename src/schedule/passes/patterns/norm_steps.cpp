@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/promotion.h"
+#include "ops/tensor/copies.h"
 #include "schedule/passes/patterns/norms.h"
 #include "schedule/places.h"
 
@@ -111,7 +112,7 @@ void record_norm(const launch::Recording& recording, const Norm& norm, RowOperat
   const auto first = std::count_if(dims.begin(), dims.end(),
                                    [&](auto d) { return !has_dim(input.dims, static_cast<int>(d)); });
   launch::run_rows(operation, operands, static_cast<int>(first), dims.size());
-  if (is_in_place) result.copy_(operands.result);
+  if (is_in_place) ops::copy_into(result, operands.result);
 }
 
 }  // namespace

@@ -24,6 +24,8 @@ bool Search::apply() {
   const int changes = plan.changes;
   const bool explains = std::exchange(plan.explains, false);
   drop_dead_work(plan);
+  // Each layer's attention has recorded the same mask.
+  drop_repeats(plan);
   plan.changes = changes;
   plan.explains = explains;
   return true;

@@ -26,6 +26,7 @@ class Search {
 };
 
 // Each looks for its pattern backwards from the step.
+void find_round_trip(Search& search, int step);
 void find_layer_norm(Search& search, int step);
 void find_rms_norm(Search& search, int step);
 void find_attention(Search& search, int step);
