@@ -119,8 +119,10 @@ class Precision {
   /// they come in gives the same results as converting the whole buffer in every call.
   std::vector<bool> find_caches() const {
     std::vector<bool> is_cache(program_.slots.size());
+    // Neither kind is in the state dict. The static cache of transformers is exported as constants.
     for (const State& state : program_.state)
-      is_cache[state.slot] = state.kind == State::Kind::transient_buffer;
+      is_cache[state.slot] =
+          state.kind == State::Kind::transient_buffer || state.kind == State::Kind::constant;
     const auto exclude = [&](int slot) { is_cache[program_.slots[slot].root] = false; };
     const auto exclude_all = [&](const Argument& argument) {
       for_each_slot(argument, [&](const Argument& each) { exclude(each.slot); });

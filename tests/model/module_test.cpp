@@ -1,5 +1,9 @@
 // An exported model is a module.
 
+#include <kiln/schedule.h>
+
+#include <algorithm>
+
 #include "io/scratch.h"
 #include "model/files.h"
 
@@ -114,6 +118,21 @@ TEST_CASE("a narrower dtype goes to products and their weights, and spares rotar
     text_outputs(loaded)[0].sum().backward();
     expect_dtype(parameter(loaded, "block.qkv.weight").grad(), bfloat16);
   }
+}
+
+TEST_CASE("a narrower dtype goes to a cache that only attention reads, even if it is a constant") {
+  const Model model = exported("window", {.dtype = bfloat16});
+  const NoGradGuard no_grad;
+  const ScheduleTrace trace;
+  // 257 is no bfloat16.
+  const std::vector<Tensor> outputs = model({full({1, 4}, 257.0), tensor({1})});
+  expect_values(outputs[0], {{256, 256, 256, 256}});
+  expect_values(outputs[1], 4 * 257);
+  const std::vector<std::string>& steps = trace.reports().at(0).steps;
+  const auto converts_a_cache = [](const std::string& step) {
+    return step.ends_with(" float32[3, 4] -> bfloat16[3, 4]");
+  };
+  CHECK(std::count_if(steps.begin(), steps.end(), converts_a_cache) == 1);
 }
 
 TEST_CASE("a half-precision model runs as exported, and a wider dtype goes to all of it") {

@@ -38,7 +38,8 @@ struct BertLayer {
 };
 
 struct LlamaLayer {
-  static constexpr std::int64_t cache_length = 12;
+  explicit LlamaLayer(std::int64_t cache_length)
+      : keys(randn({1, 2, cache_length, head_width})), values(randn_like(keys)) {}
 
   static Tensor norm(const Tensor& x, const Tensor& weight) {
     return weight * (x * (x.pow(2).mean(-1, true) + 1e-6).rsqrt());
@@ -51,7 +52,7 @@ struct LlamaLayer {
   }
 
   static Tensor repeated(const Tensor& cache) {
-    return cache.unsqueeze(2).expand({1, 2, 2, cache_length, head_width}).flatten(1, 2);
+    return cache.unsqueeze(2).expand({-1, -1, 2, -1, -1}).flatten(1, 2);
   }
 
   Tensor operator()(const Tensor& input, const Tensor& cos, const Tensor& sin, const Tensor& mask) const {
@@ -76,8 +77,8 @@ struct LlamaLayer {
   Tensor square = small_weight(5 * model_width).view({5, model_width, model_width});
   Tensor narrow = small_weight(model_width).view({2, model_width / 2, model_width});
   Tensor norms = randn({2, model_width});
-  Tensor keys = randn({1, 2, cache_length, head_width});
-  Tensor values = randn({1, 2, cache_length, head_width});
+  Tensor keys;
+  Tensor values;
   Tensor filled = zeros({}, {.dtype = int64});
 };
 
@@ -112,11 +113,12 @@ TEST_CASE("a layer of Llama decodes in at most 16 launches") {
   const Tensor input = randn({1, 1, model_width});
   const Tensor angles = randn({1, 1, 1, head_width});
   const Tensor position = full({1}, 7, {.dtype = int64});
-  const auto launches = [&](std::size_t count) {
-    const std::vector<LlamaLayer> layers(count);
+  const auto launches = [&](std::size_t count, std::int64_t cache_length) {
+    std::vector<LlamaLayer> layers;
+    while (layers.size() < count) layers.emplace_back(cache_length);
     return launches_of_step([&] {
       for (const LlamaLayer& layer : layers) layer.filled.copy_(position[0]);
-      const Tensor mask = arange(LlamaLayer::cache_length) <= position;
+      const Tensor mask = arange(cache_length) <= position;
       const Tensor cos = angles.cos();
       const Tensor sin = angles.sin();
       Tensor x = input;
@@ -124,10 +126,10 @@ TEST_CASE("a layer of Llama decodes in at most 16 launches") {
       return LlamaLayer::norm(x, layers[0].norms[0]);
     });
   };
-  const std::int64_t two = launches(2);
-  CHECK(launches(3) - two <= 16);
+  // Attention splits a long cache among blocks, and joins their sums in a second launch.
+  CHECK(launches(3, 512) - launches(2, 512) <= 16);
   // These layers are far from the steps that set their counters.
-  CHECK(launches(8) - two <= 6 * 16);
+  CHECK(launches(8, 12) - launches(2, 12) <= 6 * 16);
 }
 
 TEST_CASE("a GPU makes one launch of neighbouring copies that do not depend on each other") {

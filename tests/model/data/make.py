@@ -88,6 +88,20 @@ class Cache(nn.Module):
         return self.rows[:3]
 
 
+class Window(nn.Module):
+    """Two caches that are constants, as those of transformers are. A sum reads the second too."""
+
+    def __init__(self):
+        super().__init__()
+        self.scale = nn.Parameter(torch.ones(4), requires_grad=False)
+        self.keys, self.values = torch.zeros(3, 4), torch.zeros(3, 4)
+
+    def forward(self, x, position):
+        x = x * self.scale
+        keys, values = (cache.index_copy_(0, position, x) for cache in (self.keys, self.values))
+        return F.scaled_dot_product_attention(x, keys, values), values.sum()
+
+
 class Flow(nn.Module):
     def __init__(self):
         super().__init__()
@@ -229,6 +243,7 @@ def main():
     shapes = (Pair({0: n}, {0: 2 * n + 1}), Dim.DYNAMIC, {0: n}, [{0: Dim.AUTO}])
     export("sizes", Sizes(), (Pair(torch.ones(4), torch.ones(9)), 5), shapes, others)
     export("strides", Strides(), (torch.ones(1, 2, 2, 3), torch.ones(2, 3)))
+    export("window", Window(), (torch.ones(1, 4), torch.tensor([0])))
     export("halves", Halves(), (torch.ones(4),))
     export("lookup", Lookup(), (torch.tensor([0, 1]),))
     export("products", seeded(Products()), (torch.ones(3, 40),), ({0: Dim.AUTO},), None, both)
