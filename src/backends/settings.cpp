@@ -61,9 +61,7 @@ void set_cublaslt_library(std::string_view file) {
   jit::set_variable("KILN_CUBLASLT_LIBRARY", std::string(file));
 }
 
-void set_onednn_library(std::string_view file) {
-  jit::set_variable("KILN_ONEDNN_LIBRARY", std::string(file));
-}
+void set_onednn_library(std::string_view /*file*/) {}
 
 void set_lineinfo(bool enabled) { jit::set_variable("KILN_LINEINFO", enabled ? "1" : "0"); }
 

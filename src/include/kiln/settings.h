@@ -38,9 +38,10 @@ KILN_API void set_host_compiler(std::string_view program);
 /// other libraries. The driver is always the loader's.
 KILN_API void set_cuda_library_path(std::string_view folders);
 
-/// `KILN_CUBLASLT_LIBRARY` and `KILN_ONEDNN_LIBRARY`: the library's file, or "none" to use kiln's own matrix
-/// kernels. Each is read once, at the first product that could use the library.
+/// `KILN_CUBLASLT_LIBRARY`: the library's file, or "none" to use kiln's own matrix kernels. It is read once,
+/// at the first product on a GPU.
 KILN_API void set_cublaslt_library(std::string_view file);
+/// It has no effect, and neither has `KILN_ONEDNN_LIBRARY`: all of the CPU's kernels are kiln's own.
 KILN_API void set_onednn_library(std::string_view file);
 
 /// `KILN_LINEINFO`: line information in CUDA kernels, for profilers and sanitizers.

@@ -3,7 +3,7 @@
 
 #include "kiln/kernel.h"
 #include "launch/call.h"
-#include "ops/fusion/interned.h"
+#include "launch/interned.h"
 #include "ops/fusion/user_kernel.h"
 
 namespace kiln {
@@ -31,10 +31,9 @@ struct Source : UserKernel {
   }
 };
 
-const launch::ReaderRegistration cuda_kernel_reader{"cuda",
-                                                    [](std::string_view text) -> const launch::Definition& {
-                                                      return ops::interned<Source>(text).definition;
-                                                    }};
+const launch::ReaderRegistration cuda_kernel_reader{
+    "cuda",
+    [](std::string_view text) -> const launch::Definition& { return interned<Source>(text).definition; }};
 
 std::array<std::uint32_t, 3> checked_extent(OpName name, std::string_view what, const Dims& sizes,
                                             std::int64_t least, const Dims& most) {
@@ -83,7 +82,7 @@ Device checked_device(OpName name, List<Operand> arguments) {
 }  // namespace
 
 CudaKernel::CudaKernel(const std::string& name, const std::string& source)
-    : kernel_(&ops::interned<Source>(UserKernel::to_text({.name = name, .source = source}))) {}
+    : kernel_(&interned<Source>(UserKernel::to_text({.name = name, .source = source}))) {}
 
 void CudaKernel::launch(const LaunchOptions& options, List<Operand> arguments) const {
   const OpName name = kernel_->fields.name;

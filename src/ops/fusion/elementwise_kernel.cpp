@@ -3,9 +3,9 @@
 #include "autograd/history.h"
 #include "kiln/kernel.h"
 #include "launch/call.h"
+#include "launch/interned.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/elementwise/operands.h"
-#include "ops/fusion/interned.h"
 #include "ops/fusion/user_kernel.h"
 
 namespace kiln {
@@ -56,10 +56,9 @@ struct Snippet : UserKernel {
   }
 };
 
-const launch::ReaderRegistration snippet_reader{"elementwise",
-                                                [](std::string_view text) -> const launch::Definition& {
-                                                  return ops::interned<Snippet>(text).definition;
-                                                }};
+const launch::ReaderRegistration snippet_reader{
+    "elementwise",
+    [](std::string_view text) -> const launch::Definition& { return interned<Snippet>(text).definition; }};
 
 /// Silence would leave a gradient short of this path.
 void record_without_derivative(OpName name, List<Operand> inputs, TensorList results) {
@@ -76,7 +75,7 @@ void record_without_derivative(OpName name, List<Operand> inputs, TensorList res
 }  // namespace
 
 ElementwiseKernel::ElementwiseKernel(const ElementwiseKernelOptions& options)
-    : kernel_(&ops::interned<Snippet>(UserKernel::to_text(
+    : kernel_(&interned<Snippet>(UserKernel::to_text(
           {options.name, options.inputs, options.outputs, options.preamble, options.source}))),
       dtype_(options.dtype) {}
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "launch/interned.h"
 #include "launch/warm/catalogue.h"
 #include "launch/warm/notes.h"
-#include "ops/fusion/interned.h"
 #include "ops/fusion/recipes.h"
 
 namespace kiln::ops::fusion {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "launch/interned.h"
 #include "launch/warm/notes.h"
 #include "ops/fusion/checks.h"
 #include "ops/fusion/entries.h"
-#include "ops/fusion/interned.h"
 
 namespace kiln::ops::fusion {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "ops/fusion/interned.h"
+#include "launch/interned.h"
 
 namespace kiln::ops::fusion {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "launch/interned.h"
 #include "launch/warm/notes.h"
 #include "ops/fusion/checks.h"
 #include "ops/fusion/entries.h"
 #include "ops/fusion/gradient.h"
-#include "ops/fusion/interned.h"
 #include "ops/fusion/recipes.h"
 
 namespace kiln::ops::fusion {

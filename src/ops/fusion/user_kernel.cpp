@@ -5,7 +5,7 @@
 #include <set>
 
 #include "core/errors.h"
-#include "ops/fusion/interned.h"
+#include "launch/interned.h"
 #include "ops/fusion/text.h"
 
 namespace kiln {
@@ -92,7 +92,7 @@ std::string UserKernel::to_text(const Fields& fields) {
 }
 
 UserKernel::UserKernel(std::string_view stored, const launch::Definition& of_kind)
-    : text(stored), digest(ops::digest_of(stored)), fields(parse(stored)), definition(of_kind) {
+    : text(stored), digest(digest_of(stored)), fields(parse(stored)), definition(of_kind) {
   definition.name = fields.name;
   definition.part = digest;
   definition.data = this;
