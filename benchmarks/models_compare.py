@@ -1,4 +1,4 @@
-"""Measures exported models against PyTorch eager and ONNX Runtime: speed, accuracy, a node's cost, and start-up."""
+"""Measures exported models against PyTorch eager and ONNX Runtime: speed, accuracy and overheads."""
 
 import argparse
 import os
@@ -99,7 +99,8 @@ class Comparison:
         with closing(self.our_worker(self.stage("minilm", tokens(1, 64)))) as worker:
             # The first few lengths meet kernels that the others then share.
             extra = [float(worker.ask(f"first {length}")) for length in range(8, 48)][10:]
-        print(f"MiniLM's first call at a new length takes {statistics.median(extra) * 1e3:.1f} ms more than the next.")
+        milliseconds = statistics.median(extra) * 1e3
+        print(f"MiniLM's first call at a new length takes {milliseconds:.1f} ms more than the next.")
 
     def accuracy(self) -> None:
         tokenizer = transformers.AutoTokenizer.from_pretrained(subjects.MINILM)

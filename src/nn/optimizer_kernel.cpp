@@ -81,6 +81,7 @@ void launch_updates(Kernel kernel, const Tensor& options, std::span<const Update
     const auto run = [kernel](std::span<const Tensor> tensors) { launch_batch(kernel, tensors); };
     if (launch::defer(definitions[static_cast<int>(kernel)].name, given, run)) continue;
     std::vector<Tensor> tensors;
+    tensors.reserve(given.size());
     for (const launch::Given& each : given) tensors.push_back(*each.tensor);
     run(tensors);
   }

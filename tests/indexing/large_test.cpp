@@ -15,7 +15,8 @@ TEST_CASE("topk of long rows is the start of a stable sort") {
       {float32, 600, 1}, {float32, 9000, 50}, {float32, 4100, 20}, {float32, 70000, 700}, {int64, 5000, 40}};
   for (const auto& [dtype, length, k] : cases) {
     for (const bool largest : {true, false}) {
-      INFO(length);
+      const std::int64_t shown = length;
+      INFO(shown);
       // Integers in this range tie often.
       Array x = random.array({length > 9000 ? 1 : 2, length}, dtype, {-30, 30});
       if (dtype == float32 && k > 1) {

@@ -213,13 +213,12 @@ TEST_CASE("a manifest that names only the three passes has the kernels of every 
   SKIP_UNLESS(!on_cuda(), "a GPU has one method");
   for (const DType dtype : {float32, bfloat16}) {
     const std::string name(to_string(dtype));
-    const std::string table = "table " + name;
     std::string text = "# kiln manifest 1\n";
-    for (const char* pass : {"conv2d(", "conv2d.input_gradient(", "conv2d.weight_gradient("})
-      text.append(pass)
-          .append(table + ", " + table)
-          .append(", " + table + ", " + table)
-          .append(") as " + name + "\n");
+    for (const char* pass : {"conv2d(", "conv2d.input_gradient(", "conv2d.weight_gradient("}) {
+      text += pass;
+      for (const char* after : {", ", ", ", ", ", ") as "}) text.append("table ").append(name).append(after);
+      text.append(name).append("\n");
+    }
     launch::Manifest manifest;
     manifest.add_text(text, "the manifest");
     std::set<std::string> bundled;

@@ -48,7 +48,8 @@ TEST_CASE("layer_norm and rms_norm have the right gradients at every length") {
 TEST_CASE("softmax is right in long rows, also where whole stretches are masked") {
   Random random(2);
   for (const auto& [shape, dim] : {std::pair<Dims, int>{{2, 16392}, 1}, {{1, 20001}, 1}, {{9000, 2}, 0}}) {
-    INFO(shape);
+    const Dims shown = shape;
+    INFO(shown);
     const Tensor x = random.dense(shape);
     x.narrow(dim, 0, 8200).fill_(-inf);
     const Tensor grad = random.dense(shape);

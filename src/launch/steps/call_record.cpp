@@ -17,7 +17,7 @@ Dims strides_over(const Dims& shape, Layout layout) {
 
 template <class T>
 std::string_view bytes_of(const T& value) {
-  return {reinterpret_cast<const char*>(&value), sizeof value};
+  return {reinterpret_cast<const char*>(&value), sizeof(T)};  // NOLINT(bugprone-sizeof-expression)
 }
 
 }  // namespace

@@ -20,8 +20,9 @@ bool ConvolutionWork::defer(const ConvolutionKernels& kernels, const backend::Co
 
 double ConvolutionWork::operations(std::span<const Place> /*operands*/) const {
   const backend::Convolution& c = convolution;
+  const std::int64_t depth = c.kernel[0] * c.kernel[1] * (c.in_channels / c.groups);
   return 2 * static_cast<double>(c.batch * c.output[0] * c.output[1] * c.out_channels) *
-         static_cast<double>(c.kernel[0] * c.kernel[1] * (c.in_channels / c.groups));
+         static_cast<double>(depth);
 }
 
 bool ConvolutionWork::takes_either_format(int operand) const {

@@ -98,6 +98,7 @@ Composition composition_of(const Loop& loop) {
   int count = static_cast<int>(loop.arguments.size());
   const auto values = [&](const std::vector<Source>& sources) {
     std::vector<int> numbers;
+    numbers.reserve(sources.size());
     for (const Source& source : sources)
       numbers.push_back(source.index + (source.part == Source::no_part ? 0 : first_results[source.part]));
     return numbers;

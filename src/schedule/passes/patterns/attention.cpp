@@ -132,7 +132,7 @@ class SpelledAttention {
     for (int i = 0; alpha && i < (sum.is("add") ? 2 : 1); ++i) {
       // The sums that a mask was made of could be followed without end.
       if (sum.arguments[1 - i].place.role != Role::input || ++sums_seen_ > 8) continue;
-      const std::optional<Factors> factors = read_scores(sum.arguments[i], factor, narrowest);
+      std::optional<Factors> factors = read_scores(sum.arguments[i], factor, narrowest);
       if (!factors) continue;
       // A row that is masked throughout comes out uniform in a half type, where the kernel keeps its scores.
       if (narrowest != compute_dtype(narrowest)) obstacle = "it adds its mask in a half type";
@@ -148,10 +148,10 @@ class SpelledAttention {
     const std::optional<double> number = match.number_in(fill.arguments[fills_first ? 1 : 2]);
     const Value& condition = fill.arguments[is_where ? 0 : 1];
     if (!number || condition.place.role != Role::input || condition.place.dtype != bool_) return std::nullopt;
-    const std::optional<Factors> factors = read_scores(fill.arguments[fills_first ? 2
-                                                                      : is_where  ? 1
-                                                                                  : 0],
-                                                       factor, narrowest);
+    std::optional<Factors> factors = read_scores(fill.arguments[fills_first ? 2
+                                                                : is_where  ? 1
+                                                                            : 0],
+                                                 factor, narrowest);
     if (!factors) return std::nullopt;
     const double held = rounded_to(search_.plan.steps()[fill.step].loop->outputs[0].dtype, *number);
     maskings.push_back({is_where && !fills_first ? Masking::Kind::fills_unless : Masking::Kind::fills_where,

@@ -10,7 +10,7 @@ namespace {
 std::optional<Reduced> centred_in(Match& match, const Value& value) {
   const Maker difference = match.maker_of(value);
   if (!difference.is("sub")) return std::nullopt;
-  const std::optional<Reduced> mean = mean_in(match, difference.arguments[1]);
+  std::optional<Reduced> mean = mean_in(match, difference.arguments[1]);
   if (!mean || !match.are_same(mean->value, difference.arguments[0])) return std::nullopt;
   match.take(difference.step);
   return mean;
