@@ -10,10 +10,12 @@ import time
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import models_subjects as subjects
 import torch
 import transformers
+from chart import draw_chart
 from compare import print_heading, print_row, times_and_ratio
 from safetensors.torch import load_file, save_file
 from workers import Worker, in_turns
@@ -61,18 +63,16 @@ class Comparison:
     def our_worker(self, model: Path) -> Worker:
         return Worker(self.build / "benchmarks/model_worker", [self.threads, str(model), str(self.inputs)])
 
-    def speed(self, only: str) -> None:
+    def speed(self, only: str, chart: Path | None) -> None:
         image = {"x": torch.randn(1, 3, 224, 224)}
-        cases = [
-            (f"MiniLM, {b}x{n} tokens", "minilm", tokens(b, n)) for b, n in ((1, 16), (1, 128), (16, 128))
-        ]
+        cases = [(f"MiniLM {b}x{n}", "minilm", tokens(b, n)) for b, n in ((1, 16), (1, 128), (16, 128))]
         cases += [
-            ("ResNet-50, batch 1", "resnet50", image),
-            ("MobileNetV2, batch 1", "mobilenetv2_100", image),
-            ("ViT-S/16, batch 1", "vit_small_patch16_224", image),
+            ("ResNet-50", "resnet50", image),
+            ("MobileNetV2", "mobilenetv2_100", image),
+            ("ViT-S/16", "vit_small_patch16_224", image),
         ]
         print_heading("model", "kiln", "PyTorch", "ratio", "ONNX Runtime", "ratio")
-        ratios = {}
+        seconds = {}
         for title, name, inputs in (case for case in cases if only in case[0]):
             got, want = self.both_outputs(name, inputs)
             if not (got - want).norm() <= 1e-4 * want.norm():
@@ -91,9 +91,16 @@ class Comparison:
                 timers = [each.seconds_each for each in (ours, theirs, other)]
                 a, b, c = in_turns([*timers], self.samples)
             print_row(title, *times_and_ratio(a, b), *times_and_ratio(a, c)[1:])
-            ratios[title] = (b / a, c / a)
-        means = [statistics.geometric_mean(each) for each in zip(*ratios.values(), strict=True)]
+            seconds[title] = {"kiln": a, "PyTorch": b, "ONNX Runtime": c}
+        if not seconds:
+            sys.exit(f"benchmark: no model's title contains '{only}'")
+        means = [
+            statistics.geometric_mean(times[side] / times["kiln"] for times in seconds.values())
+            for side in ("PyTorch", "ONNX Runtime")
+        ]
         print_row("geometric mean", "", "", f"{means[0]:.2f}x", "", f"{means[1]:.2f}x")
+        if chart:
+            chart.write_text(draw_chart(f"Exported models, float32, {ours.description}", seconds, "PyTorch"))
 
     def new_length(self) -> None:
         with closing(self.our_worker(self.stage("minilm", tokens(1, 64)))) as worker:
@@ -117,7 +124,9 @@ class Comparison:
         def seconds(worker: Worker, verb: str, count: int) -> float:
             return float(worker.ask(f"{verb} {count}")) / count
 
-        with closing(self.our_worker(self.stage("chain", {"x": torch.randn(2, 4, 4)}))) as worker:
+        model = self.stage("chain", {"x": torch.randn(2, 4, 4)})
+        # A schedule would leave few nodes to time.
+        with patch.dict(os.environ, KILN_SCHEDULE="0"), closing(self.our_worker(model)) as worker:
             timers = [partial(seconds, worker, verb) for verb in ("time", "direct")]
             node, call = (each / subjects.CHAIN_NODES * 1e9 for each in in_turns([*timers], self.samples))
         print(f"A node takes {node:.0f} ns, which is {node - call:.0f} ns more than the same call from C++.")
@@ -143,9 +152,10 @@ def main() -> None:
     parser.add_argument("--only", default="", help="time only the models whose titles contain this")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--samples", type=int, default=9)
+    parser.add_argument("--chart", type=Path, help="also write the speeds to this file, as SVG")
     arguments = parser.parse_args()
     comparison = Comparison(arguments.worker.parents[1], arguments.threads, arguments.samples)
-    comparison.speed(arguments.only)
+    comparison.speed(arguments.only, arguments.chart)
     if not arguments.only:
         print()
         comparison.accuracy()

@@ -10,8 +10,8 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from chart import draw_chart
 from compare import print_heading, print_row
-from resnet50_chart import draw_chart
 from workers import Worker
 
 # Long enough that waking a stopped process is lost in it.
@@ -220,7 +220,8 @@ def main() -> None:
             f"ResNet-50 {'inference' if arguments.inference else 'training step'}, {arguments.dtype}, {ours}"
         )
         seconds = {
-            batch: {name: side.seconds for name, side in results[batch].items()} for batch in sorted(results)
+            f"batch {batch}": {name: side.seconds for name, side in results[batch].items()}
+            for batch in sorted(results)
         }
         arguments.chart.write_text(draw_chart(title, seconds, "PyTorch"))
 

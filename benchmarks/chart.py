@@ -16,8 +16,8 @@ def box(x: float, y: float, width: float, height: float, colour: str) -> str:
     return f'<rect x="{x:.1f}" y="{y:.1f}" width="{width:.1f}" height="{height:.1f}" fill="{colour}"/>'
 
 
-def draw_chart(title: str, seconds: dict[int, dict[str, float]], baseline: str) -> str:
-    """`seconds` has each side's time at each batch size. A bar is a side's speed over the baseline's."""
+def draw_chart(title: str, seconds: dict[str, dict[str, float]], baseline: str) -> str:
+    """`seconds` has each side's time in each case. A bar is a side's speed over the baseline's."""
     ours, peers = iter(OUR_COLOURS), iter(PEER_COLOURS)
     colours = {
         name: next(ours if name.startswith("kiln") else peers) for name in next(iter(seconds.values()))
@@ -35,9 +35,9 @@ def draw_chart(title: str, seconds: dict[int, dict[str, float]], baseline: str) 
     fastest = max(times[baseline] / each for times in seconds.values() for each in times.values())
     group = (RIGHT - LEFT) / len(seconds)
     bar = min(0.85 * group / len(colours), 90)
-    for index, (batch, times) in enumerate(seconds.items()):
+    for index, (case, times) in enumerate(seconds.items()):
         centre = LEFT + (index + 0.5) * group
-        parts.append(text(centre, BOTTOM + 22, f"batch {batch}", 13))
+        parts.append(text(centre, BOTTOM + 22, case, 13))
         for place, (name, colour) in enumerate(colours.items()):
             speed = times[baseline] / times[name]
             height = (BOTTOM - TOP) * speed / fastest
