@@ -33,7 +33,7 @@ std::optional<Place> in_batch(const Place& operand, const launch::Matrices& matr
   return mapping && !mapping->splits() ? std::optional(mapping->carry(place)) : std::nullopt;
 }
 
-bool is_contiguous(const Place& place) {
+bool has_plain_strides(const Place& place) {
   Place plain = place;
   plain.strides = contiguous_strides(place.shape);
   return same_elements(place, plain);
@@ -60,7 +60,7 @@ std::optional<Factors> factors_at(const Plan& plan, int step, const Dims& batch)
 
 bool is_reshaped(const Place& a, const Place& b) {
   return a.buffer == b.buffer && a.offset == b.offset && a.dtype == b.dtype &&
-         product(a.shape) == product(b.shape) && is_contiguous(a) && is_contiguous(b);
+         product(a.shape) == product(b.shape) && has_plain_strides(a) && has_plain_strides(b);
 }
 
 Dims batch_of(const Dims& shape) { return std::span(shape.data(), std::max(shape.size() - 2, 0)); }

@@ -12,7 +12,7 @@ namespace {
 
 using launch::RowOperation;
 
-struct Norm {
+struct RowNormSteps {
   int last;
   Value weight{{.is_absent = true}};
   Value bias{{.is_absent = true}};
@@ -48,8 +48,8 @@ bool is_parameter(const Place& place, DimMask reduced, DType dtype) {
 }
 
 /// The norm with the one step that reads its result, if the kernel can do that too.
-std::optional<Norm> extended(const Search& search, const Match& match, Norm norm, RowOperation operation,
-                             const Reduced& input) {
+std::optional<RowNormSteps> extended(const Search& search, const Match& match, RowNormSteps norm,
+                                     RowOperation operation, const Reduced& input) {
   const Place& result = result_of(search.plan, norm.last);
   const std::vector<int> readers = search.order.readers(result, norm.last);
   if (!search.plan.is_temporary(result) || readers.size() != 1 || search.is_replaced(readers[0]))
@@ -94,7 +94,7 @@ std::string_view obstacle_in_dtypes(const Plan& plan, const Match& match, int st
   return {};
 }
 
-void record_norm(const launch::Recording& recording, const Norm& norm, RowOperation operation,
+void record_norm(const launch::Recording& recording, const RowNormSteps& norm, RowOperation operation,
                  const Reduced& input, double epsilon, const Place& output) {
   const Dims dims = order_of_rows(output, input.dims);
   const auto in_rows = [&](const Place& place) {
@@ -130,8 +130,9 @@ void replace_norm(Search& search, Match& match, int step, RowOperation operation
     obstacle = "its rows are not runs in memory";
   if (!obstacle.empty()) return search.refuse(found, obstacle);
 
-  Norm norm{step};
-  while (const std::optional<Norm> longer = extended(search, match, norm, operation, source)) norm = *longer;
+  RowNormSteps norm{step};
+  while (const std::optional<RowNormSteps> longer = extended(search, match, norm, operation, source))
+    norm = *longer;
   const Place& output = result_of(plan, norm.last);
   const auto record = [&] { record_norm(plan.recording, norm, operation, source, epsilon, output); };
   search.replace(norm.last, plan.record(plan.steps()[norm.last], record), found);
