@@ -174,7 +174,9 @@ std::string generate_source(const Recipe& recipe, const Variant& requested, Plat
     source += "#include \"cpu/libm.h\"\n";
     for (const std::string& line : usage.libm_calls) source += line + "\n";
   }
-  if (cuda && !recipe.results.empty()) source.append(no_contraction_line).push_back('\n');
+  // A row kernel has results only after a prologue, and must give the same bits without one.
+  if (cuda && (!recipe.results.empty() || recipe.family == "rows"))
+    source.append(no_contraction_line).push_back('\n');
   source += "#include \"scalar.h\"\n";
   if (definitions.find(" random_word(") != std::string::npos) source += "#include \"random.h\"\n";
   if (!recipe.effects.empty())
