@@ -20,9 +20,10 @@ class AfterPrologue {
  public:
   explicit AfterPrologue(std::string_view text) : text_(text), digest_(digest_of(text)) {
     const std::string_view name = text.substr(0, text.find('\n'));
-    for (; full_name(row_definition(operation_)) != name;
-         operation_ = RowOperation(static_cast<int>(operation_) + 1)) {
-      if (!takes_prologue(operation_)) fail(prologue_kind, "expected the name of a row kernel");
+    while (full_name(row_definition(operation_)) != name) {
+      operation_ = RowOperation(static_cast<int>(operation_) + 1);
+      if (!takes_prologue(operation_))
+        fail(prologue_kind, "expected the name of a row kernel that takes a prologue");
     }
     const ManifestEntry entry = parse_manifest_entry(text.substr(std::min(name.size() + 1, text.size())));
     if (entry.name == prologue_kind) fail(prologue_kind, "a prologue must be a map");
