@@ -63,7 +63,11 @@ struct Retreat {
     }
     // The steps' ids depend on the passes that run.
     apart.clear();
-    return std::exchange(passes, passes & ~passes_where(&Pass::needs_kernels)) != passes;
+    // Another layout, or a bias inside a product, can need a kernel too.
+    const PassSet fewer = passes & ~passes_where(&Pass::needs_kernels);
+    const PassSet before = passes;
+    passes = fewer != passes ? fewer : passes & passes_where(&Pass::keeps_order);
+    return passes != before;
   }
 };
 
