@@ -72,13 +72,17 @@ class Naming {
   std::string text_;
 };
 
-/// Runs those of the steps that the wanted buffers need, which have their memory in `plan`.
+/// A template is only presumed to, and would pack every weight again for each size.
+bool checks_its_data(const Step& step) { return step.loop && step.reach != launch::Reach::operands; }
+
+/// Runs the steps that check their data, and those that the wanted buffers need, which have their memory in
+/// `plan`.
 void compute(const Plan& plan, std::vector<Step> steps, std::vector<bool> wanted,
              const std::vector<bool>& is_used) {
   Plan work = plan;
   work.steps() = std::move(steps);
   for (auto step = work.steps().rbegin(); step != work.steps().rend(); ++step) {
-    bool is_needed = false;
+    bool is_needed = checks_its_data(*step);
     for_each_place(*step, [&](const Place& place) { is_needed |= place.is_written && wanted[place.buffer]; });
     if (!is_needed) *step = {};
     for_each_place(*step, [&](const Place& place) { wanted[place.buffer] = true; });
@@ -128,7 +132,8 @@ void compute_constants(Plan& plan) {
     values[b] = std::make_shared<const Tensor>(allocate("constants", buffer.bytes, uint8, plan.device()));
     plan.recording.set_memory(b, *values[b]);
   }
-  if (std::find(is_new.begin(), is_new.end(), true) != is_new.end()) {
+  if (std::find(is_new.begin(), is_new.end(), true) != is_new.end() ||
+      std::any_of(taken.begin(), taken.end(), checks_its_data)) {
     compute(plan, std::move(taken), is_new, is_used);
     std::erase_if(known, [](const auto& entry) { return entry.second.expired(); });
   }
