@@ -52,9 +52,7 @@ Schedules::Schedules(const Program& program, std::span<Tensor* const> state, Dev
 }
 
 bool Schedules::are_wanted() {
-  const launch::ThreadOptions& options = launch::thread_options();
-  return !is_grad_enabled() && Capture::of_thread() == nullptr && !options.general_only &&
-         schedule::chosen_passes() != 0;
+  return !is_grad_enabled() && Capture::of_thread() == nullptr && schedule::chosen_passes() != 0;
 }
 
 bool Schedules::is_current(std::span<Tensor* const> state) const {
@@ -72,7 +70,7 @@ bool Schedules::is_current(std::span<Tensor* const> state) const {
 Arrival Schedules::arrival_at(const Node& node, const std::vector<Value>& slots) const {
   Arrival arrival;
   std::vector<std::int64_t>& key = arrival.key;
-  key.push_back(reinterpret_cast<std::intptr_t>(&node));
+  key = {reinterpret_cast<std::intptr_t>(&node), launch::thread_options().general_only ? 1 : 0};
   for (int slot = device_slot + 1; slot < static_cast<int>(slots.size()); ++slot) {
     if (slots[slot].is_none()) continue;
     if (!slots[slot].is_tensor()) {
@@ -134,6 +132,7 @@ std::size_t Schedules::run(std::span<const Node> nodes, std::vector<Value>& slot
     bindings.push_back(
         {buffer, is_result ? impl(results.back()).storage : arrival.storages[bindings.size()]});
   }
+  segment->count_writes(arrival);
   // A CUDA graph is dear to make, so sizes that come only once do without.
   if (device_.is_cuda() && is_repeated && !segment->writes_arrivals() && !ScheduleWatchers::is_profiling()) {
     run_as_graph(segment, bindings, arrival.storages.size());

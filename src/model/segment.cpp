@@ -83,12 +83,12 @@ bool Segment::record(std::span<const Node> nodes, std::vector<Value> slots, cons
   for (std::size_t i = 0; i < stand_ins.size(); ++i) {
     if (impl(stand_ins[i]).storage->version() != 0) written_arrivals_.push_back(i);
   }
-  note_changes(before, slots, arrival);
+  note_changes(before, slots, arrival, capture);
   return true;
 }
 
 void Segment::note_changes(const std::vector<Value>& before, const std::vector<Value>& after,
-                           const Arrival& arrival) {
+                           const Arrival& arrival, const Capture& capture) {
   launch::Recording& recording = plan_.recording;
   for (int slot = 0; slot < static_cast<int>(after.size()); ++slot) {
     if (!after[slot].is_tensor()) {
@@ -106,7 +106,7 @@ void Segment::note_changes(const std::vector<Value>& before, const std::vector<V
       changes_.push_back({.slot = slot, .source = *source});
       continue;
     }
-    if (tensor.numel != 0 && tensor.storage->pooled() == nullptr) {
+    if (tensor.numel != 0 && !capture.owns(*tensor.storage)) {
       changes_.push_back({.slot = slot, .value = after[slot]});
       continue;
     }
@@ -133,9 +133,12 @@ bool Segment::suits(const Arrival& arrival) const {
   return true;
 }
 
-void Segment::finish(std::span<const schedule::Binding> bindings, std::vector<Value>& slots) const {
-  for (const std::size_t i : written_arrivals_) bindings[i].storage->bump_version();
+void Segment::count_writes(const Arrival& arrival) const {
+  for (const std::size_t i : written_arrivals_) arrival.storages[i]->bump_version();
   for (Storage* storage : written_state_) storage->bump_version();
+}
+
+void Segment::finish(std::span<const schedule::Binding> bindings, std::vector<Value>& slots) const {
   // All are made before any slot is emptied, since the slots hold the storages.
   std::vector<Value> values;
   values.reserve(changes_.size());

@@ -38,6 +38,8 @@ class Segment {
 
   /// False if some memory that it writes is also another of its buffers, as borrowed memory can be.
   bool suits(const Arrival& arrival) const;
+  /// Before the plan runs, since one that throws may have written already.
+  void count_writes(const Arrival& arrival) const;
   /// Once the plan has run with these, one for each of `bound_buffers`.
   void finish(std::span<const schedule::Binding> bindings, std::vector<Value>& slots) const;
 
@@ -53,8 +55,8 @@ class Segment {
   /// Returns false, with `node_count_` lowered to it, if a node cannot be captured.
   bool record(std::span<const Node> nodes, std::vector<Value> slots, const Arrival& arrival,
               const RunNode& run_node, const Capture& capture);
-  void note_changes(const std::vector<Value>& before, const std::vector<Value>& after,
-                    const Arrival& arrival);
+  void note_changes(const std::vector<Value>& before, const std::vector<Value>& after, const Arrival& arrival,
+                    const Capture& capture);
 
   std::size_t node_count_;
   schedule::Plan plan_;
