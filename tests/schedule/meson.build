@@ -1,1 +1,29 @@
-test_sources += files('launches_test.cpp', 'patterns_test.cpp', 'repeats_test.cpp')
+test_sources += files(
+  'constants_test.cpp',
+  'copies_test.cpp',
+  'dead_work_test.cpp',
+  'epilogues_test.cpp',
+  'folding_test.cpp',
+  'fusion_test.cpp',
+  'graph_test.cpp',
+  'launches_test.cpp',
+  'layout_test.cpp',
+  'memory_test.cpp',
+  'models_test.cpp',
+  'packing_test.cpp',
+  'patterns_test.cpp',
+  'pieces_test.cpp',
+  'programs/builder.cpp',
+  'programs/draft.cpp',
+  'programs/export.cpp',
+  'programs/fragments.cpp',
+  'programs/program.cpp',
+  'prologues_test.cpp',
+  'random_programs_test.cpp',
+  'reductions_test.cpp',
+  'repeats_test.cpp',
+  'trial.cpp',
+  'winograd_test.cpp',
+)
+# To write programs as models.
+test_deps += [dependency('libzip', include_type: 'system'), dependency('nlohmann_json', include_type: 'system')]

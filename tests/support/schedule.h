@@ -7,7 +7,7 @@
 
 namespace kiln::test {
 
-/// The passes that never move a bit.
+/// The passes that never move a bit. On a GPU `epilogues` can too, where it hands a bias to cuBLASLt.
 inline constexpr std::string_view exact_passes =
     "1,-patterns,-folding,-layout,-winograd,-packing,-reductions";
 
