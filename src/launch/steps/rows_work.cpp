@@ -26,7 +26,8 @@ class AfterPrologue {
         fail(prologue_kind, "expected the name of a row kernel that takes a prologue");
     }
     const ManifestEntry entry = parse_manifest_entry(text.substr(std::min(name.size() + 1, text.size())));
-    if (entry.name == prologue_kind) fail(prologue_kind, "a prologue must be a map");
+    if (entry.name != "schedule.loop")
+      fail(prologue_kind, "a prologue must be a map of the kind schedule.loop");
     map_ = &read_definition(entry.name, entry.text);
     signature_ = entry.signature;
     definition = {.name = row_definition(operation_).name,
