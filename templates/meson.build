@@ -46,6 +46,7 @@ template_files = files(
   'cpu/exponentials.h',
   'cpu/halves.h',
   'cpu/keeps_loops.h',
+  'cpu/lane_sums.h',
   'cpu/libm.h',
   'cpu/loops.h',
   'cpu/map_contiguous.cpp',

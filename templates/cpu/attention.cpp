@@ -40,9 +40,28 @@ KILN_APART Vector weigh(Sum* scores, int keys, Sum* peaks, Sum* totals) {
   return shrink;
 }
 
+// The weighted values of a few rows, which meanwhile ask for the same columns of `next`.
+template <int count>
+KILN_APART void add_values(Rows out, Rows weights, Rows values, int keys, bool adds, const Awaited next) {
+  for (i64 j = 0; j < out.step; j += width_step) {
+    RegisterTile<count, 2> tile;
+    const int fetched = j < next.width && j * sizeof(Element) % 64 == 0 ? next.count : 0;
+    for (int key = 0; key < keys; ++key) {
+      for (i64 line = 0; key < fetched && line < width_step; line += 64 / sizeof(Element))
+        __builtin_prefetch(next.first + key * next.step + j + line, 0, 2);
+      tile.add([&](int i) KILN_LAMBDA { return weights[key][i]; },
+               [&](int half) KILN_LAMBDA { return load_vector(values[key] + j + half * lanes); });
+    }
+    tile.each([&](int i, int half, Vector sum) KILN_LAMBDA {
+      Sum* to = out[i] + j + half * lanes;
+      store_vector(to, adds ? sum + load_vector(to) : sum);
+    });
+  }
+}
+
 // `first` is the patch's place in the block.
 KILN_INLINE void add_patch(Buffers& buffers, const Head& head, const Patch& patch, int first, Rows values,
-                           bool adds) {
+                           bool adds, const Awaited& next) {
   const Rows scores = buffers.scores;
   const Rows outputs = buffers.outputs.from(first);
   for (int i = 0; i < patch.rows; i += lanes) {
@@ -59,7 +78,14 @@ KILN_INLINE void add_patch(Buffers& buffers, const Head& head, const Patch& patc
     for (int key = 0; key < patch.keys; ++key)
       store_vector(scores[key] + i, load_vector(scores[key] + i) * load_vector(factors[key]));
   }
-  multiply<true>(outputs, scores, values, patch.rows, outputs.step, patch.keys, adds);
+  if (!are_few(patch.rows))
+    return multiply<true>(outputs, scores, values, patch.rows, outputs.step, patch.keys, adds);
+  for (int i = 0; i < patch.rows; i += 4) {
+    with_constant<4>(patch.rows - i, [&](auto count) KILN_LAMBDA {
+      add_values<count.value>(outputs.from(i), scores.from(0, i), values, patch.keys, adds,
+                              i == 0 ? next : Awaited{});
+    });
+  }
 }
 
 KILN_APART void store_row(const Head& head, int row, const Sum* sums, Sum peak, Sum total) {
@@ -85,9 +111,12 @@ static void attend(Buffers& buffers, const Head& head, int first_row, int split)
       const Patch patch = survey(head, first_row + first, smaller(tile_width, rows - first), key);
       if (patch.keys == 0) continue;
       keys.fetch_ahead(first);
-      find_scores(buffers.scores, head, buffers.queries, keys.up_to(patch.keys), patch, first);
+      find_scores(buffers.scores, head, buffers.queries, keys.up_to(patch.keys), patch, first,
+                  values.awaited(0, patch.keys));
       values.fetch_ahead(first);
-      add_patch(buffers, head, patch, first, values.up_to(patch.keys), has_begun[first / tile_width]);
+      // A tile that the mask cuts short is most likely the last of a cache that is partly filled.
+      const Awaited next = keys.awaited(args.splits * tile_keys, patch.keys == tile_keys ? tile_keys : 0);
+      add_patch(buffers, head, patch, first, values.up_to(patch.keys), has_begun[first / tile_width], next);
       has_begun[first / tile_width] = true;
     }
   }

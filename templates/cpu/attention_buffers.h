@@ -74,6 +74,19 @@ KILN_APART void write_row(Element* to, i64 step, const Sum* from, i64 width, Sum
   for (i64 j = whole; j < width; ++j) store(to, j * step, from[j] * factor);
 }
 
+// Keys or values that will soon be read.
+struct Awaited {
+  const Element* first = nullptr;
+  i64 step = 0;
+  i64 width = 0;
+  int count = 0;
+
+  KILN_INLINE void fetch(int key) const {
+    if (key >= count) return;
+    for (i64 j = 0; j < width; j += 64 / sizeof(Element)) __builtin_prefetch(first + key * step + j, 0, 2);
+  }
+};
+
 // A tile of keys or values, read as far as it is asked for. It is used where it lies, unless it must be
 // converted or padded, or unless so many rows want it that gaps would cost more in the caches than a copy.
 struct KeyTile {
@@ -99,11 +112,16 @@ struct KeyTile {
   // gaps.
   KILN_INLINE void fetch_ahead(int first_reader) const {
     constexpr int share = tile_keys * tile_width / cpu_attention_long_rows;
-    if (readers <= block_rows || matrix.steps.column != 1) return;
-    const int start = first + tile_keys + first_reader / tile_width * share;
-    for (int key = start; key < smaller<i64>(start + share, matrix.args.keys); ++key) {
-      for (i64 j = 0; j < width; j += 64 / sizeof(Element)) __builtin_prefetch(matrix.row(key) + j, 0, 2);
-    }
+    if (readers <= block_rows) return;
+    const Awaited next = awaited(tile_keys + first_reader / tile_width * share, share);
+    for (int key = 0; key < next.count; ++key) next.fetch(key);
+  }
+
+  // Up to `count` rows, from `distance` past the tile's first.
+  KILN_INLINE Awaited awaited(i64 distance, int count) const {
+    const i64 left = matrix.args.keys - first - distance;
+    if (left <= 0 || matrix.steps.column != 1) return {};
+    return {matrix.row(int(first + distance)), matrix.steps.row, width, int(smaller<i64>(count, left))};
   }
 };
 

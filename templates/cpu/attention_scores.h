@@ -1,6 +1,7 @@
 // The scores of a panel of rows for a tile of keys. They are held with a line for each key and a lane for
 // each row, so a softmax never works across lanes, and neither keys nor values need transposing.
 #include "cpu/attention_masks.h"
+#include "cpu/lane_sums.h"
 
 KILN_INLINE Vector larger(Vector a, Vector b) { return a > b ? a : b; }
 
@@ -32,10 +33,12 @@ KILN_INLINE Vector decay(Vector x) {
   return Vector(Bits(result) & ~(x < (is_f32 ? -80 : -690)));
 }
 
+// Few rows are done with a tile in less time than it takes to come from memory, so they ask for the next.
 template <int count>
-KILN_APART void dot_products(Rows scores, Rows keys, int key_count, Rows rows) {
+KILN_APART void dot_products(Rows scores, Rows keys, int key_count, Rows rows, const Awaited next) {
   for (int key = 0; key < key_count; ++key) {
-    Vector sums[count] = {};
+    next.fetch(key);
+    Vector sums[4] = {};
     for (i64 j = 0; j < rows.step; j += width_step) {
       const Vector low = load_vector(keys[key] + j);
       const Vector high = load_vector(keys[key] + j + lanes);
@@ -44,8 +47,7 @@ KILN_APART void dot_products(Rows scores, Rows keys, int key_count, Rows rows) {
         sums[i] =
             fused(load_vector(rows[i] + j + lanes), high, fused(load_vector(rows[i] + j), low, sums[i]));
     }
-    KILN_UNROLL
-    for (int i = 0; i < count; ++i) scores[key][i] = sum_of_lanes(sums[i]);
+    sum_four(scores[key], 1, sums);
   }
 }
 
@@ -66,7 +68,8 @@ struct RowBlock {
   }
 
   // Each key times each of the patch's rows, which start at the block's row `first`.
-  KILN_INLINE void meet(Rows products, Rows keys, i64 width, const Patch& patch, int first) const {
+  KILN_INLINE void meet(Rows products, Rows keys, i64 width, const Patch& patch, int first,
+                        const Awaited& next = {}) const {
     if (!are_few(patch.rows)) {
       const Rows panel{panels + first * rows.step, tile_width};
       return multiply<false>(products, keys, panel, patch.keys, patch.rows, width, false);
@@ -74,7 +77,8 @@ struct RowBlock {
     for (int key = 0; key < patch.keys; ++key) store_vector(products[key], Vector{});
     for (int i = 0; i < patch.rows; i += 4) {
       with_constant<4>(patch.rows - i, [&](auto count) KILN_LAMBDA {
-        dot_products<count.value>(products.from(0, i), keys, patch.keys, rows.from(first + i));
+        dot_products<count.value>(products.from(0, i), keys, patch.keys, rows.from(first + i),
+                                  i == 0 ? next : Awaited{});
       });
     }
   }
@@ -82,8 +86,8 @@ struct RowBlock {
 
 // Scales are in the queries already.
 KILN_INLINE void find_scores(Rows scores, const Head& head, const RowBlock& queries, Rows keys,
-                             const Patch& patch, int first) {
-  queries.meet(scores, keys, head.args.key_width, patch, first);
+                             const Patch& patch, int first, const Awaited& next = {}) {
+  queries.meet(scores, keys, head.args.key_width, patch, first, next);
   if (patch.first_masked < patch.keys) apply_mask(scores, head, patch);
   hide_later_keys(scores, head.args, patch);
 }

@@ -1,5 +1,6 @@
 // A task of a thin product whose b is dense along k, where transposing it would be most of the work. Each
 // lane sums its own terms. The depth is at least a vector.
+#include "cpu/lane_sums.h"
 #include "cpu/matmul_result.h"
 #include "cpu/tile.h"
 
@@ -9,33 +10,6 @@ constexpr int dot_height = 3 * tile_vectors / 2;
 constexpr int dot_spare = 4 * block_depth * max_dot_rows;
 constexpr int dot_depth = 8192;
 constexpr int dot_columns = 512;
-
-template <int size>
-KILN_INLINE Vector add_blocks(Vector a, Vector b) {
-  return shuffled<Blocks<size, false>>(a, b) + shuffled<Blocks<size, true>>(a, b);
-}
-
-template <int size>
-KILN_INLINE Vector fold_quads(Vector x) {
-  if constexpr (size >= lanes) {
-    return x;
-  } else {
-    return fold_quads<2 * size>(x + shuffled<Swapped<size>>(x, x));
-  }
-}
-
-// Writes the sum of each vector's lanes, `step` apart.
-template <int count = lanes>
-KILN_INLINE void sum_four(Sum* to, i64 step, const Vector (&x)[4]) {
-  if constexpr (count < 4) {
-    for (int j = 0; j < 4; ++j) to[j * step] = sum_of_lanes(x[j]);
-  } else {
-    const Vector all =
-        fold_quads<4>(add_blocks<(count < 4 ? 1 : 2)>(add_blocks<1>(x[0], x[1]), add_blocks<1>(x[2], x[3])));
-    KILN_UNROLL
-    for (int j = 0; j < 4; ++j) to[j * step] = all[j];
-  }
-}
 
 // Columns of b, as `dot_width` equal ranges that are read side by side. The columns of a dense b follow each
 // other, so each range is one long run of memory.
