@@ -1,6 +1,8 @@
 #include "schedule/constants.h"
 
 #include <algorithm>
+#include <map>
+#include <mutex>
 
 #include "schedule/order.h"
 
@@ -20,7 +22,39 @@ bool is_worth_keeping(const Plan& plan, const Step& step) {
   return written <= std::max(small_bytes, max_growth * read);
 }
 
+struct ConstantList {
+  std::mutex mutex;
+  std::map<ConstantName, std::weak_ptr<const Tensor>> values;
+  std::size_t size_when_swept = 0;
+};
+
+/// It is never destroyed, since a model may run while the process exits.
+ConstantList& constant_list() {
+  static auto* const list = new ConstantList;
+  return *list;
+}
+
 }  // namespace
+
+std::shared_ptr<const Tensor> find_constant(const ConstantName& name) {
+  ConstantList& list = constant_list();
+  const std::lock_guard lock(list.mutex);
+  const auto found = list.values.find(name);
+  return found != list.values.end() ? found->second.lock() : nullptr;
+}
+
+std::shared_ptr<const Tensor> list_constant(const ConstantName& name, std::shared_ptr<const Tensor> value) {
+  ConstantList& list = constant_list();
+  const std::lock_guard lock(list.mutex);
+  if (list.values.size() > 2 * list.size_when_swept) {
+    std::erase_if(list.values, [](const auto& entry) { return entry.second.expired(); });
+    list.size_when_swept = list.values.size();
+  }
+  std::weak_ptr<const Tensor>& listed = list.values[name];
+  if (std::shared_ptr<const Tensor> earlier = listed.lock()) return earlier;
+  listed = value;
+  return value;
+}
 
 ConstantPart::ConstantPart(const Plan& plan)
     : steps(plan.steps().size()), buffers(plan.recording.buffers.size()) {

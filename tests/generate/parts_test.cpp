@@ -47,16 +47,20 @@ TEST_CASE("a character is shown when its last byte has come") {
   CHECK(characters.finish() == "\uFFFD");
 }
 
-TEST_CASE("conversations that share their weights have caches of their own") {
+TEST_CASE("a conversation that shares its weights holds no copy of them, packed or not") {
+  const auto bytes = [] { return memory_stats().allocated_bytes; };
   Conversation first(decoder());
   first.read(Tokens{5});
   const Tensor expected = first.read(Tokens{6});
   first.rewind(1);
 
+  const std::int64_t before = bytes();
   Model model = decoder();
   model.share_weights(first.model());
   Conversation second(std::move(model));
   second.read(Tokens{7});
+  // Its cache has 4 kB, and the head alone 51 kB.
+  CHECK(bytes() - before < 20'000);
   CHECK_FALSE(equal(second.read(Tokens{6}), expected));
   CHECK(equal(first.read(Tokens{6}), expected));
 }

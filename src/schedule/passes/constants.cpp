@@ -1,5 +1,6 @@
 // Computes once what depends only on a model's weights and on the sizes. A result is named by the steps that
-// make it, so the schedules for other sizes find and share those that come from the weights alone.
+// make it, so the schedules for other sizes, and of other models with the same weights, find and share those
+// that come from the weights alone.
 
 #include "schedule/constants.h"
 
@@ -7,6 +8,7 @@
 #include <array>
 #include <atomic>
 
+#include "kiln/cudnn.h"
 #include "schedule/passes.h"
 #include "schedule/run.h"
 
@@ -15,15 +17,18 @@ namespace {
 
 class Naming {
  public:
-  explicit Naming(const Plan& plan) : names_(plan.recording.buffers.size()) {
+  explicit Naming(const Plan& plan)
+      : names_(plan.recording.buffers.size()),
+        setting_(
+            fmt::format("{} {}", to_string(plan.device()), plan.device().is_cuda() && cudnn_allow_tf32())) {
     for (std::size_t b = 0; b < names_.size(); ++b) {
       const Buffer& buffer = plan.recording.buffers[b];
       if (!buffer.is_fixed) {
         names_[b] = {0, buffer.bytes};
       } else if (plan.constants->weights.contains(buffer.storage)) {
-        names_[b] = {1, reinterpret_cast<std::uintptr_t>(buffer.storage)};
+        names_[b] = {2 + buffer.storage->version(), reinterpret_cast<std::uintptr_t>(buffer.storage)};
       } else {
-        names_[b] = {2, unique_number()};
+        names_[b] = {1, unique_number()};
       }
     }
   }
@@ -31,6 +36,7 @@ class Naming {
   void add(const Step& step) {
     text_ = step.work ? step.work->identity() : std::string();
     if (step.work && text_.empty()) put(unique_number());
+    text_ += setting_;
     if (step.loop) {
       put(step.loop->definition);
       put(step.loop->signature);
@@ -68,7 +74,9 @@ class Naming {
     for (int d = 0; d < place.shape.size(); ++d) put(std::array{place.shape[d], place.strides[d]});
   }
 
-  std::vector<std::pair<std::uint64_t, std::uint64_t>> names_;
+  std::vector<ConstantName> names_;
+  /// What a result depends on besides its steps.
+  std::string setting_;
   std::string text_;
 };
 
@@ -120,13 +128,12 @@ void compute_constants(Plan& plan) {
   }
   plan.rebuild();
 
-  auto& known = plan.constants->known;
   std::vector<std::shared_ptr<const Tensor>> values(is_used.size());
   std::vector<bool> is_new(is_used.size());
   for (int b = 0; b < static_cast<int>(is_used.size()); ++b) {
     const Buffer& buffer = plan.recording.buffers[b];
     if (!is_used[b] || !part.buffers[b] || buffer.is_visible) continue;
-    if (const auto found = known.find(names.of(b)); found != known.end()) values[b] = found->second.lock();
+    values[b] = find_constant(names.of(b));
     if (values[b]) continue;
     is_new[b] = true;
     values[b] = std::make_shared<const Tensor>(allocate("constants", buffer.bytes, uint8, plan.device()));
@@ -135,11 +142,11 @@ void compute_constants(Plan& plan) {
   if (std::find(is_new.begin(), is_new.end(), true) != is_new.end() ||
       std::any_of(taken.begin(), taken.end(), checks_its_data)) {
     compute(plan, std::move(taken), is_new, is_used);
-    std::erase_if(known, [](const auto& entry) { return entry.second.expired(); });
   }
   for (int b = 0; b < static_cast<int>(values.size()); ++b) {
     if (!values[b]) continue;
-    is_new[b] ? void(known[names.of(b)] = values[b]) : plan.recording.set_memory(b, *values[b]);
+    if (is_new[b]) values[b] = list_constant(names.of(b), values[b]);
+    plan.recording.set_memory(b, *values[b]);
     plan.held_constants.push_back(values[b]);
   }
 }
