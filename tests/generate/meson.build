@@ -7,7 +7,7 @@ generate_tests = executable(
   'parts_test.cpp',
   cpp_args: '-DKILN_DECODER_FILE="@0@"'.format(meson.current_source_dir() / 'data/decoder.pt2'),
   link_whole: test_support,
-  dependencies: [test_support_dep, generate_dep],
+  dependencies: [test_support_dep, generate_dep, cuda_headers, dl_dep],
   override_options: test_options,
 )
 

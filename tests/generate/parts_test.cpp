@@ -6,6 +6,10 @@
 #include "generate/unicode.h"
 #include "support/testing.h"
 
+#if __has_include(<cuda.h>)
+#include "cuda/simulation.h"
+#endif
+
 namespace kiln::test {
 namespace {
 
@@ -80,6 +84,19 @@ TEST_CASE("a narrow dtype goes to the KV cache, and to no other buffer") {
     CHECK((narrow.read(token) - expected).norm().item<double>() < 0.03 * expected.norm().item<double>());
   }
 }
+
+#if __has_include(<cuda.h>)
+TEST_CASE("a step of decoding on a GPU is one launch of a graph") {
+  SKIP_UNLESS(on_simulator(), "needs the simulated GPU");
+  Conversation conversation(decoder());
+  conversation.read(Tokens{5});
+  conversation.read(Tokens{6});
+  const DriverCounts counts;
+  conversation.read(Tokens{7});
+  CHECK(counts.of(&KilnSimCounters::graph_launches) == 1);
+  CHECK(counts.of(&KilnSimCounters::launches) == 0);
+}
+#endif
 
 }  // namespace
 }  // namespace kiln::test
