@@ -25,6 +25,9 @@ vit = executable(
   dependencies: [examples_dep, fmt_dep, cli_dep],
   override_options: ['optimization=0'],
 )
+if add_languages('c', native: false, required: false)
+  serve = executable('serve', 'serve.c', dependencies: kiln_dep, link_language: 'cpp')
+endif
 subdir('fashion_mnist')
 subdir('generate')
 subdir('repl')

@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "core/tensor_impl.h"
+#include "io/dlpack_types.h"
 #include "kiln/creation.h"
 #include "kiln/error.h"
 
@@ -16,15 +17,9 @@ namespace {
 // kDLBool, which headers before DLPack 0.8 lack.
 constexpr std::uint8_t bool_code = 6;
 
-DLDataType to_dl_type(DType dtype) {
-  constexpr std::uint8_t codes[] = {bool_code, kDLUInt,  kDLInt,    kDLInt,   kDLInt,
-                                    kDLInt,    kDLFloat, kDLBfloat, kDLFloat, kDLFloat};
-  return {codes[static_cast<int>(dtype)], static_cast<std::uint8_t>(8 * element_size(dtype)), 1};
-}
-
 DType from_dl_type(DLDataType type) {
   for (const DType dtype : all_dtypes) {
-    const DLDataType candidate = to_dl_type(dtype);
+    const DLDataType candidate = io::to_dl_type(dtype);
     if (candidate.code == type.code && candidate.bits == type.bits && type.lanes == 1) return dtype;
   }
   throw Error(fmt::format("from_dlpack: kiln has no dtype for type code {} with {} bits and {} lanes",
@@ -64,6 +59,12 @@ struct Export {
 
 }  // namespace
 
+DLDataType io::to_dl_type(DType dtype) {
+  constexpr std::uint8_t codes[] = {bool_code, kDLUInt,  kDLInt,    kDLInt,   kDLInt,
+                                    kDLInt,    kDLFloat, kDLBfloat, kDLFloat, kDLFloat};
+  return {codes[static_cast<int>(dtype)], static_cast<std::uint8_t>(8 * element_size(dtype)), 1};
+}
+
 DLManagedTensor* to_dlpack(const Tensor& tensor, const DLPackOptions& options) {
   if (!tensor.defined()) throw Error("to_dlpack: the tensor is undefined");
   if (tensor.requires_grad()) {
@@ -79,7 +80,7 @@ DLManagedTensor* to_dlpack(const Tensor& tensor, const DLPackOptions& options) {
   result.data = tensor.data_ptr();
   result.device = {tensor.is_cuda() ? kDLCUDA : kDLCPU, tensor.device().index()};
   result.ndim = owner->shape.size();
-  result.dtype = to_dl_type(tensor.dtype());
+  result.dtype = io::to_dl_type(tensor.dtype());
   result.shape = owner->shape.begin();
   result.strides = owner->strides.begin();
   owner->managed.manager_ctx = owner.get();
@@ -87,9 +88,7 @@ DLManagedTensor* to_dlpack(const Tensor& tensor, const DLPackOptions& options) {
   return &owner.release()->managed;
 }
 
-Tensor from_dlpack(DLManagedTensor* managed) {
-  if (managed == nullptr) throw Error("from_dlpack: the pointer is null");
-  const DLTensor& source = managed->dl_tensor;
+Tensor io::borrow_dl_tensor(const DLTensor& source, std::function<void(void*)> deleter) {
   if (source.ndim < 0 || source.ndim > max_rank) {
     throw Error(fmt::format("from_dlpack: {} dimensions; a tensor has 0 to {}", source.ndim, max_rank));
   }
@@ -100,13 +99,17 @@ Tensor from_dlpack(DLManagedTensor* managed) {
       .dtype = from_dl_type(source.dtype),
       .device = from_dl_device(source.device),
       .strides = strides_of(source, shape),
-      .deleter =
-          [managed](void* /*data*/) {
-            if (managed->deleter != nullptr) managed->deleter(managed);
-          },
+      .deleter = std::move(deleter),
   };
   void* first = source.data == nullptr ? nullptr : static_cast<char*>(source.data) + source.byte_offset;
   return from_blob(first, shape, options);
+}
+
+Tensor from_dlpack(DLManagedTensor* managed) {
+  if (managed == nullptr) throw Error("from_dlpack: the pointer is null");
+  return io::borrow_dl_tensor(managed->dl_tensor, [managed](void* /*data*/) {
+    if (managed->deleter != nullptr) managed->deleter(managed);
+  });
 }
 
 }  // namespace kiln

@@ -2,6 +2,7 @@ kiln_sources += files(
   'analysis.cpp',
   'archive.cpp',
   'arithmetic.cpp',
+  'c_api.cpp',
   'expression.cpp',
   'graph_reader.cpp',
   'input_check.cpp',
