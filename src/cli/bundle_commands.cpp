@@ -39,7 +39,9 @@ int build(const BuildArguments& arguments) {
     kernels = total;
     if (!arguments.quiet) show_progress(done, total);
   };
-  build_bundle(arguments.inputs, arguments.output, {arguments.targets, arguments.jobs, progress});
+  build_bundle(arguments.inputs, arguments.output,
+               {arguments.targets, arguments.jobs, progress, parse_dtype(arguments.dtype),
+                parse_dtype(arguments.weights)});
   if (!arguments.quiet) {
     fmt::print(stderr, "wrote {}: {} kernels in {:.1f} s\n", arguments.output, kernels,
                jit::seconds_now() - start);

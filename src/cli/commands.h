@@ -11,6 +11,8 @@ struct BuildArguments {
   std::vector<std::string> inputs;
   std::vector<std::string> targets{"host"};
   std::string output;
+  std::string dtype;
+  std::string weights;
   int jobs = 0;
   bool quiet = false;
 };

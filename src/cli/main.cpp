@@ -14,14 +14,20 @@ int run(int argc, char** argv) {
   app.require_subcommand(0, 1);
 
   cli::BuildArguments arguments;
-  CLI::App* build = app.add_subcommand("build", "Compile manifests into a bundle; needs no GPU");
-  build->add_option("inputs", arguments.inputs, "Manifests, or older bundles")->required();
+  CLI::App* build =
+      app.add_subcommand("build", "Compile the kernels of models or manifests into a bundle; needs no GPU");
+  build->add_option("inputs", arguments.inputs, "Exported models (.pt2), manifests, or older bundles")
+      ->required();
   build
       ->add_option("-t,--target", arguments.targets,
                    "Such as sm_80,sm_90,x86-64-v3; the default, host, is this CPU")
       ->delimiter(',')
       ->allow_extra_args(false);
   build->add_option("-o,--output", arguments.output, "The bundle to write")->required();
+  build->add_option("--dtype", arguments.dtype, "The dtype that the models will be loaded with")
+      ->check(CLI::IsMember({"float16", "bfloat16", "float32", "float64"}));
+  build->add_option("--weights", arguments.weights, "The same for their weights")
+      ->check(CLI::IsMember({"int8"}));
   build->add_option("-j,--jobs", arguments.jobs, "Compiles at once; the default is one on each core")
       ->check(CLI::Range(1, 1024));
   build->add_flag("-q,--quiet", arguments.quiet, "Show no progress");

@@ -138,11 +138,14 @@ std::uint64_t ZipArchive::offset_of_stored(const ZipEntry& entry) const {
   return offset;
 }
 
-void ZipArchive::check(const ZipEntry& entry, const void* bytes) const {
+bool ZipArchive::is_sound(const ZipEntry& entry, const void* bytes) {
   // PyTorch writes 0 where it was told to compute no checksums. libdeflate's CRC runs at the speed of memory,
   // which zlib's does not, and every weight of a model passes through it at each start.
-  if (entry.checksum != 0 && libdeflate_crc32(0, bytes, entry.size) != entry.checksum)
-    refuse(entry, "is damaged: its checksum is wrong");
+  return entry.checksum == 0 || libdeflate_crc32(0, bytes, entry.size) == entry.checksum;
+}
+
+void ZipArchive::check(const ZipEntry& entry, const void* bytes) const {
+  if (!is_sound(entry, bytes)) refuse(entry, "is damaged: its checksum is wrong");
 }
 
 void ZipArchive::refuse(const ZipEntry& entry, std::string_view problem) const {

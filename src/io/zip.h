@@ -42,6 +42,8 @@ class ZipArchive {
   /// Where the bytes of a stored entry that has some lie, for a caller that maps them and then calls `check`.
   std::uint64_t offset_of_stored(const ZipEntry& entry) const;
   void check(const ZipEntry& entry, const void* bytes) const;
+  /// The same without throwing, for any thread.
+  static bool is_sound(const ZipEntry& entry, const void* bytes);
 
  private:
   struct Reader;

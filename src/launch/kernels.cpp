@@ -8,6 +8,7 @@
 #include "jit/source.h"
 #include "kiln/error.h"
 #include "launch/warm/catalogue.h"
+#include "launch/warm/dry_run.h"
 
 namespace kiln::launch {
 namespace {
@@ -168,6 +169,7 @@ KernelOrigin fetch(const Key& key, Kernel& kernel) {
 
 FoundKernel find_kernel(const Definition& definition, const Signature& signature, const jit::Variant& variant,
                         Device device) {
+  if (DryRun::active() != nullptr) return {&DryRun::idle_kernel(), KernelOrigin::memory};
   const jit::Platform platform = device.is_cuda() ? jit::Platform::cuda : jit::Platform::cpu;
   Entry& entry = entry_for(definition, signature, variant.on(platform), device);
   const bool is_ready = entry.is_ready.load(std::memory_order_acquire);
@@ -183,7 +185,8 @@ void load_kernel(const Definition& definition, const Signature& signature, const
 
 bool is_loaded(const Definition& definition, const Signature& signature, const jit::Variant& variant,
                Device device) {
-  return entry_for(definition, signature, variant, device).is_ready.load(std::memory_order_acquire);
+  return DryRun::active() != nullptr ||
+         entry_for(definition, signature, variant, device).is_ready.load(std::memory_order_acquire);
 }
 
 void count_launch() {

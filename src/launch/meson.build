@@ -33,6 +33,7 @@ kiln_sources += files(
   'trace.cpp',
   'warm/bundle.cpp',
   'warm/catalogue.cpp',
+  'warm/dry_run.cpp',
   'warm/manifest.cpp',
   'warm/notes.cpp',
   'warm/shapes.cpp',

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "backends/backend.h"
 #include "core/errors.h"
 #include "kiln/creation.h"
+#include "launch/warm/side_by_side.h"
 #include "model/schema.h"
 
 namespace kiln::model {
@@ -100,16 +102,45 @@ Json Archive::read_json(const std::string& name) const {
   }
 }
 
+char* Archive::mapped(const io::ZipEntry& entry) const {
+  if (!mapping_ || !entry.is_stored || entry.size == 0) return nullptr;
+  const std::uint64_t offset = zip_.offset_of_stored(entry);
+  return offset % 16 == 0 ? mapping_.get() + offset : nullptr;
+}
+
+void Archive::verify_weights_during(const std::function<void()>& work) {
+  // Smaller ones take less time than finding them twice, and a few threads read as fast as memory delivers.
+  constexpr std::uint64_t least_bytes = 256 << 10;
+  constexpr int most_threads = 4;
+  struct Check {
+    const io::ZipEntry* entry;
+    const char* start;
+    bool has_passed = false;
+  };
+  std::vector<Check> checks;
+  for (const auto& [name, entry] : entries_) {
+    if (!name.starts_with("data/weights/") || entry->size < least_bytes) continue;
+    if (const char* start = mapped(*entry)) checks.push_back({entry, start});
+  }
+  std::sort(checks.begin(), checks.end(),
+            [](const Check& a, const Check& b) { return a.entry->size > b.entry->size; });
+  launch::side_by_side(1 + checks.size(), std::min(backend::cpu_threads(), most_threads),
+                       [&](std::size_t task) {
+                         if (task == 0) return work();
+                         Check& check = checks[task - 1];
+                         check.has_passed = io::ZipArchive::is_sound(*check.entry, check.start);
+                       });
+  for (const Check& check : checks) {
+    if (check.has_passed) verified_.insert(check.entry);
+  }
+}
+
 Tensor Archive::read_bytes(const std::string& name) const {
   const io::ZipEntry& found = entry(name);
   const auto size = static_cast<std::int64_t>(found.size);
-  if (mapping_ && found.is_stored && size > 0) {
-    const std::uint64_t offset = zip_.offset_of_stored(found);
-    if (offset % 16 == 0) {
-      zip_.check(found, mapping_.get() + offset);
-      return from_blob(mapping_.get() + offset, size,
-                       {.dtype = uint8, .deleter = [kept = mapping_](void*) {}});
-    }
+  if (char* start = mapped(found)) {
+    if (!verified_.contains(&found)) zip_.check(found, start);
+    return from_blob(start, size, {.dtype = uint8, .deleter = [kept = mapping_](void*) {}});
   }
   Tensor bytes = empty(size, {.dtype = uint8, .device = Device()});
   zip_.read(found, bytes.data_ptr());

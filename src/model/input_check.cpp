@@ -49,7 +49,8 @@ void check_tensor(const Port& port, const Slot& slot, const Tensor& given, Devic
 void InputCheck::add_input(const std::vector<std::string>& path, const std::vector<SymbolicSize>& sizes) {
   for (std::size_t d = 0; d < sizes.size(); ++d) {
     if (sizes[d].formula.empty()) continue;
-    SizeRule rule{input_count_, static_cast<int>(d), parse_expression(sizes[d].formula), {}};
+    SizeRule rule{
+        input_count_, static_cast<int>(d), parse_expression(sizes[d].formula), {}, sizes[d].hint.value_or(2)};
     for_each_variable(rule.formula, [&](Expression& symbol) {
       const auto [place, is_new] = symbol_numbers_.emplace(symbol.path[0], symbols_.size());
       if (is_new) symbols_.push_back({symbol.path[0]});
@@ -134,6 +135,32 @@ void InputCheck::add_guard(const std::string& code) {
       guard.inputs.push_back(*input);
   });
   guards_.push_back(std::move(guard));
+}
+
+std::vector<std::int64_t> InputCheck::example_values() const {
+  std::vector<std::int64_t> values(symbols_.size(), 2);
+  // Backwards, so that a size which is the symbol itself has the last word.
+  for (auto rule = rules_.rbegin(); rule != rules_.rend(); ++rule) {
+    if (rule->symbols.size() != 1) continue;
+    const auto at = [&](std::int64_t value) {
+      return evaluate(rule->formula, [&](int /*symbol*/) { return Value(value); }).real();
+    };
+    if (!(at(2) > at(1))) continue;
+    const double steps = (static_cast<double>(rule->example) - at(1)) / (at(2) - at(1));
+    values[rule->symbols[0]] = 1 + static_cast<std::int64_t>(std::max(-1e15, std::min(1e15, steps)));
+  }
+  return values;
+}
+
+std::vector<Dims> InputCheck::sizes_at(const Program& program, std::span<const std::int64_t> values) const {
+  std::vector<Dims> sizes;
+  sizes.reserve(program.inputs.size());
+  for (const Port& port : program.inputs) sizes.push_back(port.is_number ? Dims{1} : port.spec.sizes);
+  for (const SizeRule& rule : rules_) {
+    sizes[rule.input][rule.dim] =
+        evaluate(rule.formula, [&](int symbol) { return Value(values[symbol]); }).scalar().to<std::int64_t>();
+  }
+  return sizes;
 }
 
 /// The check of one call's sizes.

@@ -15,6 +15,12 @@ namespace kiln::model {
 
 class InputCheck {
  public:
+  struct Symbol {
+    std::string name;
+    std::optional<std::int64_t> least{};
+    std::optional<std::int64_t> most{};
+  };
+
   /// Once for each of the program's inputs, in order. A number has one "size", which is its value.
   void add_input(const std::vector<std::string>& path, const std::vector<SymbolicSize>& sizes);
   /// An argument that was a constant at export, which a guard may still name.
@@ -26,17 +32,21 @@ class InputCheck {
   /// Throws an error that names the input and what was expected.
   void run(const Program& program, TensorList inputs, Device device) const;
 
+  const std::vector<Symbol>& symbols() const { return symbols_; }
+  /// Those that the symbols had at export.
+  std::vector<std::int64_t> example_values() const;
+  /// The shape of each input when the symbols have these values, allowed or not. That of a number is its
+  /// value.
+  std::vector<Dims> sizes_at(const Program& program, std::span<const std::int64_t> values) const;
+
  private:
-  struct Symbol {
-    std::string name;
-    std::optional<std::int64_t> least{};
-    std::optional<std::int64_t> most{};
-  };
   struct SizeRule {
     std::size_t input;
     int dim;
     Expression formula;
     std::vector<int> symbols;
+    /// The size at export.
+    std::int64_t example;
   };
   /// An argument of Python's `forward`: the program's input of that number, or a constant.
   struct Source {

@@ -48,8 +48,8 @@ Tensor on_own_storage(const Tensor& input) {
 /// The slots of one call.
 class Frame {
  public:
-  Frame(const Program& program, Device device, Schedules* schedules)
-      : program_(program), schedules_(schedules), values_(program.slots.size()) {
+  Frame(const Program& program, Device device, Schedules* schedules, Coverage* coverage)
+      : program_(program), schedules_(schedules), coverage_(coverage), values_(program.slots.size()) {
     values_[device_slot] = device;
   }
 
@@ -65,7 +65,7 @@ class Frame {
     for (std::span nodes(block.nodes); !nodes.empty(); nodes = nodes.subspan(1)) {
       if (schedules_ != nullptr) nodes = nodes.subspan(run_scheduled(nodes));
       if (nodes.empty()) return;
-      run_and_release(nodes.front());
+      coverage_ != nullptr ? run_dry(nodes.front()) : run_and_release(nodes.front());
     }
   }
 
@@ -108,6 +108,18 @@ class Frame {
       fail("forward", "in {}: {}", place_of(node), error.what());
     }
     for (const int slot : node.releases) values_[slot] = Value();
+  }
+
+  void run_dry(const Node& node) {
+    try {
+      run_and_release(node);
+      coverage_->finished.insert(&node);
+    } catch (const Error& error) {
+      // An assertion may well fail on a guess, and no node needs anything of it.
+      if (std::any_of(node.results.begin(), node.results.end(), [](int slot) { return slot != no_slot; }))
+        throw;
+      coverage_->last_error = error.what();
+    }
   }
 
   const Tensor& tensor_at(int slot) const {
@@ -206,11 +218,26 @@ class Frame {
     return values_of(block.outputs);
   }
 
+  Value branch(const Node& node) {
+    const std::vector<Value> operands = values_of(std::span(node.arguments).subspan(1));
+    const int taken = holds(value_of(node.arguments[0])) ? 0 : 1;
+    if (coverage_ != nullptr) {
+      try {
+        call_block(node.blocks[1 - taken], operands);
+      } catch (const Error& error) {
+        coverage_->last_error = error.what();  // The condition may be what keeps these sizes from it.
+      }
+    }
+    return call_block(node.blocks[taken], operands);
+  }
+
   Value loop(const Node& node) {
     // Its sizes and numbers may change at every turn, and their schedules would crowd out the others.
     Schedules* const schedules = std::exchange(schedules_, nullptr);
     std::vector<Value> operands = values_of(node.arguments);
-    while (holds(call_block(node.blocks[0], operands)[0])) {
+    for (std::int64_t turn = 0;; ++turn) {
+      const bool goes_on = holds(call_block(node.blocks[0], operands)[0]);
+      if (coverage_ != nullptr ? turn == 2 : !goes_on) break;
       const std::vector<Value> carried = call_block(node.blocks[1], operands);
       std::copy(carried.begin(), carried.end(), operands.begin());
     }
@@ -226,8 +253,7 @@ class Frame {
       case Node::Kind::arithmetic:
         return store_results(node, calculate(*node.arithmetic, values_of(node.arguments)));
       case Node::Kind::cond:
-        return store_results(node, call_block(node.blocks[holds(value_of(node.arguments[0])) ? 0 : 1],
-                                              values_of(std::span(node.arguments).subspan(1))));
+        return store_results(node, branch(node));
       case Node::Kind::while_loop:
         return store_results(node, loop(node));
     }
@@ -235,6 +261,7 @@ class Frame {
 
   const Program& program_;
   Schedules* schedules_ = nullptr;
+  Coverage* coverage_ = nullptr;
   std::vector<Value> values_;
   /// The inputs and the state that the call writes, as they were lent.
   std::vector<std::pair<int, Tensor>> written_;
@@ -252,8 +279,8 @@ std::string place_of(const Node& node) {
 }
 
 std::vector<Tensor> run_program(const Program& program, std::span<Tensor* const> state, TensorList inputs,
-                                Device device, Schedules* schedules) {
-  Frame frame(program, device, schedules);
+                                Device device, Schedules* schedules, Coverage* coverage) {
+  Frame frame(program, device, schedules, coverage);
   for (std::size_t i = 0; i < state.size(); ++i) {
     if (program.slots[program.state[i].slot].is_used) frame.lend(program.state[i].slot, *state[i]);
   }

@@ -7,10 +7,9 @@
 #include "core/tensor_impl.h"
 #include "kiln/autograd.h"
 #include "model/interpreter.h"
+#include "model/loading.h"
 #include "model/precision.h"
-#include "model/program_reader.h"
 #include "model/schedules.h"
-#include "model/weights.h"
 #include "nn/members.h"
 #include "nn/state.h"
 
@@ -23,34 +22,6 @@ struct ModelAccess {
 namespace model {
 namespace {
 
-constexpr std::size_t max_name_parts = 64;
-
-/// Gives damage the file's name.
-template <class Read>
-auto reading(const io::Input& input, const Read& read) {
-  try {
-    return read();
-  } catch (const Damage& damage) {
-    input.refuse(fmt::format("damaged: {}", damage.what()));
-  } catch (const std::bad_alloc&) {
-    throw OutOfMemoryError("load: there is not enough memory to read the model");
-  }
-}
-
-void refuse_what_is_missing(const io::Input& input, const Program& program) {
-  if (program.missing.empty()) return;
-  std::string list;
-  for (const std::string& each : program.missing) list += "\n  " + io::printable(each);
-  input.refuse(
-      fmt::format("kiln cannot run this model, because it lacks:{}\nIf they are ATen's, export "
-                  "program.run_decompositions(), which replaces most operators by simpler ones.",
-                  list));
-}
-
-void refuse_float64(OpName op, std::optional<DType> dtype) {
-  if (dtype == float64) fail(op, "int8 weights multiply float32, float16 and bfloat16, and not float64");
-}
-
 [[noreturn]] void refuse_gradients(OpName op, std::string_view advice) {
   fail(op, "a model with int8 weights is for inference and gives no gradients; {}", advice);
 }
@@ -61,22 +32,12 @@ void refuse_float64(OpName op, std::optional<DType> dtype) {
 class Instance final : public nn::ConversionRules {
  public:
   static Model load(const io::Input& input, const ModelOptions& options) {
-    if (options.dtype && !is_floating_point(*options.dtype))
-      fail("load_model", "a model's dtype must be floating-point, got {}", *options.dtype);
-    if (options.weights) {
-      if (*options.weights != int8)
-        fail("load_model", "weights can only be int8, got {}; a floating-point type goes in dtype",
-             *options.weights);
-      refuse_float64("load_model", options.dtype);
-    }
     const NoGradGuard no_grad;
-    const Archive archive(input);
-    auto instance = std::make_unique<Instance>(read_program(archive),
-                                               options.device ? *options.device : default_device());
-    refuse_what_is_missing(input, instance->program());
+    const Device device = options.device ? *options.device : default_device();
+    LoadedProgram loaded = load_program(input, options, device);
+    auto instance = std::make_unique<Instance>(std::move(loaded.exported), device);
     Model model = ModelAccess::make();
-    instance->register_state(model,
-                             read_state(archive, instance->exported_.program, options, instance->device_));
+    instance->register_state(model, loaded.state);
     model.train(instance->program().is_training);
     for (nn::Module* each : model.modules())
       nn::ModuleAccess::members(*each).mode_witness = io::printable(instance->program().mode_witness);
@@ -177,14 +138,10 @@ class Instance final : public nn::ConversionRules {
     for (std::size_t i = 0; i < tensors.size(); ++i) {
       const State& state = program().state[i];
       const std::string& name = state.spec.name;
-      // Only the loader has had its address.
-      impl(tensors[i]).storage->set_exposed(false);
       if (state.kind == State::Kind::constant) {
         state_.push_back(&constants_.emplace_back(tensors[i]));
         continue;
       }
-      if (static_cast<std::size_t>(std::count(name.begin(), name.end(), '.')) >= max_name_parts)
-        throw Damage(fmt::format("the name {} has more than {} parts", io::excerpt(name), max_name_parts));
       nn::Module* owner = &model;
       std::size_t start = 0;
       for (std::size_t dot = name.find('.'); dot != std::string::npos;
@@ -224,25 +181,19 @@ std::vector<TensorSpec> specs_of(const Program& program, const std::vector<Port>
   return specs;
 }
 
-Model load_from(const io::Input& input, const ModelOptions& options) {
-  return reading(input, [&] { return Instance::load(input, options); });
-}
-
 }  // namespace
 }  // namespace model
 
 Model load_model(const std::string& path, const ModelOptions& options) {
-  return model::load_from(io::Input(path), options);
+  return model::Instance::load(io::Input(path), options);
 }
 
 Model load_model(std::span<const std::byte> bytes, const ModelOptions& options) {
-  return model::load_from(io::Input(bytes), options);
+  return model::Instance::load(io::Input(bytes), options);
 }
 
 ModelInfo inspect_model(const std::string& path) {
-  const io::Input input(path);
-  const model::Program program =
-      model::reading(input, [&] { return model::read_program(model::Archive(input)).program; });
+  const model::Program program = model::inspect_program(io::Input(path));
   ModelInfo info{io::printable(program.torch_version), program.is_training,
                  model::specs_of(program, program.inputs), model::specs_of(program, program.outputs)};
   for (const model::State& state : program.state) {

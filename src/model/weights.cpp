@@ -68,7 +68,7 @@ class StateReader {
 
   Tensor read(const Payload& payload, DType dtype) {
     if (product(payload.shape) == 0) return allocate("load", payload.shape, dtype, device_);
-    if (payload.dtype != dtype) return view_of(host_bytes(payload.entry), payload).to(device_, dtype);
+    if (payload.dtype != dtype) return on_device(payload).to(dtype);
     Tensor& bytes = storages_[payload.entry];
     if (!bytes.defined()) {
       bytes = host_bytes(payload.entry);
@@ -79,7 +79,7 @@ class StateReader {
   }
 
   ops::QuantisedWeight read_int8(const Payload& payload, bool is_transposed) {
-    const Tensor weight = view_of(host_bytes(payload.entry), payload).to(device_);
+    const Tensor weight = on_device(payload);
     return ops::quantise_weight(is_transposed ? weight.t() : weight);
   }
 
@@ -92,6 +92,14 @@ class StateReader {
   }
 
  private:
+  /// Moves bytes as they lie, since rearranging them on the way would need a kernel for the CPU too.
+  Tensor on_device(const Payload& payload) {
+    const std::int64_t span = span_of("load", payload.shape, payload.strides);
+    const Tensor run =
+        alias("load", host_bytes(payload.entry), span, 1, payload.offset, payload.dtype).to(device_);
+    return run.as_strided(payload.shape, payload.strides, run.storage_offset());
+  }
+
   /// Views of one storage mostly follow each other, and each read checks the whole entry.
   const Tensor& host_bytes(const std::string& entry) {
     if (entry != last_entry_) {

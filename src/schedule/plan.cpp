@@ -5,8 +5,14 @@
 
 #include "kiln/autograd.h"
 #include "launch/steps/joined.h"
+#include "launch/warm/dry_run.h"
 
 namespace kiln::schedule {
+
+bool Plan::is_for_gpu() const {
+  const launch::DryRun* dry = launch::DryRun::active();
+  return device().is_cuda() || (dry != nullptr && dry->options().platform == jit::Platform::cuda);
+}
 
 std::vector<Step> Plan::record(const Step& model, const std::function<void()>& operations) {
   const NoGradGuard no_grad;

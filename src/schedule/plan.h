@@ -42,6 +42,8 @@ class Plan {
   explicit Plan(launch::Recording source) : recording(std::move(source)) {}
 
   Device device() const { return recording.device; }
+  /// A dry run on the CPU may stand in for one.
+  bool is_for_gpu() const;
   std::vector<Step>& steps() { return recording.steps; }
   const std::vector<Step>& steps() const { return recording.steps; }
   int step_count() const { return static_cast<int>(recording.steps.size()); }

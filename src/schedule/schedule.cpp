@@ -4,6 +4,7 @@
 
 #include "launch/steps/joined.h"
 #include "launch/warm/notes.h"
+#include "schedule/constants.h"
 #include "schedule/run.h"
 #include "schedule/watchers.h"
 
@@ -80,21 +81,36 @@ void publish(const Plan& plan, ScheduleReport& report, std::vector<std::string> 
   ScheduleWatchers::publish(report);
 }
 
+/// What a manifest needs beside the kernels of this run.
+void note_other_ways(const Plan& recorded, PassSet passes) {
+  // At other sizes, or with no compiler, the steps may run as they were recorded.
+  Plan other = recorded;
+  place_apart(other);
+  note_kernels(other);
+  if (recorded.device().is_cuda()) return;
+
+  const launch::DryRun as_gpu({.platform = jit::Platform::cuda});
+  // Those of a dry run have no values, so they are kept apart from the model's.
+  Constants constants;
+  other = recorded;
+  if (recorded.constants != nullptr) {
+    constants.weights = recorded.constants->weights;
+    other.constants = &constants;
+  }
+  make_schedule(other, passes);
+}
+
 }  // namespace
 
 Plan make_schedule(const Plan& recorded, PassSet passes) {
-  if (launch::is_noting()) {
-    // At other sizes, or with no compiler, the steps may run as they were recorded.
-    Plan plain = recorded;
-    place_apart(plain);
-    note_kernels(plain);
-  }
+  const bool is_dry = launch::DryRun::active() != nullptr;
+  if (launch::is_noting() && !is_dry) note_other_ways(recorded, passes);
   ScheduleReport report{
       .device = recorded.device(), .recorded_steps = recorded.step_count(), .passes = {}, .steps = {}};
   Retreat retreat{passes};
   for (;;) {
     Plan plan = recorded;
-    plan.explains = ScheduleWatchers::want_reports();
+    plan.explains = !is_dry && ScheduleWatchers::want_reports();
     plan.apart = retreat.apart;
     // The passes take two buffers to be different memory.
     const bool is_aliased = plan.recording.has_written_aliases();

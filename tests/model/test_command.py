@@ -186,6 +186,20 @@ class CommandTest(unittest.TestCase):
             self.assertIn(status, (0, 1), text)
             self.assertNotIn("json.exception", text)
 
+    def test_damage_is_found_in_weights_large_enough_for_other_threads_to_verify(self):
+        entries = entries_of("halves")
+        name = max((name for name in entries if "/weight_" in name), key=lambda name: len(entries[name]))
+        weights = entries.pop(name) + bytes(1 << 20) + b"the end"
+        path = self.zipped(entries, zipfile.ZIP_STORED)
+        with zipfile.ZipFile(path, "a") as archive:
+            entry = zipfile.ZipInfo(f"top/{name}")
+            padding = -(archive.start_dir + 34 + len(entry.filename)) % 64
+            entry.extra = struct.pack("<HH", 0x4246, padding) + bytes(padding)
+            archive.writestr(entry, weights)
+        self.expect(0, ["run", path, self.x], "13.")
+        path.write_bytes(path.read_bytes().replace(b"the end", b"the End"))
+        self.expect(1, ["run", path, self.x], "checksum")
+
 
 if __name__ == "__main__":
     PROGRAM = sys.argv.pop(1)

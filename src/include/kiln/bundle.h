@@ -1,11 +1,12 @@
 #pragma once
 
-// Starting warm: record what a run uses in a manifest, compile that into a bundle, and run from the bundle
+// Starting warm: compile a model, or the manifest of a recorded run, into a bundle, and run from the bundle
 // with no compiler. A bundle holds machine code, so load only those that you would link.
 
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -13,6 +14,7 @@
 
 #include "kiln/api.h"
 #include "kiln/device.h"
+#include "kiln/dtype.h"
 
 namespace kiln {
 
@@ -40,10 +42,14 @@ struct BundleOptions {
   int jobs = 0;
   /// Called after each kernel, by one thread at a time.
   std::function<void(std::int64_t done, std::int64_t total)> progress{};
+  /// The `ModelOptions` with which the models among the inputs will be loaded.
+  std::optional<DType> dtype{};
+  std::optional<DType> weights{};
 };
 
-/// What `kiln-cache build` does. The inputs are paths of manifests or of older bundles. It needs no GPU,
-/// gives the same bytes for the same inputs and compilers, and replaces `output` only when all has succeeded.
+/// What `kiln-cache build` does. The inputs are paths of exported models, of manifests or of older
+/// bundles. It runs no model, needs no GPU, gives the same bytes for the same inputs and compilers, and
+/// replaces `output` only when all has succeeded.
 KILN_API void build_bundle(const std::vector<std::string>& inputs, std::string_view output,
                            const BundleOptions& options = {});
 

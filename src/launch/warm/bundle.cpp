@@ -1,4 +1,4 @@
-#include "kiln/bundle.h"
+#include "launch/warm/bundle.h"
 
 #include <fmt/core.h>
 #include <sys/stat.h>
@@ -26,23 +26,6 @@ struct Job {
   launch::KernelChoice choice;
   jit::Target target;
 };
-
-launch::Manifest read_inputs(const std::vector<std::string>& paths) {
-  launch::Manifest manifest;
-  for (const std::string& path : paths) {
-    std::optional<std::string> bytes = cache::read_file(path);
-    if (!bytes) fail("build_bundle", "cannot read '{}': {}", path, cache::last_error());
-    if (cache::Bundle::looks_like_one(*bytes)) {
-      manifest.add_text(jit::KernelBundle(path, std::move(*bytes)).contents().manifest, path);
-    } else {
-      manifest.add_text(*bytes, path);
-    }
-  }
-  if (manifest.lines().empty())
-    fail("build_bundle", "the inputs name no operation; record a run with KILN_RECORD");
-  manifest.drop_comments();
-  return manifest;
-}
 
 std::vector<Job> plan(const launch::Manifest& manifest, const std::vector<std::string>& target_names) {
   if (target_names.empty()) fail("build_bundle", "expected at least one target, such as host or sm_90");
@@ -137,22 +120,24 @@ std::int64_t preload(Device device) {
   return static_cast<std::int64_t>(choices.size());
 }
 
-void build_bundle(const std::vector<std::string>& inputs, std::string_view output,
-                  const BundleOptions& options) {
-  if (options.jobs < 0)
-    fail("build_bundle", "expected a number of jobs that is not negative, got {}", options.jobs);
-  const std::string path(output);
-  with_kiln_errors([&] {
-    const launch::Manifest manifest = read_inputs(inputs);
-    check_output(path);
-    const std::vector<Built> kernels = build_all(plan(manifest, options.targets), options);
-    const std::string text = manifest.text();
-    cache::Bundle bundle{jit::release(), text, {}};
-    for (const Built& kernel : kernels) bundle.items.push_back({kernel.key, kernel.bytes});
-    if (!cache::replace_file(path, bundle.encode())) {
-      fail("build_bundle", "cannot write '{}': {}", path, cache::last_error());
-    }
-  });
+void launch::add_manifest_file(Manifest& manifest, const std::string& path) {
+  std::optional<std::string> bytes = cache::read_file(path);
+  if (!bytes) fail("build_bundle", "cannot read '{}': {}", path, cache::last_error());
+  if (cache::Bundle::looks_like_one(*bytes)) {
+    manifest.add_text(jit::KernelBundle(path, std::move(*bytes)).contents().manifest, path);
+  } else {
+    manifest.add_text(*bytes, path);
+  }
+}
+
+void launch::write_bundle(const Manifest& manifest, const std::string& path, const BundleOptions& options) {
+  check_output(path);
+  const std::vector<Built> kernels = build_all(plan(manifest, options.targets), options);
+  const std::string text = manifest.text();
+  cache::Bundle bundle{jit::release(), text, {}};
+  for (const Built& kernel : kernels) bundle.items.push_back({kernel.key, kernel.bytes});
+  if (!cache::replace_file(path, bundle.encode()))
+    fail("build_bundle", "cannot write '{}': {}", path, cache::last_error());
 }
 
 }  // namespace kiln

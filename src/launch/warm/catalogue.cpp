@@ -36,6 +36,24 @@ void visit_line(const std::string& line, const Visit& visit) {
   }
 }
 
+std::string_view word_for(jit::Platform platform) { return platform == jit::Platform::cuda ? "cuda" : "cpu"; }
+
+/// Without the other platform's lines, and with this one's as plain ones.
+Manifest lines_for(const Manifest& manifest, jit::Platform platform) {
+  Manifest own;
+  for (const std::string& line : manifest.lines()) {
+    ManifestEntry entry = parse_manifest_entry(line);
+    const std::string word = entry.variant.substr(0, entry.variant.find(' '));
+    if (word == word_for(platform)) {
+      entry.variant.erase(0, word.size() + 1);
+    } else if (word == word_for(jit::Platform::cpu) || word == word_for(jit::Platform::cuda)) {
+      continue;
+    }
+    own.add(entry);
+  }
+  return own;
+}
+
 std::map<std::string_view, CompanionFinder>& companion_finders() {
   static auto* const finders = new std::map<std::string_view, CompanionFinder>;
   return *finders;
@@ -99,7 +117,9 @@ using Choices = std::map<std::pair<std::string, std::string>, KernelChoice>;
 void add_variants(Choices& choices, const Definition& definition, const ManifestEntry& entry,
                   jit::Platform platform) {
   const jit::Recipe recipe = make_recipe(definition, entry.signature);
-  std::vector<jit::Variant> variants = standard_variants(recipe);
+  // A schedule joins kernels for the layouts that it has met, and they are many and slow to compile.
+  std::vector<jit::Variant> variants =
+      definition.kind.starts_with("schedule.") ? std::vector{jit::Variant{}} : standard_variants(recipe);
   if (const std::optional<jit::Variant> seen = parse_variant(entry.variant, recipe))
     variants.push_back(*seen);
   for (const jit::Variant& any : variants) {
@@ -132,6 +152,11 @@ ManifestEntry manifest_entry(const Definition& definition, const Signature& sign
   return {name, std::string(definition.text), signature, ""};
 }
 
+ManifestEntry only_for(jit::Platform platform, ManifestEntry entry) {
+  entry.variant = fmt::format("{}{}{}", word_for(platform), entry.variant.empty() ? "" : " ", entry.variant);
+  return entry;
+}
+
 jit::KernelRequest request_for(const KernelChoice& choice, const jit::Recipe& recipe,
                                const jit::Target& target) {
   return {.operation = full_name(*choice.definition),
@@ -146,7 +171,7 @@ jit::KernelRequest request_for(const KernelChoice& choice, const jit::Recipe& re
 }
 
 std::vector<KernelChoice> kernels_for(const Manifest& manifest, jit::Platform platform) {
-  const Manifest whole = with_companions(manifest);
+  const Manifest whole = with_companions(lines_for(manifest, platform));
   Choices choices;
   for (const std::string& line : whole.lines())
     visit_line(line, [&](const ManifestEntry& entry) { add_entry(choices, entry, platform); });

@@ -14,6 +14,9 @@ namespace kiln::launch {
 /// With no variant, and the same for a definition and its shortcuts.
 ManifestEntry manifest_entry(const Definition& definition, const Signature& signature);
 
+/// The entry as one that the other platform's bundles leave out.
+ManifestEntry only_for(jit::Platform platform, ManifestEntry entry);
+
 /// The companions of a definition that is made at run time, which follow from its text and its signature.
 using CompanionFinder = std::vector<ManifestEntry> (*)(const ManifestEntry& entry);
 

@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <unordered_set>
 
 #include "cache/file.h"
 #include "jit/fork_safe_mutex.h"
@@ -14,6 +13,7 @@
 #include "kiln/bundle.h"
 #include "kiln/error.h"
 #include "launch/warm/catalogue.h"
+#include "launch/warm/notebook.h"
 
 namespace kiln::launch {
 
@@ -25,31 +25,13 @@ using cache::File;
 
 constexpr std::size_t max_hints = 1024;
 
-struct Use {
-  const Definition* definition;
-  Signature signature;
-  jit::Variant variant;
-
-  friend bool operator==(const Use&, const Use&) = default;
-};
-
-struct HashUse {
-  std::size_t operator()(const Use& use) const {
-    return reinterpret_cast<std::uintptr_t>(use.definition) + 31 * use.signature.hash() +
-           use.variant.accesses;
-  }
-};
-
-struct Notebook {
+struct FileNotebook : Notebook {
   /// Unset until the environment has been read.
-  std::optional<std::string> path;
-  std::unordered_set<Use, HashUse> written{};
-  /// Each with its dtype.
-  std::unordered_set<std::string> hints{};
+  std::optional<std::string> path{};
 };
 
-Notebook& notebook() {
-  static auto* const instance = new Notebook;
+FileNotebook& notebook() {
+  static auto* const instance = new FileNotebook;
   return *instance;
 }
 
@@ -119,7 +101,7 @@ void start(std::string path, bool replace) {
   const std::lock_guard lock(jit::fork_safe_mutex<Notebook>());
   if (notebook().path && !replace) return;
   may_be_noting = !path.empty();
-  notebook() = {std::move(path)};
+  notebook() = {{}, std::move(path)};
 }
 
 /// The manifest that lacks this use; empty if none does, and unset before the first `start`.
@@ -128,10 +110,42 @@ std::optional<std::string> destination(const Use& use) {
   return notebook().written.contains(use) ? "" : notebook().path;
 }
 
+std::vector<ManifestEntry> entries_of(const Use& use) {
+  std::vector<ManifestEntry> entries{manifest_entry(*use.definition, use.signature)};
+  if (use.variant.form != jit::Form::general) {
+    entries.push_back(entries[0]);
+    entries[1].variant = to_string(use.variant, operand_count(make_recipe(*use.definition, use.signature)));
+  }
+  if (!use.platform) return entries;
+  return {only_for(*use.platform, entries.back())};
+}
+
+/// Nothing if the notebook has the hint already, or too many.
+std::optional<ManifestEntry> take_hint(Notebook& state, const Definition& definition, DType dtype,
+                                       const std::string& hint) {
+  const std::string key = fmt::format("{} {}", to_string(dtype), hint);
+  if (state.hints.size() >= max_hints || state.hints.contains(key)) return {};
+  const auto use = std::find_if(state.written.begin(), state.written.end(), [&](const Use& each) {
+    return each.definition == &definition && each.signature.dtype(0) == dtype;
+  });
+  // Another thread may have begun a new notebook.
+  if (use == state.written.end()) return {};
+  state.hints.insert(key);
+  ManifestEntry entry = manifest_entry(definition, use->signature);
+  entry.variant = hint;
+  return entry;
+}
+
 }  // namespace
 
 void add_use(const Definition& definition, const Signature& signature, const jit::Variant& variant) {
-  const Use use{&definition, signature, variant};
+  const DryRunOptions options = DryRun::active() != nullptr ? DryRun::active()->options() : DryRunOptions{};
+  const Use use{&definition, signature, options.notes_variants ? variant : jit::Variant{}, options.platform};
+  if (Notebook* own = options.notebook) {
+    if (!own->written.insert(use).second) return;
+    for (const ManifestEntry& entry : entries_of(use)) own->manifest.add(entry);
+    return;
+  }
   std::optional<std::string> path = destination(use);
   if (!path) {
     start(prepare(jit::variable("KILN_RECORD")), false);
@@ -139,34 +153,23 @@ void add_use(const Definition& definition, const Signature& signature, const jit
   }
   if (!path || path->empty()) return;
 
-  std::vector<ManifestEntry> entries{manifest_entry(definition, signature)};
-  if (variant.form != jit::Form::general) {
-    entries.push_back(entries[0]);
-    entries[1].variant = to_string(variant, operand_count(make_recipe(definition, signature)));
-  }
-  add_to_file(*path, entries);
+  add_to_file(*path, entries_of(use));
   const std::lock_guard lock(jit::fork_safe_mutex<Notebook>());
   if (notebook().path == path) notebook().written.insert(use);
 }
 
 void note_hint(const Definition& definition, DType dtype, const std::string& hint) {
-  const std::string key = fmt::format("{} {}", to_string(dtype), hint);
+  if (const DryRun* dry = DryRun::active()) {
+    Notebook* own = dry->options().notebook;
+    if (own == nullptr || !dry->options().notes_shapes) return;
+    if (const auto entry = take_hint(*own, definition, dtype, hint)) own->manifest.add(*entry);
+    return;
+  }
   std::unique_lock lock(jit::fork_safe_mutex<Notebook>());
-  Notebook& state = notebook();
-  if (state.hints.size() >= max_hints || state.hints.contains(key)) return;
-  const auto use = std::find_if(state.written.begin(), state.written.end(), [&](const Use& each) {
-    return each.definition == &definition && each.signature.dtype(0) == dtype;
-  });
-  // Another thread may have begun a new notebook.
-  if (use == state.written.end()) return;
-  const Signature signature = use->signature;
-  const std::string path = state.path.value_or("");
-  state.hints.insert(key);
+  const std::optional<ManifestEntry> entry = take_hint(notebook(), definition, dtype, hint);
+  const std::string path = notebook().path.value_or("");
   lock.unlock();
-
-  ManifestEntry entry = manifest_entry(definition, signature);
-  entry.variant = hint;
-  add_to_file(path, {entry});
+  if (entry) add_to_file(path, {*entry});
 }
 
 }  // namespace kiln::launch

@@ -7,6 +7,7 @@
 
 #include "core/capture.h"
 #include "kiln/creation.h"
+#include "launch/warm/dry_run.h"
 
 namespace kiln {
 namespace {
@@ -72,7 +73,7 @@ Draw::Draw(const Dims& shape, Device device) : shape_(shape), positions_(contigu
   }
   base_ = zero;
   seed_ = generator().seeded().seed;
-  offset_ = generator().seeded().offset++;
+  offset_ = launch::DryRun::active() != nullptr ? 0 : generator().seeded().offset++;
 }
 
 void Draw::add_to(launch::Call& call) const {

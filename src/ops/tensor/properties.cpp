@@ -5,6 +5,7 @@
 #include "core/capture.h"
 #include "core/element.h"
 #include "launch/call.h"
+#include "launch/warm/dry_run.h"
 
 namespace kiln {
 namespace {
@@ -12,9 +13,21 @@ namespace {
 /// Up to this many elements, reading them one by one is quicker than a kernel that may have to be compiled.
 constexpr std::int64_t max_direct_read = 4096;
 
+/// In a dry run, only memory from outside has values. Nothing if the tensor can be read.
+std::optional<Scalar> guess_at(const TensorImpl& tensor) {
+  launch::DryRun* dry = launch::DryRun::active();
+  if (dry == nullptr || tensor.storage->is_exposed() || tensor.storage->is_borrowed()) return {};
+  return dry->guess(tensor.dtype);
+}
+
 /// A tensor with the same elements that the host can read.
 Tensor readable(OpName op, const Tensor& tensor) {
   check_host_may_read(op, tensor);
+  if (const std::optional<Scalar> guess = guess_at(impl(tensor))) {
+    const Tensor one = allocate(op, {}, tensor.dtype(), Device());
+    write_element(impl(one).data(), one.dtype(), *guess);
+    return one.expand(tensor.shape());
+  }
   const Tensor plain = tensor.detach();
   return plain.device().is_cpu() && plain.numel() <= max_direct_read ? plain : plain.contiguous().cpu();
 }
@@ -96,6 +109,7 @@ Scalar Tensor::item() const {
   const TensorImpl& self = impl(*this, "item");
   if (self.numel != 1) fail("item", "expected one element, got {} (shape {})", self.numel, self.shape);
   check_host_may_read("item", *this);
+  if (const std::optional<Scalar> guess = guess_at(self)) return *guess;
   if (self.device.is_cpu()) return read_element(self.data(), self.dtype);
   const Tensor host = allocate("item", {}, self.dtype, Device());
   launch::transfer(host, *this);

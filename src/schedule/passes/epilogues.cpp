@@ -129,7 +129,7 @@ class Epilogues {
     Step joined = work;
     joined.loop = std::move(matrix);
     const bool is_last_use = order_.is_only_for(result, producer, {consumer});
-    if (plan_.device().is_cuda()) {
+    if (plan_.is_for_gpu()) {
       if (!is_last_use || !take_as_bias(joined)) return "a GPU's library takes only a bias";
     } else if (is_last_use) {
       share_memory(joined, finished.operand);

@@ -49,7 +49,7 @@ std::vector<Step> pack_for(Plan& plan, Step& step, const ConvolutionWork& work) 
 }  // namespace
 
 void pack_weights(Plan& plan) {
-  if (plan.device().is_cuda()) return;
+  if (plan.is_for_gpu()) return;
   const ConstantPart constant(plan);
   std::vector<std::pair<int, std::vector<Step>>> added;
   for (int i = 0; i < plan.step_count(); ++i) {

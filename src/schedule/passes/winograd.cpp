@@ -6,7 +6,7 @@
 namespace kiln::schedule {
 
 void allow_winograd(Plan& plan) {
-  if (plan.device().is_cuda()) return;
+  if (plan.is_for_gpu()) return;
   for (Step& step : plan.steps()) {
     const auto* work = step.bare<launch::ConvolutionWork>();
     if (work == nullptr || work->convolution.kernel != backend::Extent{3, 3} ||
