@@ -15,6 +15,7 @@ executable(
   override_options: ['optimization=3'],
   build_by_default: false,
 )
+executable('first_result_onnx', 'first_result_onnx.cpp', dependencies: dl_dep, build_by_default: false)
 executable('warm_start', 'warm_start.cpp', dependencies: kiln_dep, build_by_default: false)
 
 if is_variable('conversation_dep')
