@@ -2,6 +2,7 @@
 deploy_subject = executable(
   'subject',
   'subject.cpp',
+  cpp_args: '-DKILN_MODELS_FOLDER="@0@"'.format(meson.project_source_root() / 'tests/model/data'),
   dependencies: [kiln_dep, threads_dep],
   override_options: test_options,
   build_by_default: false,
@@ -23,7 +24,7 @@ if is_variable('kiln_cache')
     'TEST_SIMULATOR': get_variable('simulator_dir', ''),
     'TEST_SUBJECT': deploy_subject.full_path(),
   }
-  foreach module : ['faults', 'models', 'warm_start']
+  foreach module : ['faults', 'models', 'schedules', 'warm_start']
     test(
       module.replace('_', ' '),
       find_program('python3'),

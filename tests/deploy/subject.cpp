@@ -6,10 +6,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <clocale>
 #include <cmath>
 #include <csignal>
+#include <functional>
 #include <iostream>
 #include <locale>
 #include <map>
@@ -132,18 +134,14 @@ void many_kernels() {
     kiln::call(name, {ramp({9})});
 }
 
-void threads() {
-  const Tensor shared = ramp({100000});
-  const std::vector<float> before = shared.to_vector<float>();
+void in_threads(int count, const std::function<void(int)>& work) {
   std::atomic<int> failures{0};
   {
-    std::vector<std::jthread> workers(16);
-    for (std::jthread& worker : workers) {
-      worker = std::jthread([&] {
+    std::vector<std::jthread> workers(count);
+    for (int i = 0; i < count; ++i) {
+      workers[i] = std::jthread([&, i] {
         try {
-          for (int round = 0; round < 3; ++round) small(round == 1 ? 200000 : 5);
-          require_near(shared + shared * 0.0, {before.begin(), before.end()}, "a shared tensor");
-          kiln::memory_stats();
+          work(i);
         } catch (const std::exception& error) {
           std::cerr << std::string(error.what()) + "\n";
           ++failures;
@@ -152,6 +150,75 @@ void threads() {
     }
   }
   require(failures == 0, "a thread");
+}
+
+void threads() {
+  const Tensor shared = ramp({100000});
+  const std::vector<float> before = shared.to_vector<float>();
+  in_threads(16, [&](int /*thread*/) {
+    for (int round = 0; round < 3; ++round) small(round == 1 ? 200000 : 5);
+    require_near(shared + shared * 0.0, {before.begin(), before.end()}, "a shared tensor");
+    kiln::memory_stats();
+  });
+}
+
+/// Runs the step once, and says how many launches a graph of it has.
+void run_step(bool is_captured, const std::function<void()>& step) {
+  if (!is_captured) return step();
+  const kiln::Graph graph(step);
+  graph.replay();
+  std::cout << "launches " << graph.size() << '\n';
+}
+
+void small_graph() {
+  const Tensor x = ramp({2});
+  Tensor y;
+  run_step(true, [&] { y = x * 2.5 + x; });
+  require_near(y, {-3.5, -3.0625}, "the graph");
+}
+
+/// Work for a joined map, a joined sum, a prologue, an epilogue and another layout.
+void layers(bool is_captured, std::int64_t rows) {
+  // Maps of one tensor would all become one kernel.
+  const Tensor x[] = {ramp({rows, 2}), ramp({rows, 2}), ramp({rows, 2})};
+  const Tensor swap = kiln::tensor({{0.0, 1.0}, {1.0, 0.0}});
+  const Tensor bias = kiln::tensor({3.0, 5.0});
+  const Tensor images = ramp({1, 2, rows, 2});
+  const Tensor filters = swap.view({2, 2, 1, 1});
+  std::vector<Tensor> y;
+  run_step(is_captured, [&] {
+    y = {x[0] * 2.5 + x[0], (x[1] * 0.5).sum(1), (x[2] * 3).softmax(1), x[0].matmul(swap) + bias,
+         conv2d(max_pool2d(conv2d(images, filters), {1, 2}), filters)};
+  });
+
+  std::vector<std::vector<double>> expected(y.size());
+  const std::vector<float> values = images.to_vector<float>();
+  for (std::int64_t i = 0; i < 2 * rows; ++i) {
+    const double own = values[i];
+    const double other = values[i ^ 1];
+    expected[0].push_back(3.5 * own);
+    if (i % 2 == 0) expected[1].push_back((own + other) / 2);
+    expected[2].push_back(1 / (1 + std::exp(3 * (other - own))));
+    expected[3].push_back(other + (i % 2 == 0 ? 3 : 5));
+    expected[4].push_back(std::max(values[2 * i], values[2 * i + 1]));
+  }
+  for (std::size_t i = 0; i < y.size(); ++i) require_near(y[i], expected[i], "layer " + std::to_string(i));
+}
+
+/// They make its schedules and constants, find each other's, and push them out again.
+void threads_share_a_model() {
+  const kiln::Model model = kiln::load_model(KILN_MODELS_FOLDER "/text.pt2");
+  const auto logits = [&](std::int64_t length) {
+    const Tensor ones = kiln::ones({2, length}, {.dtype = kiln::int64});
+    return model({ones, ones})[0].detach();
+  };
+  constexpr int lengths = 40;
+  std::vector<std::vector<double>> expected;
+  for (int i = 0; i < lengths; ++i) expected.push_back(logits(2 + i).to_vector<double>());
+  in_threads(8, [&](int thread) {
+    const kiln::NoGradGuard scheduled;
+    for (int i = thread * 4; i < thread * 4 + 12; ++i) require_near(logits(2 + i), expected[i], "the model");
+  });
 }
 
 void check_in_child(void (*work)()) {
@@ -271,6 +338,11 @@ int main(int argc, char** argv) {
       {"raw-cuda", raw_cuda_kernel},
       {"many", many_kernels},
       {"threads", threads},
+      {"small-graph", small_graph},
+      {"layers", [] { layers(false, 3); }},
+      {"layers-graph", [] { layers(true, 3); }},
+      {"longer-layers-graph", [] { layers(true, 70); }},
+      {"shared-model", threads_share_a_model},
       {"fork", fork_after_threads},
       {"fork-while-compiling", fork_while_compiling},
       {"ignore-sigchld", [] { std::signal(SIGCHLD, SIG_IGN); }},
