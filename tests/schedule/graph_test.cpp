@@ -127,5 +127,17 @@ TEST_CASE("a GPU's joined kernels never contract one step's product with another
   }
 }
 
+TEST_CASE("a GPU's row kernel is compiled without contraction, whether or not it has a prologue") {
+  const WithPasses all("1");
+  const Tensor x = ones({2, 37});
+  const Tensor residual = ones({2, 37});
+  const LaunchTrace trace;
+  Tensor y = layer_norm(x, {37});
+  CHECK(Graph([&] { y = layer_norm(x.add_(residual), {37}); }).size() == 1);
+  REQUIRE(trace.records().size() == 2);
+  for (const LaunchRecord& record : trace.records())
+    CHECK(record.source(DeviceType::cuda).find("--fmad=false") != std::string::npos);
+}
+
 }  // namespace
 }  // namespace kiln::test

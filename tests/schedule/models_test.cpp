@@ -82,6 +82,16 @@ TEST_CASE("a model's next call sees a write through a pointer, whenever that was
   }
 }
 
+TEST_CASE("a model's next call sees a write by the user's own CUDA kernel") {
+  SKIP_UNLESS(on_cuda(), "needs a GPU");
+  const WithPasses all("1");
+  const Network network;
+  const CudaKernel shift("shift", "__global__ void shift(float* x, float by) { x[threadIdx.x] += by; }");
+  const Tensor weight = network.model.parameters().front();
+  for (int turn = 0; turn < 2; ++turn)
+    network.expect_seen([&] { shift.launch({.grid = 1, .block = 2}, {weight, 3.0}); });
+}
+
 TEST_CASE("a model's next call sees a state dict, an optimizer's step, shared weights and a conversion") {
   const WithPasses all("1");
   Network network;

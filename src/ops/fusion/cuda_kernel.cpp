@@ -90,6 +90,8 @@ void CudaKernel::launch(const LaunchOptions& options, List<Operand> arguments) c
   launch::Call call(kernel_->definition, checked_device(name, arguments));
   for (const Operand& argument : arguments) {
     if (argument.is_tensor()) {
+      // The kernel may write to it, which counts no version.
+      impl(argument.tensor()).storage->set_exposed(true);
       call.table(argument.tensor());
     } else {
       call.number(argument.number(), argument.number().dtype());
