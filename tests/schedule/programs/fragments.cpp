@@ -141,8 +141,9 @@ void mix_dtypes(Draft& d) {
 void look_up(Draft& d) {
   const Slot x = d.with_rank(d.some_view(d.pick()), 2);
   const std::int64_t size = d.shape_of(x)[1];
-  const Slot index = d.indices.emplace_back(
-      d.input({d.random.pick({0, 1, 3, 9, 9})}, int64, {0, static_cast<double>(size - 1)}));
+  const Slot index = d.input({d.random.pick({0, 1, 3, 9, 9})}, int64, {0, static_cast<double>(size - 1)});
+  // With no rows, no index is read.
+  if (d.shape_of(x)[0] != 0) d.indices.push_back(index);
   count(d);
   const Slot found = d.offer(d.call("index_select", {{"input", x}, {"dim", 1}, {"index", index}}));
   count(d);
