@@ -42,7 +42,9 @@ class Model(nn.Module):  # type: ignore[misc]
 
     def forward(self, inputs: Tensor, targets: Tensor) -> Tensor:
         """The loss, so that torch.compile sees it too."""
-        x = self.blocks(self.tokens(inputs) + self.positions(torch.arange(inputs.size(1))))
+        x = self.blocks(
+            self.tokens(inputs) + self.positions(torch.arange(inputs.size(1), device=inputs.device))
+        )
         return functional.cross_entropy(self.head(self.norm(x)).flatten(0, 1), targets.flatten())
 
 

@@ -6,6 +6,7 @@ endforeach
 executable('entries_worker', 'entries_worker.cpp', dependencies: kiln_dep, build_by_default: false)
 executable('model_worker', 'model_worker.cpp', dependencies: kiln_dep, build_by_default: false)
 executable('gpt_worker', 'gpt_worker.cpp', dependencies: kiln_dep, build_by_default: false)
+executable('schedules_worker', 'schedules_worker.cpp', dependencies: kiln_dep, build_by_default: false)
 # Its hand-written loop gets all that the compiler and this processor offer, as kiln's kernels do.
 executable(
   'jacobi_worker',

@@ -1,6 +1,8 @@
 #pragma once
 
-// What the workers of gpt_compare.py share.
+// What the workers of gpt_compare.py and schedules_gpu.py share.
+
+#include <kiln/kiln.h>
 
 #include <chrono>
 #include <functional>
@@ -12,6 +14,7 @@ namespace benchmark {
 inline double seconds_of(const std::function<void()>& step, int count = 1) {
   const auto start = std::chrono::steady_clock::now();
   for (int i = 0; i < count; ++i) step();
+  kiln::synchronize();
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 

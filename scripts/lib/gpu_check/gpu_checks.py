@@ -18,6 +18,7 @@ RESNET50 = "examples/resnet50/kiln-resnet50"
 RESNET50_WORKER = "benchmarks/resnet50_worker"
 DDP_WORKER = "benchmarks/resnet50_ddp_worker"
 GENERATE_WORKER = "benchmarks/generate_worker"
+SCHEDULES_WORKER = "benchmarks/schedules_worker"
 KILN_CACHE = "src/cli/kiln-cache"
 
 # Built and packed with the libraries that they link. Relative to the build folder, which may lack some.
@@ -31,6 +32,7 @@ PROGRAMS = [
     RESNET50_WORKER,
     DDP_WORKER,
     GENERATE_WORKER,
+    SCHEDULES_WORKER,
     KILN_CACHE,
 ]
 # Packed as they are, as is the tests' data. Patterns relative to the repository.
@@ -211,15 +213,11 @@ def benchmarks(machine: Machine) -> Check:
     return Check("benchmarks", [Job("benchmarks", [command])], caveat=caveat, is_report=True)
 
 
-def decoding(machine: Machine, quick: bool) -> Check:
-    command = [
-        machine.python,
-        "-B",
-        machine.file("benchmarks/generate_gpu.py"),
-        machine.program(GENERATE_WORKER),
-    ]
-    job = Job("decoding", [command + (["--simulated"] if machine.is_simulated else [])], limit=300)
-    skipped = QUICK if quick else lacking(machine, [GENERATE_WORKER])
+def exported_there(machine: Machine, quick: bool, name: str, script: str, worker: str) -> Check:
+    """A script that makes its own model in PyTorch, and compares a worker of kiln's with that."""
+    command = [machine.python, "-B", machine.file(f"benchmarks/{script}"), machine.program(worker)]
+    job = Job(name, [command + (["--simulated"] if machine.is_simulated else [])], limit=300)
+    skipped = QUICK if quick else lacking(machine, [worker])
     if not machine.has_peer:
         skipped = skipped or "it needs PyTorch for this GPU, with torchvision and safetensors"
     return Check(job.name, [job], skipped, is_report=True)
@@ -254,7 +252,8 @@ def speed(machine: Machine, quick: bool) -> list[Check]:
         benchmarks(machine),
         resnet50("inference", "resnet50_compare.py", [RESNET50_WORKER], inference + tiny),
         resnet50("first request", "resnet50_first_request.py", [RESNET50, KILN_CACHE], []),
-        decoding(machine, quick),
+        exported_there(machine, quick, "decoding", "generate_gpu.py", GENERATE_WORKER),
+        exported_there(machine, quick, "MiniLM and a GPT's step", "schedules_gpu.py", SCHEDULES_WORKER),
         resnet50("training", "resnet50_compare.py", [RESNET50_WORKER], beside + tiny + batches),
         parallel,
     ]
