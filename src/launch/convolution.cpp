@@ -4,6 +4,7 @@
 #include "launch/convolution_cpu.h"
 #include "launch/convolution_cuda.h"
 #include "launch/trace.h"
+#include "launch/warm/dry_run.h"
 #include "launch/warm/notes.h"
 #include "launch/warm/shapes.h"
 
@@ -88,7 +89,8 @@ class Pass {
       return false;
     }
     if (is_noting() && is_floating_point(convolution_.dtype)) note_shape(kernels_.pass, convolution_);
-    if (suits_library() && run_library()) return false;
+    // A dry run cannot know whether the GPU will have the library, so it notes both ways.
+    if (suits_library() && run_library() && !DryRun::is_for_gpu()) return false;
     return run_template(extras);
   }
 
@@ -119,7 +121,8 @@ class Pass {
   }
 
   bool suits_library() const {
-    return device_.is_cuda() && !thread_options().general_only && fills_input(convolution_);
+    return (device_.is_cuda() || DryRun::is_for_gpu()) && !thread_options().general_only &&
+           fills_input(convolution_);
   }
 
   bool run_library() {
@@ -134,7 +137,8 @@ class Pass {
     const backend::ConvolutionData by_pass[] = {
         {first, second, sums}, {sums, second, first}, {second, sums, first}};
     const backend::ConvolutionData& data = by_pass[static_cast<int>(convolution_.pass)];
-    if (!backend::cuda::submit_convolution(backend::current_stream(device_), convolution_, data))
+    if (device_.is_cuda() &&
+        !backend::cuda::submit_convolution(backend::current_stream(device_), convolution_, data))
       return false;
     if (tensors_.bias.defined() && !convolution_.accumulates) {
       Call call(kernels_.add, device_);

@@ -8,6 +8,7 @@
 #include "core/promotion.h"
 #include "launch/product_parts.h"
 #include "launch/trace.h"
+#include "launch/warm/dry_run.h"
 #include "launch/warm/shapes.h"
 
 namespace kiln::launch {
@@ -151,6 +152,10 @@ bool suits_library(const Product& product, const TensorImpl& out) {
   return out.numel != 0 && product.a.columns != 0 && is_floating_point(out.dtype);
 }
 
+void copy_addend(const ProductKernels& kernels, const Product& product, const Tensor& out) {
+  Call(kernels.copy, out.device()).input(*product.addend.tensor).output(out).map(out.shape());
+}
+
 }  // namespace
 
 void note_library_product(const ProductKernels& kernels, const Product& given, const Tensor& out,
@@ -162,6 +167,7 @@ void note_library_product(const ProductKernels& kernels, const Product& given, c
   std::array<Tensor, 2> copies;
   const MergedProduct product = merge_for_library(kernels, given, out, batch_rank, copies);
   if (const auto gemm = as_gemm(product, self)) note_shape(kernels.tiles, *gemm, adds_bias(product));
+  if (DryRun::is_for_gpu() && product.adds() && !adds_bias(product)) copy_addend(kernels, product, out);
 }
 
 bool run_library_product(const ProductKernels& kernels, const Product& given, const Tensor& out,
@@ -179,7 +185,7 @@ bool run_library_product(const ProductKernels& kernels, const Product& given, co
     gemm->bias = impl(*addend.tensor).data();
     gemm->beta = 0;
   } else if (product.adds()) {
-    Call(kernels.copy, self.device).input(*addend.tensor).output(out).map(self.shape);
+    copy_addend(kernels, product, out);
   }
   backend::Stream& stream = backend::current_stream(self.device);
   for (const Tensor& copy : copies) {

@@ -9,10 +9,7 @@
 
 namespace kiln::schedule {
 
-bool Plan::is_for_gpu() const {
-  const launch::DryRun* dry = launch::DryRun::active();
-  return device().is_cuda() || (dry != nullptr && dry->options().platform == jit::Platform::cuda);
-}
+bool Plan::is_for_gpu() const { return device().is_cuda() || launch::DryRun::is_for_gpu(); }
 
 std::vector<Step> Plan::record(const Step& model, const std::function<void()>& operations) {
   const NoGradGuard no_grad;

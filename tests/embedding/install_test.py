@@ -115,8 +115,9 @@ class Installed(Outside):
         symbols = self.output_of(*listing, self.library) + self.output_of(*listing, self.distributed)
         self.assertIn("kiln::zeros(", symbols)
         self.assertIn("kiln::distributed::ProcessGroup::world(", symbols)
+        self.assertIn("kiln_model_run", symbols)
         for symbol in symbols.splitlines():
-            name = re.match(r"(?:[\w ]+ )?kiln::([\w:~]+)", symbol)
+            name = re.match(r"(?:[\w ]+ )?kiln::([\w:~]+)", symbol) or re.fullmatch(r"(kiln_\w+)", symbol)
             self.assertTrue(name and set(re.findall(r"\w+", name[1])) <= public, symbol)
 
     def test_the_library_is_small_and_needs_no_nvidia_library(self) -> None:

@@ -36,6 +36,10 @@ class DryRun {
 
   /// This thread's innermost, or null. It costs one load while no thread has any.
   static DryRun* active() { return count.load(std::memory_order_relaxed) != 0 ? of_thread() : nullptr; }
+  /// Whether this thread has one that stands in for a GPU.
+  static bool is_for_gpu() {
+    return active() != nullptr && active()->options_.platform == jit::Platform::cuda;
+  }
   static const Kernel& idle_kernel();
 
   const DryRunOptions& options() const { return options_; }
