@@ -20,17 +20,18 @@ if is_variable('kiln_cache')
     'PYTHONDONTWRITEBYTECODE': '1',
     'PYTHONPATH': meson.current_source_dir(),
     'TEST_KILN_CACHE': kiln_cache.full_path(),
+    'TEST_KILN_MODEL': kiln_model.full_path(),
     'TEST_SERVED_MODEL': served_model.full_path(),
     'TEST_SIMULATOR': get_variable('simulator_dir', ''),
     'TEST_SUBJECT': deploy_subject.full_path(),
   }
-  foreach module : ['faults', 'models', 'schedules', 'warm_start']
+  foreach module : ['faults', 'model_bundles', 'models', 'schedules', 'warm_start']
     test(
       module.replace('_', ' '),
       find_program('python3'),
       args: ['-m', 'unittest', '-v', 'test_' + module],
       env: deploy_env,
-      depends: [deploy_subject, served_model, kiln_cache, cuda_test_depends],
+      depends: [deploy_subject, served_model, kiln_cache, kiln_model, cuda_test_depends],
       suite: 'deploy',
       timeout: 900,
     )
