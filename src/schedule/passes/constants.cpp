@@ -9,6 +9,7 @@
 #include <atomic>
 
 #include "kiln/cudnn.h"
+#include "launch/warm/dry_run.h"
 #include "schedule/passes.h"
 #include "schedule/run.h"
 
@@ -19,8 +20,9 @@ class Naming {
  public:
   explicit Naming(const Plan& plan)
       : names_(plan.recording.buffers.size()),
-        setting_(
-            fmt::format("{} {}", to_string(plan.device()), plan.device().is_cuda() && cudnn_allow_tf32())) {
+        setting_(fmt::format("{} {} {}", to_string(plan.device()),
+                             plan.device().is_cuda() && cudnn_allow_tf32(),
+                             launch::DryRun::active() != nullptr)) {
     for (std::size_t b = 0; b < names_.size(); ++b) {
       const Buffer& buffer = plan.recording.buffers[b];
       if (!buffer.is_fixed) {
@@ -75,7 +77,8 @@ class Naming {
   }
 
   std::vector<ConstantName> names_;
-  /// What a result depends on besides its steps.
+  /// What a result depends on besides its steps. Those of a dry run have no values, and no real run may find
+  /// them.
   std::string setting_;
   std::string text_;
 };
