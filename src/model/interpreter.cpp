@@ -110,8 +110,24 @@ class Frame {
     for (const int slot : node.releases) values_[slot] = Value();
   }
 
+  /// Guessed sizes of a split, as of the tokens among experts, would seldom add up. The last takes what is
+  /// left.
+  void fit_guessed_sizes(const Node& node) {
+    const Argument* sizes = node.find("split_sizes");
+    const Argument* dim = node.find("dim");
+    if (sizes == nullptr || dim == nullptr || sizes->items.empty() || sizes->items.back().slot == no_slot)
+      return;
+    const Value input = value_of(node.arguments[0]);
+    if (!input.is_tensor()) return;
+    std::int64_t left = input.tensor().size(value_of(*dim).integer());
+    for (const Argument& size : sizes->items) left -= value_of(size).integer();
+    Value& last = values_[sizes->items.back().slot];
+    last = last.integer() + left;
+  }
+
   void run_dry(const Node& node) {
     try {
+      fit_guessed_sizes(node);
       run_and_release(node);
       coverage_->finished.insert(&node);
     } catch (const Error& error) {

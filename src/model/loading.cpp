@@ -45,7 +45,7 @@ void check_model_options(const ModelOptions& options) {
 }
 
 /// Each part of a name becomes a module inside the one before it.
-void check_names(const Program& program) {
+void check_state_names(const Program& program) {
   for (const State& state : program.state) {
     const std::string& name = state.spec.name;
     if (state.kind == State::Kind::constant) continue;
@@ -68,7 +68,7 @@ LoadedProgram load_program(const io::Input& input, const ModelOptions& options, 
     stays_mapped ? archive.verify_weights_during(parse) : parse();
     refuse_what_is_missing(input, loaded.exported.program);
     loaded.state = read_state(archive, loaded.exported.program, options, device);
-    check_names(loaded.exported.program);
+    check_state_names(loaded.exported.program);
     // Only the loader has had their addresses.
     for (const Tensor& tensor : loaded.state) impl(tensor).storage->set_exposed(false);
     return loaded;

@@ -71,6 +71,9 @@ class ModelBundles(Sandbox):
             self.assertGreater(len(needed), 5)
             self.assertEqual(needed - self.kernels(model(name)), set())
 
+    def test_sizes_that_a_model_reads_need_not_be_guessed_right(self) -> None:
+        self.assertIn("sin(float32) -> float32 [general]", "\n".join(self.kernels(model("routes"))))
+
     def test_a_recording_on_the_cpu_names_the_joined_kernels_of_a_gpu(self) -> None:
         ids, mask = (self.array(name, "q", (2, 3), [1] * 6) for name in ("ids", "mask"))
         self.run_model(model("text"), ids, mask, KILN_RECORD="app.manifest")
@@ -81,6 +84,7 @@ class ModelBundles(Sandbox):
         (self.root / "app.manifest").write_text("neg(int8) -> int8\n")
         for words, complaint in (
             ([model("lacking"), "-o", "a"], "linalg_inv"),
+            ([model("insists"), "-o", "a"], "record a run"),
             (["absent.pt2", "-o", "a"], "absent.pt2"),
             (["app.manifest", "--weights", "int8", "-o", "a"], "no input is one"),
             ([model("halves"), "-o", "b.pt2"], "a model's name"),

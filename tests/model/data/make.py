@@ -179,6 +179,23 @@ class Products(nn.Module):
         return (x @ self.both_ways @ self.both_ways.T).tanh() @ self.summed + self.summed.sum()
 
 
+class Routes(nn.Module):
+    """Splits by sizes that it reads from its data."""
+
+    def forward(self, x, sizes):
+        first, second = x.split(sizes.tolist())
+        return first.exp(), second.sin()
+
+
+class Insists(nn.Module):
+    """Only a large second input will do."""
+
+    def forward(self, x, count):
+        length = count.item()
+        torch._check(length >= 100)
+        return x.narrow(0, 0, length).narrow(0, 99, 1).exp()
+
+
 class Lacking(nn.Module):
     def forward(self, x):
         return torch.linalg.inv(x) + torch.fft.fft(x).real
@@ -247,6 +264,8 @@ def main():
     export("halves", Halves(), (torch.ones(4),))
     export("lookup", Lookup(), (torch.tensor([0, 1]),))
     export("products", seeded(Products()), (torch.ones(3, 40),), ({0: Dim.AUTO},), None, both)
+    export("routes", Routes(), (torch.ones(7), torch.tensor([3, 4])))
+    export("insists", Insists(), (torch.ones(200), torch.tensor(150)))
     for name in ("cache", "flow", "sizes"):
         as_fuzzing_seed(name)
     export("lacking", Lacking(), (torch.eye(2),))
