@@ -82,6 +82,11 @@ Expr write(std::string_view function, const Table& table, const Expr& offset, co
 
 Expr::Expr(Node node) : node_(std::make_shared<const Node>(std::move(node))) {}
 
+Expr::Expr(const Expr& other) = default;
+Expr& Expr::operator=(const Expr& other) = default;
+Expr& Expr::operator=(Expr&& other) noexcept = default;
+Expr::~Expr() = default;
+
 Expr Expr::make_literal(double value) { return Expr(Node{.kind = Kind::literal, .literal = value}); }
 
 const Node& Expr::node() const {

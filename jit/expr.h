@@ -24,6 +24,12 @@ class Expr {
   template <class T>
   requires std::is_arithmetic_v<T> Expr(T literal) : Expr(make_literal(static_cast<double>(literal))) {}
   explicit Expr(Node node);
+  // Inline, the counting of references would be a tenth of the library's code.
+  Expr(const Expr& other);
+  Expr(Expr&& other) noexcept = default;
+  Expr& operator=(const Expr& other);
+  Expr& operator=(Expr&& other) noexcept;
+  ~Expr();
 
   bool defined() const { return node_ != nullptr; }
   const Node& node() const;
