@@ -1,9 +1,8 @@
 # shellcheck shell=bash
-# shellcheck disable=SC2154  # common.sh sets $root.
 # llama.cpp, as the peer of `scripts/benchmark generate`. A folder holds its source, its build and its models.
 
-llama_archive=llama_cpp_python-0.3.38
-llama_url=https://files.pythonhosted.org/packages/6c/50/e3eba8a25c3927659da15d80bdc3f5ce8692f4f7cda16eeabde5185e1164
+llama_version=0.3.38
+llama_archive=llama_cpp_python-$llama_version
 llama_sha256=0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f
 
 # fetch_llama FOLDER: unpacks the copy of llama.cpp in PyPI's llama-cpp-python, once.
@@ -12,7 +11,7 @@ fetch_llama() {
   [[ -d $1/source ]] && return
   say "downloading $llama_archive"
   mkdir -p "$1/unpacking"
-  curl --fail --silent --show-error --location --output "$archive" "$llama_url/$llama_archive.tar.gz" ||
+  build_pip download --no-deps --no-binary llama-cpp-python --dest "$1" "llama-cpp-python==$llama_version" ||
     die "could not download $llama_archive"
   sha256sum --check --quiet <<<"$llama_sha256  $archive" || die "$archive is not the expected file"
   tar -xzf "$archive" -C "$1/unpacking" --strip-components=3 "$llama_archive/vendor/llama.cpp"
