@@ -48,9 +48,11 @@ KILN_INLINE void store_span(const P& to, const SpanSums& sums, i64 first_column,
 KILN_INLINE void sum_over_keys(Slices& slices, const Head& head, int first_row, i64 first_column) {
   const Arguments& args = head.args;
   RowTerms terms[per_thread];
+  // Each thread adds in the order that `meet` does, so a key that has all of a row's weight gets a slope of
+  // 0.
   KILN_UNROLL
   for (int i = 0; i < per_thread; ++i)
-    terms[i] = find_terms<threads_across>(head, first_row + own_row(i), first_column == 0);
+    terms[i] = find_terms<1>(head, first_row + own_row(i), first_column == 0 && thread_column() == 0);
   const bool gives_slopes = (args.gives & gives_mask_gradient) != 0 && first_column == 0;
   if (!gives_slopes && (args.gives & gives_query_gradient) == 0) return;
 
