@@ -10,6 +10,7 @@
 #include <set>
 #include <sstream>
 
+#include "ops/matmul/quantised.h"
 #include "simulator/selftest/harness.h"
 
 namespace kiln::test {
@@ -23,7 +24,10 @@ std::vector<std::function<void()>> workloads() {
   // The simulated GPU's grids have at most 128 blocks.
   return {
       [x = ones({512, 320})] { x.t().contiguous(); },
-      [x = ones({4, 40}, {.dtype = int32})] { x.mm(x.t()); },
+      [x = ones({20, 40}, {.dtype = int32})] { x.mm(x.t()); },
+      [x = ones({1, 32}), weight = ops::quantise_weight(ones({4200, 32}))] {
+        ops::quantised_linear(x, weight);
+      },
       [x = ones({520, 2048})] { x.sum(1); },
       [x = ones({16, 1024})] { x.sum(0); },
       [x = ones({64, 4096})] { x.cumsum(1); },

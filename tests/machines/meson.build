@@ -21,10 +21,11 @@ barriers_test = executable(
   'barriers_test.cpp',
   'first_use_test.cpp',
   '../simulator/selftest/harness.cpp',
-  nvidia_library_finder,
-  include_directories: private_includes,
+  # Products with int8 weights are not exported.
+  objects: kiln_lib.extract_all_objects(recursive: true),
+  include_directories: [public_includes, private_includes],
   cpp_args: [private_args, test_args, '-DKILN_TEMPLATES="@0@"'.format(meson.project_source_root() / 'templates')],
-  dependencies: [kiln_dep, simulator_dep, doctest_dep, fmt_dep, dl_dep],
+  dependencies: [private_deps, simulator_dep, doctest_dep],
   override_options: test_options,
   build_by_default: false,
 )
