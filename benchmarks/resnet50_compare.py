@@ -90,7 +90,11 @@ def comparisons(arguments: argparse.Namespace) -> dict[tuple[str, str], float | 
     plain, tuned = ("kiln", "PyTorch"), ("kiln", "PyTorch channels-last")
     if arguments.device == "cpu":
         eager = {plain: 1.25, tuned: None if arguments.inference else 1.05}
-        return eager | ({("kiln graph", tuned[1]): None} if arguments.graph else {})
+        captured = {
+            ("kiln graph", plain[1]): None if arguments.inference else 2.0,
+            ("kiln graph", tuned[1]): None,
+        }
+        return eager | (captured if arguments.graph else {})
     graphs = {("kiln graph", peer): 1.0 for peer in PEERS if peer.endswith("graph")}
     return {plain: None if arguments.inference else 1.5, tuned: None, **graphs}
 
