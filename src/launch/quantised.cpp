@@ -76,6 +76,8 @@ bool multiply_quantised(const Definition& definition, const QuantisedProduct& pr
   // The weight comes from memory, at about a byte in a cycle for the first tens of kilobytes.
   const double cycles = static_cast<double>(product.values->numel()) * (1 + static_cast<double>(a.rows) / 24);
   if (self.device.is_cpu() && self.numel != 0) share_quantised(cpu_threads_for(cycles), arguments);
+  // Beyond several rounds, a GPU's blocks take more tiles each.
+  const std::int64_t most_blocks = std::int64_t{64} * backend::device_info(self.device).multiprocessors;
   const std::int64_t tiles =
       divide_up(arguments.m, arguments.tile_rows) * divide_up(arguments.n, arguments.tile_columns);
   Call(definition, self.device)
@@ -87,7 +89,8 @@ bool multiply_quantised(const Definition& definition, const QuantisedProduct& pr
       .number(1, float32)
       .number(product.bias != nullptr ? 1 : 0, float32)
       .promoted(self.dtype)
-      .run_template({.tasks = tiles, .cycles = cycles, .grid = grid_of(tiles)}, arguments);
+      .run_template({.tasks = tiles, .cycles = cycles, .grid = grid_of(std::min(tiles, most_blocks))},
+                    arguments);
   return arguments.epilogue.apply != nullptr;
 }
 
