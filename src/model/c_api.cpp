@@ -32,7 +32,7 @@ namespace {
 constinit thread_local char last_c_error[8192] = "";
 
 kiln_status failed_with(kiln_status status, const char* message) {
-  *fmt::format_to_n(last_c_error, sizeof last_c_error - 1, "{}", message).out = '\0';
+  last_c_error[std::string_view(message).copy(last_c_error, sizeof last_c_error - 1)] = '\0';
   return status;
 }
 
