@@ -20,8 +20,8 @@ TEST_CASE("topk reads a long row once, and sorts only what it keeps") {
 TEST_CASE("cat and stack are one launch, whatever the layouts") {
   SKIP_UNLESS(on_simulator(), "needs the simulated GPU");
   Random random(2);
-  std::vector<Tensor> parts;
-  for (int i = 0; i < 37; ++i) parts.push_back(random.tensor({3, 4, 5}));
+  std::vector<Tensor> parts(37);
+  for (Tensor& part : parts) part = random.tensor({3, 4, 5});
   CHECK(Traffic([&] { cat(parts, 1); }).launches == 1);
   parts.resize(2);
   CHECK(Traffic([&] { stack(parts, 0); }).launches == 1);

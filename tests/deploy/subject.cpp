@@ -214,6 +214,7 @@ void threads_share_a_model() {
   };
   constexpr int lengths = 40;
   std::vector<std::vector<double>> expected;
+  expected.reserve(lengths);
   for (int i = 0; i < lengths; ++i) expected.push_back(logits(2 + i).to_vector<double>());
   in_threads(8, [&](int thread) {
     const kiln::NoGradGuard scheduled;

@@ -138,7 +138,7 @@ TEST_CASE("a GPU makes one launch of neighbouring copies that do not depend on e
   const Tensor a = randn({3, 4});
   const Tensor b = randn({4, 3});
   CHECK(launches_of_step([&] { return cat({a, b.t(), a[0].expand({3, 4})}, 1); }) == 1);
-  const Tensor rows = zeros({3, 4});
+  Tensor rows = zeros({3, 4});
   const auto chained = [&] {
     rows[0].copy_(a[0]);
     rows[1].copy_(rows[0]);

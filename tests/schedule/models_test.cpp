@@ -235,6 +235,7 @@ TEST_CASE("eight threads share one model, each with a stream of its own") {
   synchronize();
   std::atomic<int> right{0};
   std::vector<std::thread> threads;
+  threads.reserve(8);
   constexpr int calls = 6;
   for (int first = 0; first < 8; ++first) {
     threads.emplace_back([&, first] {
