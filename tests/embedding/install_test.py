@@ -135,7 +135,10 @@ class Subproject(Outside):
     def publish_repository(self) -> Path:
         """The working tree as a repository of its own, so that uncommitted changes are tested too."""
         repository = self.folder / "repository"
-        shutil.copytree(ROOT, repository, ignore=shutil.ignore_patterns(".*", "build*", BUILD.name))
+        at_top, below = shutil.ignore_patterns(".*", "build*", BUILD.name), shutil.ignore_patterns(".*")
+        shutil.copytree(
+            ROOT, repository, ignore=lambda at, names: (at_top if Path(at) == ROOT else below)(at, names)
+        )
         git = ["git", "-C", str(repository), "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
         self.output_of(*git, "init", "--initial-branch=main")
         self.output_of(*git, "add", ".")

@@ -61,12 +61,22 @@ constinit const Elementwise masked_fill_op{
         },
 };
 
+// `maximum` and `minimum` with the bound's NaN tested apart. g++ does not vectorise them where a rounded
+// bound is the same for a whole loop.
+jit::Expr at_least(X x, X low) {
+  return is_float(x.type()) ? where(is_nan(low), low, where(x < low, low, x)) : maximum(x, low);
+}
+
+jit::Expr at_most(X x, X high) {
+  return is_float(x.type()) ? where(is_nan(high), high, where(high < x, high, x)) : minimum(x, high);
+}
+
 constinit const Elementwise clamp_op{
     .name = "clamp",
     .accepts = Accepts::numbers,
     .rounds_operands = true,
     .check = require_numbers_fit,
-    .formula = [](X x, X low, X high) { return minimum(maximum(x, low), high); },
+    .formula = [](X x, X low, X high) { return at_most(at_least(x, low), high); },
     .derivative =
         [](X grad, X x, X low, X high, X /*y*/) {
           return Exprs{where((x >= low) & (x <= high), grad, 0), where((x < low) & (low < high), grad, 0),
@@ -79,7 +89,7 @@ constinit const Elementwise clamp_min_op{
     .part = "min",
     .rounds_operands = true,
     .check = require_numbers_fit,
-    .formula = [](X x, X low) { return maximum(x, low); },
+    .formula = [](X x, X low) { return at_least(x, low); },
     .derivative =
         [](X grad, X x, X low, X /*y*/) {
           return Exprs{where(x >= low, grad, 0), where(x < low, grad, 0)};
@@ -91,7 +101,7 @@ constinit const Elementwise clamp_max_op{
     .part = "max",
     .rounds_operands = true,
     .check = require_numbers_fit,
-    .formula = [](X x, X high) { return minimum(x, high); },
+    .formula = [](X x, X high) { return at_most(x, high); },
     .derivative =
         [](X grad, X x, X high, X /*y*/) {
           return Exprs{where(x <= high, grad, 0), where(x > high, grad, 0)};
