@@ -98,10 +98,6 @@ void build_product(RecipeBuilder& builder) {
   builder.recipe().constants = {{"cuda_tile_size", cuda_tile_size}, {"cuda_dot_rows", cuda_dot_rows}};
 }
 
-bool applies_epilogue(const Product& product, const Tensor& out, int batch_rank) {
-  return takes_epilogue({product, out, batch_rank}, impl(out));
-}
-
 bool multiply(const ProductKernels& kernels, const Product& given, const Tensor& out, int batch_rank) {
   if (ProductWork::defer(kernels, given, out, batch_rank)) return false;
   const TensorImpl& self = impl(out);

@@ -48,13 +48,9 @@ void build_product(RecipeBuilder& builder);
 void build_weight_packing(RecipeBuilder& builder);
 
 /// `out` is new and contiguous. Its first `batch_rank` dimensions are the operands' batches, broadcast.
-/// Returns whether there is an epilogue and it is applied; see `applies_epilogue`.
+/// Returns whether there is an epilogue and it is applied. It is on the CPU, unless `out` has at most one
+/// element, or its last dimension is not the kernel's columns, as for some products with a vector.
 bool multiply(const ProductKernels& kernels, const Product& product, const Tensor& out, int batch_rank);
-
-/// Whether `multiply` would apply an epilogue: on the CPU, unless `out` has at most one element, or its last
-/// dimension is not the kernel's columns, as for some products with a vector. It reads only sizes and
-/// strides.
-bool applies_epilogue(const Product& product, const Tensor& out, int batch_rank);
 
 /// A copy of `b`, of about its size, that the CPU multiplies by with no further copying, whatever the other
 /// operand and the number of threads. Undefined where that gains nothing: on a GPU, for integers, for a batch
