@@ -130,6 +130,16 @@ Items Module::named_buffers() const { return distinct_tensors(*this, Kind::buffe
 std::vector<Tensor> Module::parameters() const { return without_names(named_parameters()); }
 std::vector<Tensor> Module::buffers() const { return without_names(named_buffers()); }
 
+std::vector<TensorSlot> Module::slots() {
+  Members& members = ModuleAccess::members(*this);
+  std::vector<TensorSlot> found;
+  for (std::list<NamedSlot>* list : {&members.parameters, &members.buffers}) {
+    for (NamedSlot& slot : *list)
+      found.push_back({slot.name, &slot.tensor, list == &members.parameters, slot.is_persistent});
+  }
+  return found;
+}
+
 std::vector<std::pair<std::string, Module*>> Module::named_children() {
   std::vector<std::pair<std::string, Module*>> found;
   for (const auto& [name, child] : ModuleAccess::members(*this).children)

@@ -47,6 +47,18 @@ struct Tied : nn::Module {
   nn::Linear& head = register_module("head", nn::Linear(3, 5, {.bias = false}));
 };
 
+TEST_CASE("a module's slots hold its own tensors, and assigning to one replaces the member") {
+  Net net;
+  const std::vector<nn::TensorSlot> slots = net.slots();
+  REQUIRE(slots.size() == 3);
+  CHECK((slots[0].name == "scale" && slots[0].is_parameter));
+  CHECK((slots[1].name == "calls" && !slots[1].is_parameter && slots[1].is_persistent));
+  CHECK((slots[2].name == "mask" && !slots[2].is_persistent));
+  *slots[0].tensor = full({}, 5.0);
+  CHECK(net.scale.item<float>() == 5);
+  CHECK_FALSE(net.body[0].slots()[1].tensor->defined());
+}
+
 TEST_CASE("a module lists its members under PyTorch's names and in its order") {
   Net net;
   CHECK(names_of(net.named_parameters()) ==

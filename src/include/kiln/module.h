@@ -41,6 +41,15 @@ struct BufferOptions {
   bool persistent = true;
 };
 
+/// Where a module keeps one of its parameters or buffers. Assigning to `*tensor` replaces it.
+struct TensorSlot {
+  std::string name;
+  Tensor* tensor;
+  bool is_parameter;
+  /// Whether `state_dict` holds it.
+  bool is_persistent;
+};
+
 /// Owns parameters, buffers and other modules, by name. It can be moved but not copied, and the references
 /// that registering returns stay valid when it moves. Threads may share one in eval mode.
 class KILN_API Module {
@@ -72,6 +81,9 @@ class KILN_API Module {
   std::vector<std::pair<std::string, Tensor>> named_parameters() const;
   std::vector<Tensor> buffers() const;
   std::vector<std::pair<std::string, Tensor>> named_buffers() const;
+
+  /// Its own parameters and then its own buffers, also those that are undefined or tied.
+  std::vector<TensorSlot> slots();
 
   /// The direct children.
   std::vector<std::pair<std::string, Module*>> named_children();
