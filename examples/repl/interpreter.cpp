@@ -21,6 +21,19 @@ void set_variable(Contents& scope, const std::string& name, const Value& value) 
   }
 }
 
+Value read_attribute(Interpreter& interpreter, const Value& object, std::string_view name) {
+  if (object.is(Type::object)) {
+    if (std::optional<Value> own = object.contents().object->attribute(interpreter, name)) return *own;
+  }
+  return get_attribute(interpreter, object, name);
+}
+
+void write_attribute(Interpreter& interpreter, const Value& object, std::string_view name,
+                     const Value& value) {
+  if (object.is(Type::object) && object.contents().object->set_attribute(interpreter, name, value)) return;
+  set_attribute(interpreter, object, name, value);
+}
+
 }  // namespace
 
 Interpreter::Interpreter() {
@@ -83,7 +96,7 @@ void Interpreter::assign(const Node& target, const Value& value) {
   if (target.kind == Node::Kind::name) {
     set_variable(variables_, target.text, value);
   } else if (target.kind == Node::Kind::attribute) {
-    set_attribute(*this, evaluate(target.children[0], no_locals), target.text, value);
+    write_attribute(*this, evaluate(target.children[0], no_locals), target.text, value);
   } else if (target.kind == Node::Kind::subscript) {
     const std::vector<Value> parts = evaluate_items(target.children, no_locals);
     set_item(parts[0], parts[1], value);
@@ -126,7 +139,7 @@ void Interpreter::augment(const Node& statement, bool wait) {
   if (target->kind == Node::Kind::name) {
     set_variable(variables_, target->text, updated(evaluate(target, no_locals)));
   } else if (target->kind == Node::Kind::attribute) {
-    set_attribute(*this, parts[0], target->text, updated(get_attribute(*this, parts[0], target->text)));
+    write_attribute(*this, parts[0], target->text, updated(read_attribute(*this, parts[0], target->text)));
   } else {
     set_item(parts[0], parts[1], updated(get_item(parts[0], parts[1])));
   }
@@ -179,7 +192,7 @@ Value Interpreter::evaluate(const NodePtr& node, Contents& locals) {
       return dict;
     }
     case Node::Kind::attribute:
-      return get_attribute(*this, child(0), node->text);
+      return read_attribute(*this, child(0), node->text);
     case Node::Kind::subscript: {
       const Value object = child(0);
       return get_item(object, child(1));

@@ -185,6 +185,9 @@ std::size_t length(const Value& value) {
   if (value.is(Type::string))
     return std::count_if(value.text().begin(), value.text().end(), starts_character);
   if (value.is_tensor() && value.tensor().dim() > 0) return value.tensor().size(0);
+  if (value.is(Type::object)) {
+    if (const std::optional<std::size_t> size = value.contents().object->length()) return *size;
+  }
   throw ValueError("len: " + summary(value) + " has no length");
 }
 
@@ -200,6 +203,9 @@ std::vector<Value> iterate(const Value& value) {
   } else if (value.is_tensor() && value.tensor().dim() > 0) {
     check_sequence_length(value.tensor().size(0));
     items = Value(value.tensor().unbind()).items();
+  } else if (value.is(Type::object)) {
+    const Iterator next = value.contents().object->iterator();
+    while (std::optional<Value> item = next()) items.push_back(*std::move(item));
   } else {
     throw ValueError("cannot iterate over " + summary(value));
   }

@@ -40,11 +40,21 @@ class Copier {
     for (const auto& [original, copy] : containers_) {
       if (original == &value.contents()) return copy;
     }
+    if (value.is(Type::object)) return copy_object(value);
     Value copy(value.type(), value.contents());
     if (!value.items().empty()) containers_.emplace_back(&value.contents(), copy);
     for (Value& item : copy.contents().items) item = copy_value(item);
     if (value.is(Type::lambda)) copy_variables_of(*value.contents().code);
     return copy;
+  }
+
+  Value copy_object(const Value& value) {
+    for (const auto& [original, copy] : objects_) {
+      if (original.contents().object == value.contents().object) return copy;
+    }
+    const std::shared_ptr<const Object> copy =
+        value.contents().object->rehearsal_copy([this](const Value& part) { return copy_value(part); });
+    return objects_.emplace_back(value, copy ? Value(copy) : value).second;
   }
 
   Tensor copy_tensor(const Tensor& tensor) {
@@ -76,6 +86,7 @@ class Copier {
   Interpreter& to_;
   std::set<std::string> copied_names_;
   std::vector<std::pair<const Contents*, Value>> containers_;
+  std::vector<std::pair<Value, Value>> objects_;
   std::vector<std::pair<Tensor, Tensor>> tensors_;
   std::vector<std::pair<Tensor, Tensor>> storages_;
 };

@@ -99,7 +99,7 @@ std::string repr(const Value& value) {
     case Type::object:
       break;
   }
-  return "<" + type_name(value) + ">";
+  return value.contents().object->repr();
 }
 
 std::string str(const Value& value) {

@@ -130,6 +130,7 @@ Tensor make_tensor(const Value& data, TensorOptions options) {
 
 Value get_item(const Value& object, const Value& index) {
   if (object.is_tensor()) return object.tensor().index(to_indices(index, object.tensor().device()));
+  if (object.is(Type::object)) return object.contents().object->get_item(index);
   if (object.is(Type::dict)) {
     const Value* item = object.contents().find(dict_key(index));
     if (item == nullptr)
@@ -155,6 +156,8 @@ void set_item(const Value& object, const Value& index, const Value& item) {
     }
     const Operand operand = item.is_tensor() ? Operand(item.tensor()) : Operand(item.scalar());
     object.tensor().index_put_(to_indices(index, object.tensor().device()), operand);
+  } else if (object.is(Type::object)) {
+    object.contents().object->set_item(index, item);
   } else if (object.is(Type::list) && !index.is(Type::slice)) {
     object.contents().items[item_position(index, object.items().size())] = item;
   } else if (!object.is(Type::dict)) {

@@ -124,6 +124,24 @@ Value Object::call(Interpreter& /*interpreter*/, const Arguments& /*arguments*/)
   throw ValueError("a " + type_name() + " cannot be called");
 }
 
+Value Object::get_item(const Value& /*index*/) const { throw ValueError("cannot index a " + type_name()); }
+
+void Object::set_item(const Value& /*index*/, const Value& /*item*/) const {
+  throw ValueError("cannot assign to an item of a " + type_name());
+}
+
+Iterator Object::iterator() const {
+  if (!length()) throw ValueError("cannot iterate over a " + type_name());
+  return [this, next = std::size_t{0}]() mutable -> std::optional<Value> {
+    if (next >= length().value_or(0)) return {};
+    return get_item(static_cast<std::int64_t>(next++));
+  };
+}
+
+Entered Object::enter(Interpreter& /*interpreter*/) const {
+  throw ValueError("with: a " + type_name() + " is not a context manager");
+}
+
 Value Object::intercept(const Invocation& /*call*/) const {
   throw ValueError("a " + type_name() + " cannot be used as a tensor");
 }

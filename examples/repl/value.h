@@ -2,8 +2,11 @@
 
 // The values of the REPL's subset of Python.
 
+#include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -129,16 +132,60 @@ struct Contents {
   Value* find(std::string_view name);
 };
 
+/// Gives the next item at each call, and nothing at the end.
+using Iterator = std::function<std::optional<Value>()>;
+
+/// What a `with` statement holds while its block runs.
+struct Entered {
+  /// Destroyed however the block ends, so a C++ guard serves: `{std::make_shared<NoGradGuard>()}`.
+  std::shared_ptr<void> guard;
+  /// For `as NAME`.
+  Value value{};
+};
+
 /// A value that a family of bindings defines for itself. Its attributes are the bindings named
 /// `TYPE.attribute`.
 class Object {
  public:
   virtual ~Object() = default;
   virtual std::string type_name() const = 0;
+  /// As `type` prints it: "torch.nn.modules.linear.Linear". By default `type_name()`.
+  virtual std::string class_name() const { return type_name(); }
+  /// For `isinstance`, whose second argument is a function with a full name such as "torch.nn.Module". An
+  /// object is always an instance of a function whose last name is that of `class_name()`.
+  virtual bool derives_from(std::string_view /*function*/) const { return false; }
+  virtual std::string repr() const { return "<" + type_name() + ">"; }
   /// Refuses, unless overridden.
   virtual Value call(Interpreter& interpreter, const Arguments& arguments) const;
   /// Throws for an object that only keeps the place of a missing value in a dict.
   virtual void check_usable() const {}
+
+  /// An attribute that no binding could name, such as a layer's `weight`. It is tried before the bindings.
+  virtual std::optional<Value> attribute(Interpreter& /*interpreter*/, std::string_view /*name*/) const {
+    return {};
+  }
+  /// False leaves the assignment to the binding `TYPE.name=`.
+  virtual bool set_attribute(Interpreter& /*interpreter*/, std::string_view /*name*/,
+                             const Value& /*value*/) const {
+    return false;
+  }
+  /// Those of `attribute`, for completion.
+  virtual std::vector<std::string> attribute_names() const { return {}; }
+
+  // For `len`, `[]`, `for` and `in`, and `with`. Each refuses, unless overridden.
+  virtual std::optional<std::size_t> length() const { return {}; }
+  virtual Value get_item(const Value& index) const;
+  virtual void set_item(const Value& index, const Value& item) const;
+  /// By default `get_item` of 0, 1... up to `length()`. The object outlives the iterator.
+  virtual Iterator iterator() const;
+  virtual Entered enter(Interpreter& interpreter) const;
+
+  /// An object for a command such as `:time` to change in place of this one, or null to share this one.
+  /// `copy` gives the command's own version of a tensor or any other value, the same one each time.
+  virtual std::shared_ptr<const Object> rehearsal_copy(
+      const std::function<Value(const Value&)>& /*copy*/) const {
+    return nullptr;
+  }
 
   /// An object that stands for a tensor has a tensor's methods and operators, and every function given one
   /// goes to `intercept` instead of its binding.
