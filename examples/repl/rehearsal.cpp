@@ -35,6 +35,7 @@ class Copier {
 
   Value copy_value(const Value& value) {
     const RecursionGuard guard;
+    if (value.is_parameter()) return Value::parameter(copy_tensor(value.tensor()));
     if (value.is_tensor()) return copy_tensor(value.tensor());
     if (!value.has_contents()) return value;
     for (const auto& [original, copy] : containers_) {

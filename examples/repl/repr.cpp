@@ -71,7 +71,7 @@ std::string repr(const Value& value) {
     case Type::real:
       return to_string(value.scalar());
     case Type::tensor:
-      return to_string(value.tensor());
+      return (value.is_parameter() ? "Parameter containing:\n" : "") + to_string(value.tensor());
     case Type::dtype:
       return "torch." + std::string(to_string(value.dtype()));
     case Type::device:

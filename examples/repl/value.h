@@ -76,6 +76,12 @@ class Value {
   Value(std::shared_ptr<const Object> object);
   Value(Type type, Contents contents);
 
+  /// A tensor that is also an `nn.Parameter`; None if it is undefined.
+  static Value parameter(Tensor tensor) {
+    Value value(std::move(tensor));
+    value.integer_ = value.is_tensor() ? 1 : 0;
+    return value;
+  }
   static Value ellipsis();
   static Value from_int(Int number);
   /// A tuple, a list, a `torch.Size` or a slice.
@@ -87,6 +93,7 @@ class Value {
   bool is(Type type) const { return type_ == type; }
   bool is_none() const { return is(Type::none); }
   bool is_tensor() const { return is(Type::tensor); }
+  bool is_parameter() const { return is_tensor() && integer_ != 0; }
   /// A bool counts, as in Python.
   bool is_integer() const { return is(Type::integer) || is(Type::boolean); }
   bool is_number() const { return is_integer() || is(Type::real); }
