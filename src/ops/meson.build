@@ -1,3 +1,4 @@
+subdir('autocast')
 subdir('creation')
 subdir('elementwise')
 subdir('fusion')

@@ -4,6 +4,7 @@
 
 #include <ostream>
 
+#include "kiln/autocast.h"
 #include "kiln/autograd.h"
 #include "kiln/batch_norm.h"
 #include "kiln/bundle.h"

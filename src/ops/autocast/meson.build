@@ -1,0 +1,6 @@
+kiln_sources += files(
+  'autocast.cpp',
+  'cache.cpp',
+  'guard.cpp',
+  'lists.cpp',
+)
