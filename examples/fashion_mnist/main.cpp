@@ -13,8 +13,8 @@
 #include <optional>
 
 #include "common/join_ranks.h"
+#include "common/progress.h"
 #include "fashion_mnist/data.h"
-#include "fashion_mnist/progress.h"
 
 namespace fashion {
 namespace {
@@ -23,6 +23,8 @@ namespace nn = kiln::nn;
 namespace distributed = kiln::distributed;
 using distributed::ProcessGroup;
 using kiln::Tensor;
+using kiln::examples::Progress;
+using kiln::examples::Stopwatch;
 
 struct Settings {
   std::string data = "/usr/share/datasets/fashion-mnist";

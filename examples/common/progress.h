@@ -8,7 +8,7 @@
 #include <string>
 #include <utility>
 
-namespace fashion {
+namespace kiln::examples {
 
 class Stopwatch {
  public:
@@ -50,4 +50,4 @@ class Progress {
   double next_ = 0;
 };
 
-}  // namespace fashion
+}  // namespace kiln::examples
