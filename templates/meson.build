@@ -65,6 +65,7 @@ template_files = files(
   'cpu/matmul_panels.h',
   'cpu/matmul_result.h',
   'cpu/matmul_scaled_rows.h',
+  'cpu/matmul_zeros.h',
   'cpu/pair_dot.h',
   'cpu/panels.h',
   'cpu/quantise.cpp',

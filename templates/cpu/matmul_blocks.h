@@ -1,6 +1,7 @@
 // A task of a product in any layout. A block of b, as panels, stays in the second cache while the rows of a
 // pass over it, a few strips at a time.
 #include "cpu/matmul_panels.h"
+#include "cpu/matmul_zeros.h"
 
 constexpr int chunk_rows = 4 * tile_height;
 constexpr bool may_pair = may_dot_pairs && is_same_type<Element, bf16>;
@@ -11,6 +12,7 @@ struct BlockBuffers {
   Sum rows[chunk_rows][block_depth + panel_columns];
   Sum sums[chunk_rows][block_columns];
   Sum kept[is_native ? 1 : max_kept_rows][block_columns];
+  LiveSteps live;
 };
 
 KILN_INLINE bool holds_pairs(i64 depth_step, i64 side_step, int depth) {
@@ -19,19 +21,22 @@ KILN_INLINE bool holds_pairs(i64 depth_step, i64 side_step, int depth) {
 
 // The words of bfloat16 pairs are moved as if they were sums.
 template <class T>
-static void copy_paired_panels(Panels to, const T* from, Steps steps, int depth, int columns) {
+static void copy_paired_panels(Panels to, const T* from, Steps steps, const LiveSteps& live, int columns) {
+  const int depth = live.depth;
   if (holds_pairs(steps.row, steps.column, depth))
     return copy_block(to, reinterpret_cast<const Sum*>(from), {1, steps.column / 2}, depth / 2, columns);
-  copy_block(to, from, steps, depth, columns);
+  copy_live_rows(to, from, steps, live, columns);
   for (int j = 0; j < columns; j += panel_columns) pair_steps(to.at(0, j), to.at(0, j), depth);
 }
 
 template <class T>
-static LeftRows paired_rows(const Arguments& args, const T* from, int rows, int depth, Sums spare) {
+static LeftRows paired_rows(const Arguments& args, const T* from, int rows, const LiveSteps& live,
+                            Sums spare) {
+  const int depth = live.depth;
   if (holds_pairs(args.a.column, args.a.row, depth))
     return {reinterpret_cast<const Sum*>(from), args.a.row / 2};
   // The copy's padding ends an odd depth with a zero.
-  const LeftRows widened = left_rows(args, from, rows, depth, spare);
+  const LeftRows widened = live_left_rows(args, from, rows, live, spare);
   for (int i = 0; i < rows; ++i) {
     Sum* row = spare.at(i);
     for (int p = 0; p < depth; p += 2)
@@ -58,23 +63,30 @@ KILN_INLINE void add_block(const Arguments& args, const Tile& tile, int column, 
   const Sums kept = is_native ? Sums{reinterpret_cast<Sum*>(tile.out) + column, args.n}
                               : Sums{buffers.kept[0], block_columns};
   const bool is_last = start + depth == args.k;
+  ZeroRows zeros{tile.b + start * args.b.row + column * args.b.column, depth, columns,
+                 seeks_zeros(columns) && args.a.column == 1 && args.method != Method::packed};
   for (int row = 0, rows; row < tile.rows; row += rows) {
-    // The last two chunks share their rows, so that neither is very low.
-    const int left = tile.rows - row;
-    rows = left <= chunk_rows ? left : (left < chunk_rows + 2 * tile_height ? chunk_rows / 2 : chunk_rows);
     const Element* from = tile.a + row * args.a.row + start * args.a.column;
-    LeftRows a;
-    if constexpr (is_same_type<T, Pair>) {
-      a = paired_rows(args, from, rows, depth, spare);
+    // The last two chunks of a run share their rows, so that neither is very low.
+    constexpr int ample = chunk_rows + 2 * tile_height;
+    const int run = zeros.run(args, from, smaller(ample, tile.rows - row));
+    rows = run <= chunk_rows ? run : (run < ample ? chunk_rows / 2 : chunk_rows);
+    if (zeros.is_zero) {
+      __builtin_memset(sums.first, 0, rows * sizeof buffers.sums[0]);
     } else {
-      a = left_rows(args, from, rows, depth, spare);
+      LeftRows a;
+      if constexpr (is_same_type<T, Pair>) {
+        a = paired_rows(args, from, rows, buffers.live, spare);
+      } else {
+        a = live_left_rows(args, from, rows, buffers.live, spare);
+      }
+      // The processor foresees dense rows by itself.
+      const int next_rows = args.a.column != 1 ? smaller(chunk_rows, tile.rows - row - rows) : 0;
+      const Upcoming next = upcoming(from + rows * args.a.row, args.a, next_rows, depth);
+      const Upcoming results =
+          upcoming(tile.out + row * args.n + column, {args.n, 1}, is_native || is_last ? rows : 0, columns);
+      multiply_panels(sums.first, a, rows, b, columns, next, results);
     }
-    // The processor foresees dense rows by itself.
-    const int next_rows = args.a.column != 1 ? smaller(chunk_rows, left - rows) : 0;
-    const Upcoming next = upcoming(from + rows * args.a.row, args.a, next_rows, depth);
-    const Upcoming results =
-        upcoming(tile.out + row * args.n + column, {args.n, 1}, is_native || is_last ? rows : 0, columns);
-    multiply_panels(sums.first, a, rows, b, columns, next, results);
 
     const Sums earlier{kept.at(row), kept.step};
     if (!is_last) {
@@ -102,6 +114,8 @@ __attribute__((noinline)) static void multiply_blocks(const Arguments& args, con
       };
       const Panels copy{buffers.panels, panel_columns, (depth + 1) * panel_columns};
       const Stored* source = tile.b + start * args.b.row + column * args.b.column;
+      LiveSteps& live = buffers.live;
+      live.find(args, tile.a + start * args.a.column, tile.rows, source, columns, depth);
       const i64 step = packed_panel_size(args.k);
       const Stored* top = args.context.t1 + (tile.first_column + column) / panel_columns * step;
       const Stored* packed = top + start * panel_columns;
@@ -116,8 +130,8 @@ __attribute__((noinline)) static void multiply_blocks(const Arguments& args, con
       };
       if constexpr (may_pair && sizeof(Stored) == 2) {
         if (is_paired) {
-          if (!is_packed) copy_paired_panels(copy, source, args.b, depth, columns);
-          add(block(static_cast<Pair*>(nullptr), (depth + 1) / 2));
+          if (!is_packed) copy_paired_panels(copy, source, args.b, live, columns);
+          add(block(static_cast<Pair*>(nullptr), (live.depth + 1) / 2));
           continue;
         }
       }
@@ -127,8 +141,8 @@ __attribute__((noinline)) static void multiply_blocks(const Arguments& args, con
           continue;
         }
       }
-      if (!is_packed) copy_block(copy, source, args.b, depth, columns);
-      add(block(static_cast<Sum*>(nullptr), depth));
+      if (!is_packed) copy_live_rows(copy, source, args.b, live, columns);
+      add(block(static_cast<Sum*>(nullptr), live.depth));
     }
   }
 }

@@ -2,6 +2,8 @@
 
 #include <doctest/doctest.h>
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <limits>
 #include <random>
@@ -92,6 +94,39 @@ TEST_CASE("float64, float16 and mixed products agree with a loop, packed or not"
   check_every_method(float64, float64);
   check_every_method(float16, float16);
   check_every_method(float32, bfloat16);
+}
+
+/// Zeros of either sign in runs of lines along `dim`, and one number in a line that is otherwise zero.
+void clear_lines(std::mt19937& random, const Tensor& matrix, int dim, unsigned longest) {
+  const auto below = [&](std::int64_t end) { return static_cast<std::int64_t>(random() % end); };
+  for (std::int64_t line = below(3); line < matrix.size(dim); line += 1 + below(30)) {
+    const std::int64_t length = std::min(1 + below(longest), matrix.size(dim) - line);
+    matrix.narrow(dim, line, length).mul_(0);
+    if (below(2) == 0) matrix.select(dim, line + below(length))[-1 - below(9)].fill_(3);
+    line += length;
+  }
+}
+
+TEST_CASE("every level: rows of zeros change no product, and still give NaN beside an infinity") {
+  std::mt19937 random(4);
+  const auto with_nan_as_number = [](std::vector<double> values) {
+    for (double& value : values) value = std::isnan(value) ? 0.5 : value;
+    return values;
+  };
+  for (const DType dtype : {float32, bfloat16}) {
+    for (int trial = 0; trial < 16; ++trial) {
+      const bool is_by_steps = trial % 2 != 0;
+      const ProductSize size = is_by_steps ? ProductSize{21, 401 + trial / 2, 70} : ProductSize{90, 395, 67};
+      INFO("trial ", trial);
+      const Tensor a = product_operand(random, size.m, size.k, dtype, is_by_steps);
+      const Tensor b = product_operand(random, size.k, size.n, dtype, trial % 4 == 2);
+      clear_lines(random, a, is_by_steps ? 1 : 0, trial % 8 < 4 ? 40 : 900);
+      for (std::int64_t i = 0; trial >= 8 && i < 5; ++i)
+        b[static_cast<std::int64_t>(random() % size.k)][15 * i + 3].fill_(
+            std::numeric_limits<double>::infinity());
+      CHECK((with_nan_as_number(values_of(run_product(a, b))) == with_nan_as_number(looped_product(a, b))));
+    }
+  }
 }
 
 TEST_CASE("a product's bits depend neither on packing nor on the threads") {
