@@ -131,6 +131,30 @@ class Run(ScriptTest):
         self.assertIn("the build failed", self.command("scripts/run", "broken").stderr)
 
 
+class Package(ScriptTest):
+    def test_only_what_is_installed_is_built_and_the_package_works_where_it_is_unpacked(self) -> None:
+        self.write("scripts/packages.txt", "")
+        self.write("scripts/lib/cuda.sh", "provide_cuda() { cuda_options=(); }")
+        self.write("meson_options.txt", "option('programs', type: 'feature')")
+        lines = [
+            "project('sample', 'cpp')",
+            "import('pkgconfig').generate(library('sample', 'sample.cpp', install: true))",
+            "executable('broken', 'broken.cpp')",
+        ]
+        self.write("meson.build", "\n".join(lines))
+        self.write("sample.cpp", "int sample() { return 1; }")
+        self.write("broken.cpp", "not C++")
+
+        done = self.command("scripts/package", "a:b.tar.gz")
+        self.assertEqual((done.returncode, done.stdout), (0, ""), done.stderr)
+        with tempfile.TemporaryDirectory() as elsewhere:
+            self.command("tar", "-xf", "./a:b.tar.gz", "-C", elsewhere)
+            library = Path(elsewhere).resolve() / "kiln/lib/libsample.so"
+            found = self.command("pkg-config", "--variable=libdir", f"{library.parent}/pkgconfig/sample.pc")
+            self.assertEqual(Path(found.stdout.strip()).resolve(), library.parent)
+            self.assertTrue(library.is_file())
+
+
 class Summary(ScriptTest):
     def summarise(self, results: list[tuple[str, str]], cuda: str = "optional") -> tuple[int, str]:
         lines = [json.dumps({"name": "kiln:cuda / a", "result": r, "stdout": out}) for r, out in results]
