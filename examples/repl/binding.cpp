@@ -1,5 +1,11 @@
 #include "binding.h"
 
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "operators.h"
+
 namespace kiln::repl {
 namespace {
 
@@ -79,6 +85,57 @@ Value from_table(const table::Value& value) {
 InvocationValues::InvocationValues(std::vector<Value> given) : python(std::move(given)) {
   converted.reserve(python.size());
   for (const Value& value : python) addresses.push_back(&converted.emplace_back(to_table(value)));
+}
+
+std::vector<std::string_view> words_of(std::string_view text) {
+  std::vector<std::string_view> words;
+  while (!text.empty()) {
+    words.push_back(text.substr(0, text.find(' ')));
+    text.remove_prefix(std::min(words.back().size() + 1, text.size()));
+  }
+  return words;
+}
+
+bool is_default(const Parameter& parameter, const Value& value) {
+  if (!parameter.default_value) return false;
+  const Value usual = from_table(*parameter.default_value);
+  if (usual.is_number() && value.is_number()) return usual.real() == value.real();
+  return summary(usual) == summary(value);
+}
+
+void require_defaults(const Invocation& a, std::string_view names) {
+  for (const std::string_view name : words_of(names)) {
+    for (const Parameter& parameter : a.parameters()) {
+      if (parameter.name != name || is_default(parameter, a.value(name))) continue;
+      throw ValueError(fmt::format("{}: kiln does not support {}; leave it at {}", a.name(), name,
+                                   repr(from_table(parameter.default_value.value_or(table::Value())))));
+    }
+  }
+}
+
+const Value& callable_argument(const Invocation& a, std::string_view name) {
+  const Value& given = a.value(name);
+  if (!given.is(Type::lambda) && !given.is(Type::function) && !given.is(Type::object))
+    a.refuse(name, "a lambda or a function");
+  return given;
+}
+
+std::vector<Tensor> tensors_in(std::string_view what, const Value& given) {
+  std::vector<Tensor> tensors;
+  for (const Value& each : given.is_tensor() ? std::vector{given} : iterate(given)) {
+    if (!each.is_tensor()) throw ValueError(fmt::format("{}: expected tensors, got {}", what, summary(each)));
+    tensors.push_back(each.tensor());
+  }
+  return tensors;
+}
+
+void put(Contents& dict, std::string_view name, const Value& item) {
+  if (Value* existing = dict.find(name)) {
+    *existing = item;
+  } else {
+    dict.names.emplace_back(name);
+    dict.items.push_back(item);
+  }
 }
 
 std::vector<std::pair<std::string, Value>> dict_argument(const Invocation& a, std::string_view name,

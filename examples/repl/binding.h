@@ -9,6 +9,7 @@
 //
 // Signatures and forms are those of kiln/table.h. The name "grad=" serves assignment to `grad`.
 
+#include <functional>
 #include <initializer_list>
 #include <string>
 #include <string_view>
@@ -67,21 +68,46 @@ class Invocation : private InvocationValues, public table::Args {
   Interpreter* interpreter_;
 };
 
+/// An object that also has the bindings named `BASE.attribute`, as a Linear has those of Module.
+class Subclass : public Object {
+ public:
+  virtual std::string base_name() const = 0;
+  bool derives_from(std::string_view path) const override { return path.ends_with("." + base_name()); }
+};
+
+/// Null unless the value is an object of this class.
+template <class Kind>
+const Kind* object_as(const Value& value) {
+  return value.is(Type::object) ? dynamic_cast<const Kind*>(value.contents().object.get()) : nullptr;
+}
+
 /// An argument that must be an object of one class.
 template <class Kind>
 const Kind& object_argument(const Invocation& a, std::string_view name, std::string_view expected) {
-  const Value& given = a.value(name);
-  const auto* object =
-      given.is(Type::object) ? dynamic_cast<const Kind*>(given.contents().object.get()) : nullptr;
+  const Kind* object = object_as<Kind>(a.value(name));
   if (object == nullptr) a.refuse(name, expected);
   return *object;
 }
+
+/// The words of a text that spaces separate.
+std::vector<std::string_view> words_of(std::string_view text);
+/// Whether a value is what the parameter has when no argument is given.
+bool is_default(const Parameter& parameter, const Value& value);
+/// For PyTorch's arguments that kiln lacks: refuses any of these names that the signature has and that is not
+/// at its default.
+void require_defaults(const Invocation& a, std::string_view names);
+/// A function, a lambda or an object.
+const Value& callable_argument(const Invocation& a, std::string_view name);
+/// One tensor, or anything that a loop gets tensors from.
+std::vector<Tensor> tensors_in(std::string_view what, const Value& given);
 
 /// The items of a dict whose values must all be of one type.
 std::vector<std::pair<std::string, Value>> dict_argument(const Invocation& a, std::string_view name,
                                                          Type type, std::string_view expected);
 NamedTensors named_tensors_argument(const Invocation& a, std::string_view name, std::string_view expected);
 Value dict_of(const NamedTensors& tensors);
+/// Replaces the item of this name, or adds one at the end.
+void put(Contents& dict, std::string_view name, const Value& item);
 
 struct Binding {
   /// `Body` is a lambda without captures. It returns nothing, or anything that converts to a Value.
@@ -108,6 +134,12 @@ struct Binding {
 /// Defining one at namespace scope adds its bindings to the REPL.
 struct Family {
   Family(std::initializer_list<Binding> bindings);
+  /// Runs a function that calls `add_binding`.
+  explicit Family(void (*add_bindings)()) { add_bindings(); }
 };
+
+/// For bindings that are made from a table. A `#` in the signature makes three, with 1, 2 and 3 in its place.
+void add_binding(const std::string& signature, unsigned forms,
+                 const std::function<Value(const Invocation&)>& run);
 
 }  // namespace kiln::repl

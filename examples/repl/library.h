@@ -25,6 +25,8 @@ std::vector<std::string> attribute_names(const Value& object);
 std::vector<std::string> tensor_attribute_names();
 /// The functions that need no module, sorted.
 std::vector<std::string> builtin_names();
+/// Whether any form of the function has a parameter of this name.
+bool has_parameter(std::string_view path, std::string_view name);
 /// The forms of a function, one a line.
 std::string describe_function(std::string_view path);
 

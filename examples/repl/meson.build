@@ -8,6 +8,7 @@ repl_bindings = files(
   'bindings/python.cpp',
   'bindings/runtime.cpp',
   'bindings/tensor.cpp',
+  'bindings/tensor_types.cpp',
 )
 
 repl_language = files(
@@ -19,6 +20,7 @@ repl_language = files(
   'lexer.cpp',
   'library.cpp',
   'numbers.cpp',
+  'omissions.cpp',
   'operators.cpp',
   'parser.cpp',
   'rehearsal.cpp',
@@ -35,7 +37,7 @@ repl_deps = [kiln_dep, fmt_dep, json_dep]
 repl_optimization = get_option('optimization') == '0' ? '0' : 'g'
 repl_libs = [
   static_library('repl', repl_language, dependencies: repl_deps, override_options: ['optimization=' + repl_optimization, 'unity=on', 'unity_size=8']),
-  static_library('repl-bindings', repl_bindings, dependencies: repl_deps, cpp_pch: '../../src/pch/precompiled.h', override_options: ['optimization=0', 'unity=off']),
+  static_library('repl-bindings', repl_bindings, dependencies: repl_deps, cpp_args: '-DKILN_REPL_VERSION="@0@"'.format(meson.project_version()), cpp_pch: '../../src/pch/precompiled.h', override_options: ['optimization=0', 'unity=off']),
 ]
 
 # Nothing refers to a family of bindings, so the linker has to be told to keep them.

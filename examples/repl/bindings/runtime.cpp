@@ -1,5 +1,6 @@
 // Constants, dtypes, devices, threads and memory.
 
+#include <cmath>
 #include <limits>
 #include <numbers>
 
@@ -14,6 +15,7 @@ namespace {
 constexpr unsigned constant = function | attribute;
 
 const Family constants{
+    {"__version__()", constant, [](const Invocation&) { return std::string(KILN_REPL_VERSION); }},
     {"bool()", constant, [](const Invocation&) { return bool_; }},
     {"uint8()", constant, [](const Invocation&) { return uint8; }},
     {"int8()", constant, [](const Invocation&) { return int8; }},
@@ -40,7 +42,35 @@ const Family constants{
     {"newaxis()", constant, [](const Invocation&) { return Value(); }},
 };
 
+Value limits_named(std::string type, std::vector<std::string> names, std::vector<Value> values) {
+  return {Type::tuple, {.text = std::move(type), .items = std::move(values), .names = std::move(names)}};
+}
+
+Value float_limits(const Invocation& a) {
+  const DType dtype = a.dtype("type");
+  if (!is_floating_point(dtype)) a.refuse("type", "a floating-point dtype; iinfo takes the others");
+  const int bits = 8 * static_cast<int>(element_size(dtype));
+  const int exponent_bits = dtype == float64 ? 11 : (dtype == float16 ? 5 : 8);
+  const int highest = (1 << (exponent_bits - 1)) - 1;
+  const double eps = std::ldexp(1.0, exponent_bits + 1 - bits);
+  const double max = std::ldexp(2 - eps, highest);
+  const double tiny = std::ldexp(1.0, 1 - highest);
+  return limits_named("finfo", {"bits", "eps", "min", "max", "tiny", "smallest_normal"},
+                      {bits, eps, -max, max, tiny, tiny});
+}
+
+Value integer_limits(const Invocation& a) {
+  const DType dtype = a.dtype("type");
+  if (is_floating_point(dtype) || dtype == bool_) a.refuse("type", "an integer dtype");
+  const int bits = 8 * static_cast<int>(element_size(dtype));
+  const Int min = dtype == uint8 ? 0 : -(Int{1} << (bits - 1));
+  return limits_named("iinfo", {"bits", "min", "max"},
+                      {bits, Value::from_int(min), Value::from_int(min + (Int{1} << bits) - 1)});
+}
+
 const Family types{
+    {"finfo(type)", function, [](const Invocation& a) { return float_limits(a); }},
+    {"iinfo(type)", function, [](const Invocation& a) { return integer_limits(a); }},
     {"dtype.is_floating_point(self)", global | attribute,
      [](const Invocation& a) { return is_floating_point(a.dtype("self")); }},
     {"dtype.itemsize(self)", global | attribute,
@@ -81,6 +111,16 @@ const Family devices{
     {"set_default_device(device)", function,
      [](const Invocation& a) { set_default_device(a.optional_device().value_or(Device())); }},
     {"cuda.is_available()", function, [](const Invocation&) { return best_device().is_cuda(); }},
+    {"accelerator.is_available()", function, [](const Invocation&) { return best_device().is_cuda(); }},
+    {"accelerator.current_accelerator(check_available=False)", function,
+     [](const Invocation&) { return best_device().is_cuda() ? Value(best_device()) : Value(); }},
+    {"accelerator.device_count()", function, [](const Invocation&) { return cuda_device_count(); }},
+    {"backends.mps.is_available()", function, [](const Invocation&) { return false; }},
+    {"backends.mps.is_built()", function, [](const Invocation&) { return false; }},
+    {"mps.is_available()", function, [](const Invocation&) { return false; }},
+    {"xpu.is_available()", function, [](const Invocation&) { return false; }},
+    {"cuda.get_device_name(device=None)", function,
+     [](const Invocation& a) { return describe(a.optional_device().value_or(Device("cuda"))); }},
     {"cuda.device_count()", function, [](const Invocation&) { return cuda_device_count(); }},
     {"cuda.synchronize(device=None)", function,
      [](const Invocation& a) { synchronize(a.optional_device().value_or(default_device())); }},
