@@ -159,7 +159,7 @@ std::vector<NamedArgument> GraphReader::read_flat(std::span<const Json> inputs) 
 GraphReader GraphReader::reader_of(const Json& input) const {
   GraphReader inner(program_, metas_, field(field(field(input, "arg"), "as_graph"), "graph"));
   inner.is_in_no_grad_ = is_in_no_grad_;
-  inner.is_in_autocast_ = is_in_autocast_;
+  inner.autocast_ = autocast_;
   return inner;
 }
 
@@ -197,7 +197,15 @@ void GraphReader::inline_wrapper(const Json& json, bool is_autocast, Block& bloc
   if (inputs.size() <= graph_at) throw Damage("it has no graph");
   GraphReader inner = reader_of(inputs[graph_at]);
   const bool is_enabled = flag_of(field(field(inputs[is_autocast ? 2 : 0], "arg"), "as_bool"));
-  (is_autocast ? inner.is_in_autocast_ : inner.is_in_no_grad_) = is_autocast == is_enabled;
+  if (is_autocast) {
+    const Value dtype = read_argument(field(inputs[1], "arg")).likeness;
+    const bool is_half =
+        dtype.is(table::Kind::dtype) && (dtype.dtype() == float16 || dtype.dtype() == bfloat16);
+    inner.autocast_ = {.dtype = is_half ? std::optional(dtype.dtype()) : std::nullopt,
+                       .enabled = is_enabled && (is_half || dtype.is_none())};
+  } else {
+    inner.is_in_no_grad_ = !is_enabled;
+  }
 
   const auto bind = [](GraphReader& reader, const Json& names, const std::vector<NamedArgument>& values) {
     const std::vector<Defined> definitions = definitions_in(names);
@@ -222,7 +230,7 @@ void GraphReader::inline_wrapper(const Json& json, bool is_autocast, Block& bloc
 
 void GraphReader::read_node(const Json& json, Block& block) {
   Node node{.is_in_no_grad = is_in_no_grad_,
-            .is_in_autocast = is_in_autocast_,
+            .autocast = autocast_,
             .target = text_of(field(json, "target")),
             .module = module_of(json)};
   if (is_annotation(node.target)) return;

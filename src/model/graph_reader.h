@@ -43,7 +43,7 @@ class GraphReader {
   const Json& graph_;
   std::unordered_map<std::string, NamedArgument> values_;
   bool is_in_no_grad_ = false;
-  bool is_in_autocast_ = false;
+  std::optional<AutocastOptions> autocast_;
 };
 
 }  // namespace kiln::model

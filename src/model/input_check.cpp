@@ -6,6 +6,7 @@
 #include "core/layout.h"
 #include "io/input.h"
 #include "model/nesting.h"
+#include "model/precision.h"
 
 namespace kiln::model {
 namespace {
@@ -27,7 +28,9 @@ std::string shape_text(const TensorSpec& spec) {
 void check_tensor(const Port& port, const Slot& slot, const Tensor& given, Device device) {
   const auto name = [&] { return io::excerpt(port.spec.name); };
   if (!given.defined()) fail(forward_op, "the input {} is undefined", name());
-  if (given.dtype() != slot.exported_dtype && given.dtype() != slot.dtype) {
+  const bool is_free = is_left_to_autocast(given.dtype()) && is_left_to_autocast(slot.dtype) &&
+                       is_autocast_enabled(given.device().type());
+  if (given.dtype() != slot.exported_dtype && given.dtype() != slot.dtype && !is_free) {
     fail(forward_op, "the input {} must have the dtype {}, got {}; convert it with to()", name(), *slot.dtype,
          given.dtype());
   }

@@ -6,7 +6,9 @@
 #include "io/input.h"
 #include "kiln/autograd.h"
 #include "kiln/creation.h"
+#include "model/precision.h"
 #include "model/schedules.h"
+#include "ops/autocast/autocast.h"
 
 namespace kiln::model {
 namespace {
@@ -49,13 +51,17 @@ Tensor on_own_storage(const Tensor& input) {
 class Frame {
  public:
   Frame(const Program& program, Device device, Schedules* schedules, Coverage* coverage)
-      : program_(program), schedules_(schedules), coverage_(coverage), values_(program.slots.size()) {
+      : program_(program),
+        schedules_(schedules),
+        coverage_(coverage),
+        follows_autocast_(is_autocast_enabled(device.type())),
+        values_(program.slots.size()) {
     values_[device_slot] = device;
   }
 
   /// Puts an input or a piece of state in its slot.
-  void lend(int slot, const Tensor& tensor) {
-    store(slot, tensor);
+  void lend(int slot, const Tensor& tensor, bool is_state) {
+    store(slot, tensor, is_state);
     if (program_.slots[slot].is_written) written_.emplace_back(slot, tensor);
   }
 
@@ -84,11 +90,12 @@ class Frame {
   }
 
  private:
-  Frame(const Program& program, std::vector<Value> values) : program_(program), values_(std::move(values)) {}
+  Frame(const Frame& outer, std::vector<Value> values)
+      : program_(outer.program_), follows_autocast_(outer.follows_autocast_), values_(std::move(values)) {}
 
   std::size_t run_scheduled(std::span<const Node> nodes) {
     return schedules_->run(nodes, values_, [&](const Node& node, std::vector<Value>& slots) {
-      Frame recorder(program_, std::move(slots));
+      Frame recorder(*this, std::move(slots));
       recorder.run_and_release(node);
       slots = std::move(recorder.values_);
     });
@@ -96,12 +103,11 @@ class Frame {
 
   void run_and_release(const Node& node) {
     try {
-      if (node.is_in_no_grad) {
-        const NoGradGuard no_grad;
-        run(node);
-      } else {
-        run(node);
-      }
+      std::optional<NoGradGuard> no_grad;
+      if (node.is_in_no_grad) no_grad.emplace();
+      std::optional<AutocastGuard> region;
+      if (follows_autocast_ && node.autocast) region.emplace(*node.autocast);
+      run(node);
     } catch (const OutOfMemoryError& error) {
       throw OutOfMemoryError(fmt::format("forward: in {}: {}", place_of(node), error.what()));
     } catch (const Error& error) {
@@ -160,11 +166,16 @@ class Frame {
     target.copy_(source);
   }
 
-  void store(int slot, Value value) {
+  void store(int slot, Value value, bool is_state = false) {
     if (slot == no_slot) return;
     const Slot& kept = program_.slots[slot];
     if (value.is_tensor()) {
-      if (kept.dtype && value.tensor().dtype() != *kept.dtype) value = value.tensor().to(*kept.dtype);
+      const DType dtype = value.tensor().dtype();
+      if (kept.dtype && dtype != *kept.dtype) {
+        const bool is_free =
+            follows_autocast_ && !is_state && is_left_to_autocast(dtype) && is_left_to_autocast(kept.dtype);
+        if (!is_free) value = value.tensor().to(*kept.dtype);
+      }
       if (kept.layout) value = in_layout(value.tensor(), *kept.layout);
     }
     values_[slot] = std::move(value);
@@ -225,6 +236,8 @@ class Frame {
     // Backward may need what is about to be overwritten.
     const Value kept = target.requires_grad() && is_grad_enabled() ? target.clone() : target;
     addresses_[0] = &kept;
+    // Autocast leaves an in-place operator alone.
+    const ops::NoAutocast no_autocast;
     return target.copy_(node.overload->entry->run(args).tensor());
   }
 
@@ -278,6 +291,8 @@ class Frame {
   const Program& program_;
   Schedules* schedules_ = nullptr;
   Coverage* coverage_ = nullptr;
+  /// Whether the caller's autocast chooses the dtypes, where otherwise the file's records do.
+  bool follows_autocast_;
   std::vector<Value> values_;
   /// The inputs and the state that the call writes, as they were lent.
   std::vector<std::pair<int, Tensor>> written_;
@@ -298,7 +313,7 @@ std::vector<Tensor> run_program(const Program& program, std::span<Tensor* const>
                                 Device device, Schedules* schedules, Coverage* coverage) {
   Frame frame(program, device, schedules, coverage);
   for (std::size_t i = 0; i < state.size(); ++i) {
-    if (program.slots[program.state[i].slot].is_used) frame.lend(program.state[i].slot, *state[i]);
+    if (program.slots[program.state[i].slot].is_used) frame.lend(program.state[i].slot, *state[i], true);
   }
   // A write to one input may be meant to show in another.
   const bool may_copy = schedules != nullptr &&
@@ -310,7 +325,7 @@ std::vector<Tensor> run_program(const Program& program, std::span<Tensor* const>
       frame.lend_number(port.slot, inputs[i]);
     } else {
       const Slot& slot = program.slots[port.slot];
-      frame.lend(port.slot, may_copy && !slot.layout ? on_own_storage(inputs[i]) : inputs[i]);
+      frame.lend(port.slot, may_copy && !slot.layout ? on_own_storage(inputs[i]) : inputs[i], false);
     }
   }
   frame.run(program.body);

@@ -153,8 +153,8 @@ class Precision {
   /// The file has no casts in an autocast region, but it records the dtype that each result had.
   DType autocast_dtype(const Node& node, DType own) const {
     const int result = node.results.empty() ? no_slot : node.results[0];
-    if (!node.is_in_autocast || !is_float(result) || own == float64 || makes_views(node) ||
-        works_in_place(node))
+    if (!node.autocast || !node.autocast->enabled || !is_float(result) || own == float64 ||
+        makes_views(node) || works_in_place(node))
       return own;
     const DType recorded = *program_.slots[result].exported_dtype;
     const bool narrows =

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "kiln/autocast.h"
 #include "kiln/model.h"
 #include "model/arithmetic.h"
 #include "table/lookup.h"
@@ -63,7 +64,8 @@ struct Node {
   /// The slots that are not needed after it.
   std::vector<int> releases{};
   bool is_in_no_grad = false;
-  bool is_in_autocast = false;
+  /// Those of the innermost of the file's autocast regions, which are for the model's device.
+  std::optional<AutocastOptions> autocast{};
   bool has_int8_weight = false;
 
   // For errors.

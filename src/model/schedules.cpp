@@ -70,7 +70,9 @@ bool Schedules::is_current(std::span<Tensor* const> state) const {
 Arrival Schedules::arrival_at(const Node& node, const std::vector<Value>& slots) const {
   Arrival arrival;
   std::vector<std::int64_t>& key = arrival.key;
-  key = {reinterpret_cast<std::intptr_t>(&node), launch::thread_options().general_only ? 1 : 0};
+  key = {reinterpret_cast<std::intptr_t>(&node), launch::thread_options().general_only ? 1 : 0,
+         is_autocast_enabled(device_.type()) ? static_cast<std::int64_t>(get_autocast_dtype(device_.type()))
+                                             : -1};
   for (int slot = device_slot + 1; slot < static_cast<int>(slots.size()); ++slot) {
     if (slots[slot].is_none()) continue;
     if (!slots[slot].is_tensor()) {

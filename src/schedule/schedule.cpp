@@ -4,6 +4,7 @@
 
 #include "launch/steps/joined.h"
 #include "launch/warm/notes.h"
+#include "ops/autocast/autocast.h"
 #include "schedule/constants.h"
 #include "schedule/run.h"
 #include "schedule/watchers.h"
@@ -103,6 +104,8 @@ void note_other_ways(const Plan& recorded, PassSet passes) {
 }  // namespace
 
 Plan make_schedule(const Plan& recorded, PassSet passes) {
+  // The casts are among the steps, and the operations that passes record must add none.
+  const ops::NoAutocast no_autocast;
   const bool is_dry = launch::DryRun::active() != nullptr;
   if (launch::is_noting() && !is_dry) note_other_ways(recorded, passes);
   ScheduleReport report{

@@ -39,6 +39,7 @@ struct Autocast::Entered {
   DeviceType type;
   std::optional<DType> dtype;
   std::forward_list<Tensor> casts{};
+  std::vector<Operand> operands{};
 };
 
 Autocast::Autocast(OpName op, List<Operand> operands) {
@@ -87,6 +88,14 @@ const Tensor& Autocast::converted(const Tensor& tensor) const {
   autocast::CastCache*& cache = autocast::thread_state().cache;
   if (cache == nullptr) cache = new autocast::CastCache;
   return entered_->casts.emplace_front(cache->cast(tensor, *dtype));
+}
+
+List<Operand> Autocast::converted(List<Operand> operands) const {
+  entered_->operands.assign(operands.begin(), operands.end());
+  for (Operand& operand : entered_->operands) {
+    if (operand.is_tensor()) operand = converted(operand.tensor());
+  }
+  return entered_->operands;
 }
 
 std::vector<Tensor> Autocast::each(TensorList tensors) const {

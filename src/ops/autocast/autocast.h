@@ -34,8 +34,11 @@ class Autocast {
   const Tensor& operator()(const Tensor& tensor) const {
     return entered_ != nullptr ? converted(tensor) : tensor;
   }
+  List<Operand> operator()(List<Operand> operands) const {
+    return entered_ != nullptr ? converted(operands) : operands;
+  }
   std::vector<Tensor> each(TensorList tensors) const;
-  /// For an operation that takes a dtype: the one asked for, or else the rule's if the input would be cast.
+  /// What the tensor would be cast to, or nothing if it stays. A dtype that the caller `asked` for wins.
   std::optional<DType> dtype(const Tensor& input, std::optional<DType> asked = {}) const {
     return entered_ == nullptr || asked ? asked : target_of(input);
   }
@@ -47,6 +50,7 @@ class Autocast {
   void leave() noexcept;
   std::optional<DType> target_of(const Tensor& tensor) const;
   const Tensor& converted(const Tensor& tensor) const;
+  List<Operand> converted(List<Operand> operands) const;
 
   /// Null while autocast is off.
   Entered* entered_ = nullptr;

@@ -2,6 +2,8 @@
 //
 // A list's second part has the operations that PyTorch does not list, but composes of listed ones. kiln
 // composes them in other ways, so each is listed with the rule that gives PyTorch's dtype.
+//
+// PyTorch also lists `cat`, `stack`, `addcdiv`, `addcmul` and `atan2` for promotion, which they do anyway.
 
 #include "ops/autocast/lists.h"
 
@@ -23,14 +25,15 @@ constexpr RuleList rule_lists[] = {
      "addmm baddbmm bmm conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d linear "
      "matmul mm prelu scaled_dot_product_attention "
      // Composed:
-     "einsum tensordot lstm "},
+     "lstm rnn_relu rnn_relu_cell rnn_tanh rnn_tanh_cell tensordot "},
     {DeviceType::cpu, Rule::full,
      "adaptive_avg_pool3d adaptive_max_pool3d avg_pool3d binary_cross_entropy "
      "binary_cross_entropy_with_logits cdist cross_entropy grid_sample huber_loss kl_div l1_loss max_pool3d "
-     "mse_loss nll_loss prod reflection_pad1d reflection_pad2d replication_pad1d replication_pad2d "
-     "replication_pad3d smooth_l1_loss trace "},
-    // `cat` and `stack` promote with or without autocast.
-    {DeviceType::cpu, Rule::widest, "index_copy "},
+     "mse_loss nll_loss pad prod smooth_l1_loss trace "},
+    {DeviceType::cpu, Rule::widest,
+     "index_copy "
+     // Composed:
+     "batch_norm.residual gru gru_cell lstm_cell "},
 
     {DeviceType::cuda, Rule::lower,
      "addmm addmv baddbmm bmm conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d "
@@ -41,12 +44,14 @@ constexpr RuleList rule_lists[] = {
     {DeviceType::cuda, Rule::full,
      "acos asin binary_cross_entropy_with_logits cdist cosh cosine_similarity cumprod cumsum erfinv exp "
      "expm1 group_norm huber_loss interpolate kl_div l1_loss layer_norm log log10 log1p log2 log_softmax "
-     "logsumexp matrix_norm mse_loss nll_loss norm pdist pow prod reciprocal rms_norm rsqrt sinh "
-     "smooth_l1_loss softmax softplus sum tan vector_norm "
+     "logsumexp mse_loss nll_loss norm pdist pow prod reciprocal rms_norm rsqrt sinh "
+     "smooth_l1_loss softmax softplus sum tan "
      // Composed:
-     "cross_entropy normalize square trace "},
+     "cross_entropy normalize square sum_to_size trace "},
     {DeviceType::cuda, Rule::widest,
-     "addcdiv addcmul atan2 bilinear cross dot grid_sample index_put scatter_add tensordot "},
+     "bilinear cross dot grid_sample index_put scatter_add tensordot "
+     // Composed:
+     "batch_norm.residual "},
     {DeviceType::cuda, Rule::banned, "binary_cross_entropy "},
 };
 

@@ -16,4 +16,8 @@ enum class Rule : std::uint8_t {
 /// By the name that the operation's errors give, so an in-place form has `none`.
 Rule rule_of(OpName op, DeviceType type);
 
+inline bool is_listed(OpName op) {
+  return rule_of(op, DeviceType::cpu) != Rule::none || rule_of(op, DeviceType::cuda) != Rule::none;
+}
+
 }  // namespace kiln::ops::autocast

@@ -4,6 +4,8 @@
 
 #include "kiln/creation.h"
 #include "launch/call.h"
+#include "ops/autocast/autocast.h"
+#include "ops/autocast/lists.h"
 #include "ops/elementwise/elementwise_gradient.h"
 #include "ops/elementwise/operands.h"
 
@@ -46,14 +48,12 @@ void launch_forward(const Elementwise& op, List<Operand> operands, DType promote
   call.output(result).map(out.shape);
 }
 
-}  // namespace
-
-Tensor apply(const Elementwise& op, OpName name, List<Operand> operands) {
+Tensor apply_uncast(const Elementwise& op, OpName name, List<Operand> operands) {
   const ResolvedTypes types = resolve(op, name, operands);
   const Meeting meeting(name, operands);
   if (meeting.has_cpu_scalars()) {
     std::vector<Tensor> moved;
-    return ops::apply(op, name, on_device(operands, meeting.device(), moved));
+    return apply_uncast(op, name, on_device(operands, meeting.device(), moved));
   }
   Tensor result = allocate_strided(meeting.shape(), meeting.result_strides(), types.result, meeting.device());
   launch_forward(op, operands, types.promoted, result);
@@ -61,6 +61,14 @@ Tensor apply(const Elementwise& op, OpName name, List<Operand> operands) {
     ElementwiseGradient(op, operands, types.promoted, nullptr).record(name, result);
   }
   return result;
+}
+
+}  // namespace
+
+Tensor apply(const Elementwise& op, OpName name, List<Operand> operands) {
+  if (!autocast::may_be_on() || !autocast::is_listed(name)) return apply_uncast(op, name, operands);
+  const Autocast cast(name, operands);
+  return apply_uncast(op, name, cast(operands));
 }
 
 Tensor apply_in_place(const Elementwise& op, OpName name, List<Operand> operands) {

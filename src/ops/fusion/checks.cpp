@@ -57,7 +57,7 @@ class StepNumbers {
     if (step.kind == Step::Kind::argument) return arguments_[index].number();
     if (step.kind == Step::Kind::constant) return step.constant;
     if (step.kind == Step::Kind::largest) return largest_of(step, types_);
-    if (step.kind == Step::Kind::detach) return value(step.operands[0]);
+    if (step.kind == Step::Kind::detach || step.kind == Step::Kind::widen) return value(step.operands[0]);
     computed_.resize(graph_.steps.size());
     std::optional<Scalar>& known = computed_[index];
     if (!known) {

@@ -84,6 +84,12 @@ std::vector<StepType> infer_types(const Graph& graph, std::span<const OperandTyp
       case Step::Kind::detach:
         types.push_back({types[step.operands[0]].type});
         break;
+      case Step::Kind::widen: {
+        const OperandType given = types[step.operands[0]].type;
+        types.push_back(
+            {{is_floating_point(given.dtype) ? compute_dtype(given.dtype) : given.dtype, given.standing}});
+        break;
+      }
       case Step::Kind::largest:
         types.push_back({{float64, Standing::number}});
         break;

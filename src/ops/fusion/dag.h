@@ -27,7 +27,8 @@ constexpr int count_of(Mask mask) { return std::popcount(static_cast<std::uint32
 
 struct Step {
   /// `largest` is a number: the largest finite value of its operand's dtype, or 0 if that is not a float.
-  enum class Kind : std::uint8_t { argument, constant, operation, cast, detach, largest };
+  /// `widen` makes float32 of a half type, and passes on any other.
+  enum class Kind : std::uint8_t { argument, constant, operation, cast, detach, largest, widen };
 
   Kind kind = Kind::argument;
   Scalar constant{};

@@ -26,6 +26,8 @@ std::string head_of(const Step& step) {
       return std::string(cast_prefix).append(to_string(step.dtype));
     case Step::Kind::largest:
       return "largest";
+    case Step::Kind::widen:
+      return "widen";
     case Step::Kind::detach:
       break;
   }
@@ -44,6 +46,7 @@ Step parse_head(std::string_view word) {
   if (word == "in.float16") return {.dtype = float16};
   if (word == "in.bfloat16") return {.dtype = bfloat16};
   if (word == "detach") return {.kind = Step::Kind::detach};
+  if (word == "widen") return {.kind = Step::Kind::widen};
   if (word == "largest") return {.kind = Step::Kind::largest};
   if (word == "True" || word == "False") return {.kind = Step::Kind::constant, .constant = word == "True"};
   if (const auto integer = parse_number<std::int64_t>(word))

@@ -2,6 +2,9 @@
 
 #include "kiln/fuse.h"
 
+#include <algorithm>
+
+#include "ops/autocast/autocast.h"
 #include "ops/fusion/plan.h"
 #include "ops/fusion/symbol_node.h"
 
@@ -12,6 +15,8 @@ using ops::fusion::fuse_op;
 struct FusedFunction::State {
   ops::fusion::Trace trace;
   ops::fusion::GrowingMap<ops::fusion::CallKind, ops::fusion::Plan> plans{};
+  /// For calls under autocast, by the type of device.
+  ops::fusion::GrowingMap<ops::fusion::CallKind, ops::fusion::Plan> autocast_plans[2]{};
 
   /// The arguments and then the captured tensors. `storage` holds them if there are both.
   List<Operand> inputs_for(List<Operand> arguments, std::vector<Operand>& storage) const {
@@ -29,6 +34,16 @@ struct FusedFunction::State {
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       if (inputs[i].is_number()) kind.numbers |= std::uint64_t{1} << i;
       if (inputs[i].is_tensor() && ops::tracks(inputs[i].tensor())) kind.tracks = true;
+    }
+    if (ops::autocast::may_be_on()) {
+      const auto is_on_gpu = [](const Operand& each) { return each.is_tensor() && each.tensor().is_cuda(); };
+      const DeviceType type =
+          std::any_of(inputs.begin(), inputs.end(), is_on_gpu) ? DeviceType::cuda : DeviceType::cpu;
+      if (is_autocast_enabled(type)) {
+        const ops::NoAutocast no_autocast;
+        const auto make = [&] { return make_plan(with_autocast(trace, type), kind); };
+        return run_plan(autocast_plans[static_cast<int>(type)].find_or_add(kind, make), inputs, destinations);
+      }
     }
     return run_plan(plans.find_or_add(kind, [&] { return make_plan(trace, kind); }), inputs, destinations);
   }

@@ -37,7 +37,8 @@ class Evaluation {
   /// Adds a step's gradient to those of its operands.
   void propagate(int index, Exprs& grads) const {
     const Step& step = graph_.steps[index];
-    if (step.kind == Step::Kind::cast) add_to(grads, step.operands[0], grads[index]);
+    if (step.kind == Step::Kind::cast || step.kind == Step::Kind::widen)
+      add_to(grads, step.operands[0], grads[index]);
     if (step.kind != Step::Kind::operation || !is_floating_point(types_[index].promoted)) return;
     const Exprs parts = differentiate(operation_of(step), grads[index], operands_of(index), values_[index]);
     for (std::size_t i = 0; i < parts.size(); ++i) {
@@ -89,7 +90,9 @@ class Evaluation {
     if (step.kind == Step::Kind::operation) return apply_step(step, operands_of(index));
     if (step.kind == Step::Kind::largest) return constant(largest_of(step, types_), jit::Type::f64);
     if (step.kind == Step::Kind::cast) return cast(values_[step.operands[0]], launch::type_of(step.dtype));
-    if (step.kind == Step::Kind::detach) return values_[step.operands[0]];
+    if (step.kind == Step::Kind::widen && types_[index].type.dtype == float32)
+      return cast(values_[step.operands[0]], jit::Type::f32);
+    if (step.kind == Step::Kind::detach || step.kind == Step::Kind::widen) return values_[step.operands[0]];
     if (step.constant.is_floating_point()) return constant(step.constant.to<double>(), jit::Type::f64);
     return integer_constant(step.constant.to<std::int64_t>(), launch::type_of(step.constant.dtype()));
   }

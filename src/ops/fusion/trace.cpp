@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "ops/autocast/lists.h"
 #include "ops/fusion/symbol_node.h"
 
 namespace kiln::ops::fusion {
@@ -54,6 +55,28 @@ class TraceWriter {
 
 Trace trace_of(const std::vector<Symbol>& parameters, const std::vector<Symbol>& results) {
   return TraceWriter(parameters).write(results);
+}
+
+Trace with_autocast(const Trace& trace, DeviceType type) {
+  using autocast::Rule;
+  Trace result{trace.parameters, trace.captured, {}, {}};
+  std::vector<int> places;
+  for (Trace::Node node : trace.nodes) {
+    OpName name = node.closing == Closing::sum ? "sum" : "";
+    if (node.step.kind == Step::Kind::operation) name = node.step.operation->name;
+    const Rule rule = autocast::rule_of(name, type);
+    if (rule != Rule::none && rule != Rule::full) fail(fuse_op, "{} cannot be fused under autocast", name);
+    for (int& operand : node.step.operands) {
+      operand = places[operand];
+      if (rule == Rule::none || result.nodes[operand].step.kind == Step::Kind::constant) continue;
+      result.nodes.push_back({{.kind = Step::Kind::widen, .operands = {operand}}});
+      operand = static_cast<int>(result.nodes.size()) - 1;
+    }
+    places.push_back(static_cast<int>(result.nodes.size()));
+    result.nodes.push_back(std::move(node));
+  }
+  for (const int node : trace.results) result.results.push_back(places[node]);
+  return result;
 }
 
 }  // namespace kiln::ops::fusion

@@ -26,4 +26,7 @@ struct Trace {
 
 Trace trace_of(const std::vector<Symbol>& parameters, const std::vector<Symbol>& results);
 
+/// With the casts that autocast on that device gives the eager operations.
+Trace with_autocast(const Trace& trace, DeviceType type);
+
 }  // namespace kiln::ops::fusion

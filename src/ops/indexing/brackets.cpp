@@ -5,6 +5,7 @@
 
 #include "kiln/creation.h"
 #include "kiln/indexing.h"
+#include "ops/autocast/autocast.h"
 #include "ops/indexing/advanced.h"
 
 namespace kiln {
@@ -143,7 +144,8 @@ Tensor index(const Tensor& input, TensorList indices) {
 
 Tensor index_put(const Tensor& input, TensorList indices, const Tensor& values, bool accumulate) {
   impl(input, "index_put");
-  return index_put_(input.clone(), indices, values, accumulate);
+  const ops::Autocast cast("index_put", input, values);
+  return index_put_(cast(input).clone(), indices, cast(values), accumulate);
 }
 
 Tensor index_put_(const Tensor& input, TensorList indices, const Tensor& values, bool accumulate) {

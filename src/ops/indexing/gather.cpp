@@ -8,6 +8,7 @@
 #include "kiln/creation.h"
 #include "kiln/indexing.h"
 #include "launch/call.h"
+#include "ops/autocast/autocast.h"
 
 namespace kiln {
 namespace {
@@ -185,7 +186,9 @@ Tensor Tensor::scatter_(std::int64_t dim, const Tensor& index, const Operand& sr
   return scatter_into("scatter_", *this, dim, index, src, false);
 }
 Tensor Tensor::scatter_add(std::int64_t dim, const Tensor& index, const Tensor& src) const {
-  return scatter_into("scatter_add", contiguous_copy("scatter_add", *this), dim, index, src, true);
+  const ops::Autocast cast("scatter_add", *this, src);
+  return scatter_into("scatter_add", contiguous_copy("scatter_add", cast(*this)), dim, index, cast(src),
+                      true);
 }
 Tensor Tensor::scatter_add_(std::int64_t dim, const Tensor& index, const Tensor& src) const {
   return scatter_into("scatter_add_", *this, dim, index, src, true);
@@ -207,7 +210,8 @@ Tensor Tensor::index_add_(std::int64_t dim, const Tensor& index, const Tensor& s
 }
 
 Tensor Tensor::index_copy(std::int64_t dim, const Tensor& index, const Tensor& source) const {
-  return index_copy_into("index_copy", contiguous_copy("index_copy", *this), dim, index, source);
+  const ops::Autocast cast("index_copy", *this, source);
+  return index_copy_into("index_copy", contiguous_copy("index_copy", cast(*this)), dim, index, cast(source));
 }
 Tensor Tensor::index_copy_(std::int64_t dim, const Tensor& index, const Tensor& source) const {
   return index_copy_into("index_copy_", *this, dim, index, source);

@@ -7,6 +7,7 @@
 #include "kiln/creation.h"
 #include "kiln/indexing.h"
 #include "launch/call.h"
+#include "ops/autocast/autocast.h"
 #include "ops/tensor/copies.h"
 #include "ops/views/views.h"
 
@@ -291,7 +292,9 @@ Tensor nn::functional::pad(const Tensor& input, const Dims& pad, std::string_vie
     fail(pad_op, "the mode must be 'constant', 'reflect', 'replicate' or 'circular', got '{}'", mode);
   if (value && value->to<double>() != 0) fail(pad_op, "mode '{}' takes no value, got {}", mode, *value);
   if (mode == "circular") return pad_circularly(input, borders);
-  return pad_with_elements(mode == "reflect" ? reflect : replicate, input, borders);
+  // PyTorch's list for the CPU lacks the reflection of three axes.
+  const ops::Autocast cast(mode == "reflect" && pad.size() > 4 ? OpName() : "pad", input);
+  return pad_with_elements(mode == "reflect" ? reflect : replicate, cast(input), borders);
 }
 
 }  // namespace kiln

@@ -4,6 +4,7 @@
 #include "core/promotion.h"
 #include "kiln/matmul.h"
 #include "launch/call.h"
+#include "ops/autocast/autocast.h"
 #include "ops/matmul/product.h"
 
 namespace kiln {
@@ -44,6 +45,8 @@ Tensor crossed(const Tensor& first, const Tensor& second, int dim, const Dims& s
 
 Tensor linalg::cross(const Tensor& input, const Tensor& other, std::int64_t dim) {
   constexpr OpName op = "cross";
+  const ops::Autocast cast(op, input, other);
+  if (cast.dtype(input) || cast.dtype(other)) return cross(cast(input), cast(other), dim);
   const TensorImpl& a = impl(input, op);
   const TensorImpl& b = impl(other, op);
   ops::check_alike(op, a, b);

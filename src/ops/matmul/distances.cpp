@@ -8,6 +8,7 @@
 #include "kiln/elementwise.h"
 #include "kiln/indexing.h"
 #include "kiln/matmul.h"
+#include "ops/autocast/autocast.h"
 #include "ops/matmul/product.h"
 #include "ops/reductions/reduction.h"
 #include "ops/views/views.h"
@@ -154,6 +155,8 @@ Tensor measured(const DistanceKernels& kernels, const Tensor& a, const Tensor& b
 }
 
 Tensor all_distances(OpName op, const Tensor& x1, const Tensor& x2, double p) {
+  const ops::Autocast cast(op, x1, x2);
+  if (cast.dtype(x1) || cast.dtype(x2)) return all_distances(op, cast(x1), cast(x2), p);
   ops::check_alike(op, impl(x1, op), impl(x2, op));
   if (!x1.is_floating_point()) fail(op, "expected a floating-point dtype, got {}", x1.dtype());
   if (x1.dim() < 2 || x2.dim() < 2 || x1.size(-1) != x2.size(-1))
@@ -203,6 +206,8 @@ Tensor nn::functional::pdist(const Tensor& input, double p) {
 
 Tensor nn::functional::cosine_similarity(const Tensor& x1, const Tensor& x2, std::int64_t dim, double eps) {
   constexpr OpName op = "cosine_similarity";
+  const ops::Autocast cast(op, x1, x2);
+  if (cast.dtype(x1) || cast.dtype(x2)) return cosine_similarity(cast(x1), cast(x2), dim, eps);
   Dims shape = impl(x1, op).shape;
   broadcast_into(op, shape, impl(x2, op).shape);
   checked_numel(op, shape);

@@ -6,6 +6,7 @@
 
 #include "core/promotion.h"
 #include "kiln/matmul.h"
+#include "ops/autocast/autocast.h"
 #include "ops/matmul/contraction.h"
 #include "ops/matmul/product.h"
 
@@ -119,6 +120,20 @@ Dims consecutive(std::int64_t first, std::int64_t count) {
   return numbers;
 }
 
+/// Whether two of the terms share a label that is summed over.
+bool has_product(const std::vector<ops::LabelledTensor>& terms, const Dims& output) {
+  const auto has = [](const Dims& labels, std::int64_t label) {
+    return std::find(labels.begin(), labels.end(), label) != labels.end();
+  };
+  for (auto term = terms.begin(); term != terms.end(); ++term) {
+    for (const std::int64_t label : term->labels) {
+      const auto shares = [&](const ops::LabelledTensor& other) { return has(other.labels, label); };
+      if (!has(output, label) && std::any_of(terms.begin(), term, shares)) return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 Tensor einsum(std::string_view equation, TensorList operands, List<std::int64_t> path) {
@@ -135,6 +150,9 @@ Tensor einsum(std::string_view equation, TensorList operands, List<std::int64_t>
   }
   const Dims output =
       arrow == std::string_view::npos ? parsed.implied_output() : parsed.output(equation.substr(arrow + 2));
+  // On the CPU, PyTorch's autocast reaches only the products that einsum is made of.
+  const ops::Autocast cast(has_product(parsed.terms, output) ? "bmm" : einsum_op, operands[0]);
+  for (ops::LabelledTensor& term : parsed.terms) term.tensor = cast(term.tensor);
   return ops::contract(einsum_op, std::move(parsed.terms), output, path);
 }
 
@@ -149,6 +167,8 @@ Tensor tensordot(const Tensor& a, const Tensor& b, const Dims& dims_a, const Dim
   constexpr OpName op = "tensordot";
   const TensorImpl& first = impl(a, op);
   const TensorImpl& second = impl(b, op);
+  const ops::Autocast cast(first.rank() + second.rank() == 2 * dims_a.size() ? "dot" : op, a, b);
+  if (cast.dtype(a) || cast.dtype(b)) return tensordot(cast(a), cast(b), dims_a, dims_b);
   ops::check_alike(op, first, second);
   if (dims_a.size() != dims_b.size() || dims_a.size() > std::min(first.rank(), second.rank()))
     fail(op, "cannot pair dimensions {} of shape {} with {} of shape {}", dims_a, first.shape, dims_b,
@@ -174,6 +194,9 @@ Tensor tensordot(const Tensor& a, const Tensor& b, const Dims& dims_a, const Dim
 Tensor nn::functional::bilinear(const Tensor& input1, const Tensor& input2, const Tensor& weight,
                                 const Tensor& bias) {
   constexpr OpName op = "bilinear";
+  const ops::Autocast cast(op, input1, input2, weight, bias);
+  if (cast.dtype(input1) || cast.dtype(input2) || cast.dtype(weight) || cast.dtype(bias))
+    return bilinear(cast(input1), cast(input2), cast(weight), cast(bias));
   const TensorImpl& forms = impl(weight, op);
   const Dims& left = impl(input1, op).shape;
   const Dims& right = impl(input2, op).shape;

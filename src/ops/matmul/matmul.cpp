@@ -5,6 +5,7 @@
 #include "autograd/history.h"
 #include "core/element.h"
 #include "core/promotion.h"
+#include "ops/autocast/autocast.h"
 #include "ops/matmul/product.h"
 #include "ops/tensor/overwrite.h"
 
@@ -94,61 +95,7 @@ Tensor write_back(OpName op, const Tensor& target, const Tensor& result) {
   return ops::overwrite(op, target, result);
 }
 
-}  // namespace
-
-Tensor Tensor::matmul(const Tensor& other) const { return ops::matrix_product("matmul", *this, other); }
-
-Tensor Tensor::mm(const Tensor& mat2) const {
-  check_ranks("mm", *this, mat2, 2);
-  return ops::matrix_product("mm", *this, mat2);
-}
-
-Tensor Tensor::bmm(const Tensor& mat2) const {
-  check_batches("bmm", *this, mat2);
-  return ops::matrix_product("bmm", *this, mat2);
-}
-
-Tensor Tensor::addmm(const Tensor& mat1, const Tensor& mat2, const AddmmOptions& options) const {
-  return add_product("addmm", *this, mat1, mat2, options);
-}
-
-Tensor Tensor::addmm_(const Tensor& mat1, const Tensor& mat2, const AddmmOptions& options) const {
-  return write_back("addmm_", *this, add_product("addmm_", *this, mat1, mat2, options));
-}
-
-Tensor mv(const Tensor& input, const Tensor& vec) {
-  check_matrix_and_vector("mv", input, vec);
-  return ops::matrix_product("mv", input, vec);
-}
-
-Tensor addmv(const Tensor& input, const Tensor& mat, const Tensor& vec, const AddmmOptions& options) {
-  return add_vector_product("addmv", input, mat, vec, options);
-}
-
-Tensor addmv_(const Tensor& input, const Tensor& mat, const Tensor& vec, const AddmmOptions& options) {
-  return write_back("addmv_", input, add_vector_product("addmv_", input, mat, vec, options));
-}
-
-Tensor baddbmm(const Tensor& input, const Tensor& batch1, const Tensor& batch2, const AddmmOptions& options) {
-  return add_batch_product("baddbmm", input, batch1, batch2, options);
-}
-
-Tensor baddbmm_(const Tensor& input, const Tensor& batch1, const Tensor& batch2,
-                const AddmmOptions& options) {
-  return write_back("baddbmm_", input, add_batch_product("baddbmm_", input, batch1, batch2, options));
-}
-
-Tensor Tensor::dot(const Tensor& other) const {
-  check_ranks("dot", *this, other, 1);
-  return ops::matrix_product("dot", *this, other);
-}
-
-Tensor Tensor::outer(const Tensor& vec2) const {
-  check_ranks("outer", *this, vec2, 1);
-  return unsqueeze(1).mul(vec2);
-}
-
-Tensor nn::functional::linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
+Tensor linear_map(const Tensor& input, const Tensor& weight, const Tensor& bias) {
   constexpr OpName op = "linear";
   const int rank = impl(weight, op).rank();
   if (rank > 2) fail(op, "the weight must have one or two dimensions, got shape {}", weight.shape());
@@ -160,6 +107,75 @@ Tensor nn::functional::linear(const Tensor& input, const Tensor& weight, const T
   // A vector counts as one row, so its bias may be a row too.
   if (input.dim() + rank == 3 && bias.dim() == 2) addend = addend.squeeze(0);
   return add_afterwards(op, input, is_mixed ? weight.to(float32) : weight, product);
+}
+
+}  // namespace
+
+Tensor Tensor::matmul(const Tensor& other) const {
+  const ops::Autocast cast("matmul", *this, other);
+  return ops::matrix_product("matmul", cast(*this), cast(other));
+}
+
+Tensor Tensor::mm(const Tensor& mat2) const {
+  check_ranks("mm", *this, mat2, 2);
+  const ops::Autocast cast("mm", *this, mat2);
+  return ops::matrix_product("mm", cast(*this), cast(mat2));
+}
+
+Tensor Tensor::bmm(const Tensor& mat2) const {
+  check_batches("bmm", *this, mat2);
+  const ops::Autocast cast("bmm", *this, mat2);
+  return ops::matrix_product("bmm", cast(*this), cast(mat2));
+}
+
+Tensor Tensor::addmm(const Tensor& mat1, const Tensor& mat2, const AddmmOptions& options) const {
+  const ops::Autocast cast("addmm", *this, mat1, mat2);
+  return add_product("addmm", cast(*this), cast(mat1), cast(mat2), options);
+}
+
+Tensor Tensor::addmm_(const Tensor& mat1, const Tensor& mat2, const AddmmOptions& options) const {
+  return write_back("addmm_", *this, add_product("addmm_", *this, mat1, mat2, options));
+}
+
+Tensor mv(const Tensor& input, const Tensor& vec) {
+  check_matrix_and_vector("mv", input, vec);
+  const ops::Autocast cast("mv", input, vec);
+  return ops::matrix_product("mv", cast(input), cast(vec));
+}
+
+Tensor addmv(const Tensor& input, const Tensor& mat, const Tensor& vec, const AddmmOptions& options) {
+  const ops::Autocast cast("addmv", input, mat, vec);
+  return add_vector_product("addmv", cast(input), cast(mat), cast(vec), options);
+}
+
+Tensor addmv_(const Tensor& input, const Tensor& mat, const Tensor& vec, const AddmmOptions& options) {
+  return write_back("addmv_", input, add_vector_product("addmv_", input, mat, vec, options));
+}
+
+Tensor baddbmm(const Tensor& input, const Tensor& batch1, const Tensor& batch2, const AddmmOptions& options) {
+  const ops::Autocast cast("baddbmm", input, batch1, batch2);
+  return add_batch_product("baddbmm", cast(input), cast(batch1), cast(batch2), options);
+}
+
+Tensor baddbmm_(const Tensor& input, const Tensor& batch1, const Tensor& batch2,
+                const AddmmOptions& options) {
+  return write_back("baddbmm_", input, add_batch_product("baddbmm_", input, batch1, batch2, options));
+}
+
+Tensor Tensor::dot(const Tensor& other) const {
+  check_ranks("dot", *this, other, 1);
+  const ops::Autocast cast("dot", *this, other);
+  return ops::matrix_product("dot", cast(*this), cast(other));
+}
+
+Tensor Tensor::outer(const Tensor& vec2) const {
+  check_ranks("outer", *this, vec2, 1);
+  return unsqueeze(1).mul(vec2);
+}
+
+Tensor nn::functional::linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
+  const ops::Autocast cast("linear", input, weight);
+  return linear_map(cast(input), cast(weight), cast(bias));
 }
 
 }  // namespace kiln

@@ -5,6 +5,7 @@
 #include "autograd/history.h"
 #include "core/promotion.h"
 #include "launch/quantised.h"
+#include "ops/autocast/autocast.h"
 #include "ops/indexing/selection.h"
 #include "ops/matmul/product.h"
 #include "templates/arguments/quantised.h"
@@ -77,6 +78,8 @@ QuantisedWeight quantise_weight(const Tensor& weight) {
 
 Tensor quantised_linear(const Tensor& input, const QuantisedWeight& weight, const Tensor& bias) {
   constexpr OpName op = "linear";
+  const Autocast cast(op, input);
+  if (cast.dtype(input) || cast.dtype(bias)) return quantised_linear(cast(input), weight, cast(bias));
   const TensorImpl& self = impl(input, op);
   check_quantised(op, weight);
   if (!is_floating_point(self.dtype) || compute_dtype(self.dtype) != float32)

@@ -236,7 +236,7 @@ Tensor nn::functional::glu(const Tensor& input, std::int64_t dim) {
 Tensor nn::functional::softmin(const Tensor& input, std::int64_t dim, std::optional<DType> dtype) {
   const Tensor values = dtype ? input.to(*dtype) : input;
   wrap_dim("softmin", dim, ops::float_tensor("softmin", values).rank());
-  return values.neg().softmax(dim);
+  return values.neg().softmax(dim, dtype);
 }
 
 }  // namespace kiln

@@ -9,6 +9,7 @@
 #include "core/promotion.h"
 #include "kiln/functional.h"
 #include "launch/attention.h"
+#include "ops/autocast/autocast.h"
 #include "ops/creation/philox.h"
 #include "ops/nn/checks.h"
 
@@ -157,8 +158,12 @@ Tensor attend_and_record(const launch::Attention& attention, Tensor* logsumexp) 
 
 }  // namespace
 
-Tensor ops::attend(const Tensor& query, const Tensor& key, const Tensor& value,
+Tensor ops::attend(const Tensor& given_query, const Tensor& given_key, const Tensor& given_value,
                    const AttentionOptions& options, const AttentionExtras& extras) {
+  const Autocast cast(attention_op, given_query);
+  const Tensor& query = cast(given_query);
+  const Tensor& key = cast(given_key);
+  const Tensor& value = cast(given_value);
   check_operands(ops::float_tensor(attention_op, query), impl(key, attention_op), impl(value, attention_op),
                  options.enable_gqa ? 3 : 2);
   ops::check_fraction(attention_op, "dropout_p", options.dropout_p);
@@ -166,6 +171,8 @@ Tensor ops::attend(const Tensor& query, const Tensor& key, const Tensor& value,
   Dims leading = leading_sizes(query);
   broadcast_into(attention_op, leading, leading_sizes(key, shared_by));
   Tensor mask = options.attn_mask;
+  // Unlike PyTorch's, this autocast narrows no mask: float32's lowest value would become -inf.
+  if (cast.dtype(mask)) mask = mask.to(float32);
   if (mask.defined()) check_mask(impl(mask), followed_by(leading, query.size(-2), key.size(-2)), impl(query));
   broadcast_into(attention_op, leading, leading_sizes(value, shared_by));
 

@@ -5,6 +5,7 @@
 #include "autograd/history.h"
 #include "core/promotion.h"
 #include "launch/batch_norm.h"
+#include "ops/autocast/autocast.h"
 #include "ops/nn/checks.h"
 #include "ops/nn/normalization.h"
 #include "ops/nn/restride.h"
@@ -171,7 +172,12 @@ Tensor ops::batch_norm(const Tensor& input, const Tensor& running_mean, const Te
 
 Tensor nn::functional::batch_norm(const Tensor& input, const Tensor& running_mean, const Tensor& running_var,
                                   const Tensor& weight, const Tensor& bias, const BatchNormOptions& options) {
-  return ops::batch_norm(input, running_mean, running_var, weight, bias, options, nullptr);
+  const ops::Autocast cast("batch_norm.residual", input, options.residual);
+  if (!cast.dtype(options.residual))
+    return ops::batch_norm(cast(input), running_mean, running_var, weight, bias, options, nullptr);
+  BatchNormOptions with_cast = options;
+  with_cast.residual = cast(options.residual);
+  return ops::batch_norm(cast(input), running_mean, running_var, weight, bias, with_cast, nullptr);
 }
 
 }  // namespace kiln

@@ -3,6 +3,7 @@
 #include "kiln/convolution.h"
 
 #include "kiln/indexing.h"
+#include "ops/autocast/autocast.h"
 #include "ops/matmul/product.h"
 #include "ops/nn/checks.h"
 #include "ops/nn/convolution_passes.h"
@@ -172,6 +173,13 @@ Tensor convolved(const ConvolutionKind& kind, const Tensor& input, const Tensor&
   return run_convolution(passes, true, input, weight, bias);
 }
 
+template <class Options>
+Tensor cast_and_convolve(const ConvolutionKind& kind, const Tensor& input, const Tensor& weight,
+                         const Tensor& bias, const Options& options) {
+  const ops::Autocast cast(kind.op, input, weight);
+  return convolved(kind, cast(input), cast(weight), cast(bias), options);
+}
+
 }  // namespace
 
 ConvPadding::ConvPadding(std::string_view name) : is_same_(name == "same") {
@@ -182,30 +190,30 @@ ConvPadding::ConvPadding(std::string_view name) : is_same_(name == "same") {
 namespace nn::functional {
 
 Tensor conv1d(const Tensor& input, const Tensor& weight, const Tensor& bias, const Conv1dOptions& options) {
-  return convolved({"conv1d", 1}, input, weight, bias, options);
+  return cast_and_convolve({"conv1d", 1}, input, weight, bias, options);
 }
 
 Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, const Conv2dOptions& options) {
-  return convolved({"conv2d", 2}, input, weight, bias, options);
+  return cast_and_convolve({"conv2d", 2}, input, weight, bias, options);
 }
 
 Tensor conv3d(const Tensor& input, const Tensor& weight, const Tensor& bias, const Conv3dOptions& options) {
-  return convolved({"conv3d", 3}, input, weight, bias, options);
+  return cast_and_convolve({"conv3d", 3}, input, weight, bias, options);
 }
 
 Tensor conv_transpose1d(const Tensor& input, const Tensor& weight, const Tensor& bias,
                         const ConvTransposeOptions& options) {
-  return convolved({"conv_transpose1d", 1, true}, input, weight, bias, options);
+  return cast_and_convolve({"conv_transpose1d", 1, true}, input, weight, bias, options);
 }
 
 Tensor conv_transpose2d(const Tensor& input, const Tensor& weight, const Tensor& bias,
                         const ConvTransposeOptions& options) {
-  return convolved({"conv_transpose2d", 2, true}, input, weight, bias, options);
+  return cast_and_convolve({"conv_transpose2d", 2, true}, input, weight, bias, options);
 }
 
 Tensor conv_transpose3d(const Tensor& input, const Tensor& weight, const Tensor& bias,
                         const ConvTransposeOptions& options) {
-  return convolved({"conv_transpose3d", 3, true}, input, weight, bias, options);
+  return cast_and_convolve({"conv_transpose3d", 3, true}, input, weight, bias, options);
 }
 
 }  // namespace nn::functional

@@ -4,6 +4,7 @@
 
 #include "kiln/creation.h"
 #include "kiln/shapes.h"
+#include "ops/autocast/autocast.h"
 #include "ops/matmul/product.h"
 #include "ops/nn/checks.h"
 #include "ops/nn/taps.h"
@@ -193,6 +194,8 @@ Choice chosen(std::string_view name, std::string_view given, const std::array<st
 Tensor nn::functional::grid_sample(const Tensor& input, const Tensor& grid,
                                    const GridSampleOptions& options) {
   constexpr OpName op = grid_sample_op;
+  const ops::Autocast cast(op, input, grid);
+  if (cast.dtype(input) || cast.dtype(grid)) return grid_sample(cast(input), cast(grid), options);
   const TensorImpl& self = ops::float_tensor(op, input);
   const TensorImpl& places = impl(grid, op);
   ops::check_alike(op, self, places);
@@ -224,6 +227,8 @@ Tensor nn::functional::affine_grid(const Tensor& theta, const Dims& size, bool a
     fail(op, "size must be [N, C, H, W] or [N, C, D, H, W], all positive, got {}", size);
   if (const Dims expected{size[0], axes, axes + 1}; self.shape != expected)
     fail(op, "a size of {} takes a theta of shape {}, got {}", size, expected, self.shape);
+  // PyTorch's grid is narrowed by the product that makes it, and bfloat16 cannot tell 512 pixels apart.
+  const ops::NoAutocast no_autocast;
   const Dims pixels(std::span(size.begin() + 2, size.end()));
   const TensorOptions real{.dtype = compute_dtype(self.dtype), .device = self.device};
   std::vector<Tensor> coordinates;

@@ -2,6 +2,7 @@
 // [samples, groups, channels of a group, pixels].
 
 #include "launch/call.h"
+#include "ops/autocast/autocast.h"
 #include "ops/nn/checks.h"
 #include "ops/nn/normalization.h"
 #include "ops/nn/restride.h"
@@ -264,9 +265,13 @@ Tensor run_group_norm(OpName op, const Tensor& input, std::int64_t count, const 
 
 }  // namespace
 
-Tensor ops::group_norm(const Tensor& input, std::int64_t num_groups, const Tensor& weight, const Tensor& bias,
-                       double eps, Statistics* statistics) {
+Tensor ops::group_norm(const Tensor& given_input, std::int64_t num_groups, const Tensor& given_weight,
+                       const Tensor& given_bias, double eps, Statistics* statistics) {
   constexpr OpName op = "group_norm";
+  const Autocast cast(op, given_input);
+  const Tensor& input = cast(given_input);
+  const Tensor& weight = cast(given_weight);
+  const Tensor& bias = cast(given_bias);
   const TensorImpl& self = checked_channels(op, input, weight, bias);
   if (num_groups < 1 || self.shape[1] % num_groups != 0)
     fail(op, "num_groups must be positive and divide the channels of shape {}, got {}", self.shape,

@@ -7,6 +7,7 @@
 
 #include "kiln/creation.h"
 #include "kiln/pooling.h"
+#include "ops/autocast/autocast.h"
 #include "ops/nn/checks.h"
 #include "ops/nn/restride.h"
 #include "ops/nn/taps.h"
@@ -318,6 +319,8 @@ Tensor ops::upsample(OpName op, int axes, const Tensor& input, const Interpolate
                         : adaptive_avg_pool3d)(input, size);
   }
 
+  const Autocast cast("interpolate", input);
+  if (cast.dtype(input)) return upsample(op, axes, cast(input), options);
   Resize resize{op, *filter, self.shape};
   for (int axis = 0; axis < axes; ++axis) {
     const std::int64_t from = self.shape[2 + axis];

@@ -5,6 +5,7 @@
 #include "core/promotion.h"
 #include "kiln/creation.h"
 #include "kiln/losses.h"
+#include "ops/autocast/autocast.h"
 #include "ops/nn/checks.h"
 #include "ops/nn/new_rows.h"
 #include "ops/reductions/reduction.h"
@@ -234,28 +235,17 @@ Tensor entropy_of_probabilities(const Tensor& input, const Tensor& target, const
   return sum_of(terms, total == Total::none ? Dims(class_dim) : Dims()).div(-divisor).to(terms.dtype());
 }
 
-std::pair<Tensor, Tensor> run_nll(const Tensor& input, const Tensor& target, const NllLossOptions& options) {
+std::pair<Tensor, Tensor> run_nll(const Tensor& given, const Tensor& target, const NllLossOptions& options) {
   constexpr OpName op = "nll_loss";
-  const Likelihood likelihood{&nll_kernels, class_dim_of(op, input, options.weight), options.ignore_index,
+  const ops::Autocast cast(op, given);
+  const Tensor& input = cast(given);
+  const Tensor& weight = cast(options.weight);
+  const Likelihood likelihood{&nll_kernels, class_dim_of(op, input, weight), options.ignore_index,
                               total_named(op, options.reduction)};
-  return likelihood.run(input, likelihood.checked_target(impl(input), target, options.weight),
-                        options.weight);
+  return likelihood.run(input, likelihood.checked_target(impl(input), target, weight), weight);
 }
 
-}  // namespace
-
-Tensor nn::functional::nll_loss(const Tensor& input, const Tensor& target, const NllLossOptions& options) {
-  return run_nll(input, target, options).first;
-}
-
-std::pair<Tensor, Tensor> ops::nll_loss_with_weight(const Tensor& input, const Tensor& target,
-                                                    const NllLossOptions& options) {
-  const auto [loss, weights] = run_nll(input, target, options);
-  return {loss, weights.defined() ? weights.to(loss.dtype()) : loss.new_zeros({})};
-}
-
-Tensor nn::functional::cross_entropy(const Tensor& input, const Tensor& target,
-                                     const CrossEntropyOptions& options) {
+Tensor run_cross_entropy(const Tensor& input, const Tensor& target, const CrossEntropyOptions& options) {
   constexpr OpName op = "cross_entropy";
   const int class_dim = class_dim_of(op, input, options.weight);
   const Total total = total_named(op, options.reduction);
@@ -276,6 +266,27 @@ Tensor nn::functional::cross_entropy(const Tensor& input, const Tensor& target,
   if (total == Total::mean) spread = spread.div(weights);
   const double share = smoothing / static_cast<double>(input.size(class_dim));
   return loss.mul(1 - smoothing).sub(spread.mul(share).to(loss.dtype()));
+}
+
+}  // namespace
+
+Tensor nn::functional::nll_loss(const Tensor& input, const Tensor& target, const NllLossOptions& options) {
+  return run_nll(input, target, options).first;
+}
+
+std::pair<Tensor, Tensor> ops::nll_loss_with_weight(const Tensor& input, const Tensor& target,
+                                                    const NllLossOptions& options) {
+  const auto [loss, weights] = run_nll(input, target, options);
+  return {loss, weights.defined() ? weights.to(loss.dtype()) : loss.new_zeros({})};
+}
+
+Tensor nn::functional::cross_entropy(const Tensor& input, const Tensor& target,
+                                     const CrossEntropyOptions& options) {
+  const ops::Autocast cast("cross_entropy", input);
+  if (!cast.dtype(options.weight)) return run_cross_entropy(cast(input), cast(target), options);
+  CrossEntropyOptions with_cast = options;
+  with_cast.weight = cast(options.weight);
+  return run_cross_entropy(cast(input), cast(target), with_cast);
 }
 
 }  // namespace kiln

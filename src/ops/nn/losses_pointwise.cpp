@@ -2,6 +2,7 @@
 
 #include "jit/special.h"
 #include "kiln/losses.h"
+#include "ops/autocast/autocast.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/elementwise/operands.h"
 #include "ops/nn/losses.h"
@@ -203,7 +204,9 @@ struct LossDerivative {
 };
 
 /// A sum is divided by `batch`.
-Tensor run_loss(const PointwiseLoss& loss, List<Operand> operands, Total total, std::int64_t batch = 1) {
+Tensor run_loss(const PointwiseLoss& loss, List<Operand> given, Total total, std::int64_t batch = 1) {
+  const Autocast cast(loss.name, given);
+  const List<Operand> operands = cast(given);
   const Meeting meeting(loss.name, operands);
   const Device device = meeting.device();
   if (meeting.has_cpu_scalars()) {
@@ -288,9 +291,11 @@ Tensor nn::functional::binary_cross_entropy(const Tensor& input, const Tensor& t
                                             const BinaryCrossEntropyOptions& options) {
   const OpName op = ops::binary_loss.name;
   ops::check_binary_target(op, input, target);
-  if (target.dtype() != input.dtype())
+  const ops::Autocast cast(op, input);
+  if (cast.dtype(target).value_or(target.dtype()) != cast.dtype(input).value_or(input.dtype()))
     fail(op, "the target must have the input's dtype {}, got {}", input.dtype(), target.dtype());
-  return run_loss(ops::binary_loss, {input, target, ops::weight_operand(op, "weight", options.weight, input)},
+  return run_loss(ops::binary_loss,
+                  {cast(input), cast(target), ops::weight_operand(op, "weight", options.weight, input)},
                   options.reduction);
 }
 

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "kiln/functional.h"
+#include "ops/autocast/autocast.h"
 #include "ops/nn/checks.h"
 #include "ops/nn/new_rows.h"
 #include "ops/reductions/reduction.h"
@@ -121,11 +122,15 @@ Tensor normalize_rows(const RowNorm& kernels, const Tensor& input, const Dims& n
 
 Tensor ops::layer_norm(const Tensor& input, const Dims& normalized_shape, const Tensor& weight,
                        const Tensor& bias, double eps, Statistics* statistics) {
-  return normalize_rows(layer_norm_kernels, input, normalized_shape, weight, bias, eps, statistics);
+  const Autocast cast("layer_norm", input);
+  return normalize_rows(layer_norm_kernels, cast(input), normalized_shape, cast(weight), cast(bias), eps,
+                        statistics);
 }
 
-Tensor ops::rms_norm(const Tensor& input, const Dims& normalized_shape, const Tensor& weight,
+Tensor ops::rms_norm(const Tensor& given, const Dims& normalized_shape, const Tensor& weight,
                      std::optional<double> eps, Statistics* statistics) {
+  const Autocast cast("rms_norm", given);
+  const Tensor& input = cast(given);
   const DType dtype = compute_dtype(float_tensor("rms_norm", input).dtype);
   const double usual_eps =
       dtype == float64 ? std::numeric_limits<double>::epsilon() : std::numeric_limits<float>::epsilon();
@@ -172,9 +177,10 @@ Tensor nn::functional::weight_norm(const Tensor& v, const Tensor& g, std::int64_
 
 Tensor nn::functional::normalize(const Tensor& input, double p, const Dims& dim, double eps) {
   dim_mask("normalize", dim, ops::float_tensor("normalize", input).rank());
+  const ops::Autocast cast("normalize", input);
   // A half type holds neither every norm, nor `eps`, nor the two parts of the gradient, which nearly cancel.
   const Tensor wide = input.to(compute_dtype(input.dtype()));
-  return wide.div(wide.norm(p, dim, true).clamp(eps)).to(input.dtype());
+  return wide.div(wide.norm(p, dim, true).clamp(eps)).to(cast.dtype(input).value_or(input.dtype()));
 }
 
 }  // namespace kiln

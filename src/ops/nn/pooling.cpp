@@ -5,6 +5,7 @@
 #include "autograd/history.h"
 #include "core/promotion.h"
 #include "launch/pooling.h"
+#include "ops/autocast/autocast.h"
 #include "ops/nn/checks.h"
 #include "ops/nn/restride.h"
 
@@ -216,21 +217,24 @@ class Pooler {
 
 ValuesIndices find_maxima(OpName op, int rank, const Tensor& input, const Dims& kernel_size,
                           const MaxPool2dOptions& options, bool with_indices) {
-  Pooler pooler(op, maximum_kernels, rank, input);
+  const ops::Autocast cast(with_indices ? OpName() : op, input);
+  Pooler pooler(op, maximum_kernels, rank, cast(input));
   pooler.slide_windows(kernel_size, options);
   return pooler.maxima(with_indices);
 }
 
 ValuesIndices find_adaptive_maxima(OpName op, int rank, const Tensor& input, const Dims& output_size,
                                    bool with_indices) {
-  Pooler pooler(op, adaptive_maximum_kernels, rank, input);
+  const ops::Autocast cast(op, input);
+  Pooler pooler(op, adaptive_maximum_kernels, rank, cast(input));
   pooler.adapt_windows(output_size);
   return pooler.maxima(with_indices);
 }
 
 Tensor find_means(OpName op, int rank, const Tensor& input, const Dims& kernel_size,
                   const AvgPool2dOptions& options) {
-  Pooler pooler(op, average_kernels, rank, input);
+  const ops::Autocast cast(op, input);
+  Pooler pooler(op, average_kernels, rank, cast(input));
   if (!input.is_floating_point() && input.dtype() != int64)
     fail(op, "expected a floating-point dtype or int64, got {}", input.dtype());
   if (options.divisor_override == 0) fail(op, "divisor_override cannot be 0");
@@ -243,7 +247,8 @@ Tensor find_means(OpName op, int rank, const Tensor& input, const Dims& kernel_s
 
 Tensor find_adaptive_means(OpName op, int rank, const Tensor& input, const Dims& output_size) {
   ops::float_tensor(op, input);
-  Pooler pooler(op, adaptive_average_kernels, rank, input, 0);
+  const ops::Autocast cast(op, input);
+  Pooler pooler(op, adaptive_average_kernels, rank, cast(input), 0);
   pooler.adapt_windows(output_size);
   const bool is_whole = std::count(output_size.begin(), output_size.end(), 1) == output_size.size();
   return is_whole ? pooler.whole_means() : pooler.means();

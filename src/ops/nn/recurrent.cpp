@@ -7,6 +7,7 @@
 
 #include "kiln/functional.h"
 #include "kiln/shapes.h"
+#include "ops/autocast/autocast.h"
 #include "ops/matmul/product.h"
 #include "ops/nn/checks.h"
 #include "ops/nn/gates.h"
@@ -21,6 +22,10 @@ template <class Function>
 LstmState each_state(const LstmState& state, const Function& function) {
   return {function(state.hidden), state.cell.defined() ? function(state.cell) : Tensor()};
 }
+
+/// The state that the gates add to. Where PyTorch's autocast narrows only the products, results have its
+/// dtype.
+const Tensor& carried(const LstmState& state) { return state.cell.defined() ? state.cell : state.hidden; }
 
 LstmState joined_states(const std::vector<LstmState>& states, Tensor (*join)(TensorList, std::int64_t)) {
   std::vector<Tensor> hidden;
@@ -166,8 +171,13 @@ std::vector<std::int64_t> checked_batch_sizes(OpName op, const TensorImpl& input
   return sizes;
 }
 
-LstmResult run_layers(OpName op, Cell cell, const Tensor& input, const LstmState& hx, TensorList params,
-                      const RnnOptions& options) {
+LstmResult run_layers(OpName op, Cell cell, const Tensor& given_input, const LstmState& given_hx,
+                      TensorList given_params, const RnnOptions& options) {
+  const ops::Autocast cast(op, carried(given_hx));
+  const Tensor& input = cast(given_input);
+  const LstmState hx = each_state(given_hx, cast);
+  const std::vector<Tensor> weights = cast.each(given_params);
+  const TensorList params = weights;
   const std::vector<std::int64_t> batch_sizes =
       checked_batch_sizes(op, ops::float_tensor(op, input), options);
   if (options.num_layers < 1) fail(op, "num_layers must be positive, got {}", options.num_layers);
@@ -212,14 +222,18 @@ RnnResult run_plain_layers(OpName op, Cell cell, const Tensor& input, const Tens
   return {result.output, result.hidden};
 }
 
-LstmState run_cell(OpName op, Cell cell, const Tensor& input, const LstmState& hx, const Tensor& w_ih,
-                   const Tensor& w_hh, const Tensor& b_ih, const Tensor& b_hh) {
+LstmState run_cell(OpName op, Cell cell, const Tensor& given_input, const LstmState& given_hx,
+                   const Tensor& w_ih, const Tensor& w_hh, const Tensor& b_ih, const Tensor& b_hh) {
+  const ops::Autocast cast(op, carried(given_hx));
+  const Tensor& input = cast(given_input);
+  const LstmState hx = each_state(given_hx, cast);
   if (ops::float_tensor(op, input).rank() != 2)
     fail(op, "expected an input of shape [N, I], got {}", input.shape());
   const Recurrence recurrence(op, cell, input, hx, input.size(0));
   if (recurrence.has_projection())
     fail(op, "the two states must have one shape, got {} and {}", hx.hidden.shape(), hx.cell.shape());
-  const Direction direction = recurrence.direction(input.size(1), w_ih, w_hh, b_ih, b_hh, {});
+  const Direction direction =
+      recurrence.direction(input.size(1), cast(w_ih), cast(w_hh), cast(b_ih), cast(b_hh), {});
   return recurrence.rounded(direction.step(direction.project(recurrence.widened(input)), recurrence.state()));
 }
 

@@ -3,6 +3,7 @@
 #include "ops/nn/softmax.h"
 
 #include "autograd/history.h"
+#include "ops/autocast/autocast.h"
 #include "ops/nn/checks.h"
 #include "ops/nn/new_rows.h"
 
@@ -15,6 +16,7 @@ Tensor along(RowOperation forward, RowOperation derivative, const Tensor& given,
              std::optional<DType> dtype) {
   const OpName op = launch::row_definition(forward).name;
   const int dim = wrap_dim(op, given_dim, impl(given, op).rank());
+  dtype = ops::Autocast(op, given).dtype(given, dtype);
   const Tensor input = (dtype ? given.to(*dtype) : given).contiguous();
   ops::float_tensor(op, input);
   Tensor result = ops::new_rows(forward, {.input = input, .result = {}}, dim, dim + 1);

@@ -1,6 +1,7 @@
 // The logarithm of a sum of exponentials, in two passes: the first finds the greatest element.
 
 #include "core/promotion.h"
+#include "ops/autocast/autocast.h"
 #include "ops/reductions/reduction.h"
 
 namespace kiln {
@@ -58,6 +59,8 @@ Tensor run_shifted(const Reduction& reduction, const Definition& definition, con
 
 Tensor Tensor::logsumexp(const Dims& dim, bool keepdim) const {
   const ops::Reduction reduction("logsumexp", *this, dim, keepdim);
+  const ops::Autocast cast("logsumexp", *this);
+  if (cast.dtype(*this)) return cast(*this).logsumexp(dim, keepdim);
   const DType result_dtype = float_or_default(dtype());
   const Tensor greatest = reduction.keeping().run(ops::amax_definition, *this, result_dtype);
   Tensor result = ops::run_shifted(reduction, ops::logsumexp_definition, *this, greatest, result_dtype);

@@ -34,7 +34,7 @@ Tensor matrix_norm(const Tensor& input, double ord, const Dims& dim, bool keepdi
   // Order 1 compares the sums of columns, and infinity those of rows.
   const Tensor sums = vector_norm(input, 1, dim[std::isinf(ord) ? 1 : 0], true, options);
   if (ord < 0) return sums.amin(dim, keepdim);
-  return sums.numel() == 0 ? sums.sum(dim, keepdim) : sums.amax(dim, keepdim);
+  return sums.numel() == 0 ? sums.sum(dim, keepdim, options) : sums.amax(dim, keepdim);
 }
 
 Tensor norm(const Tensor& input, std::optional<double> ord, const Dims& dim, bool keepdim,

@@ -6,6 +6,7 @@
 #include "kiln/creation.h"
 #include "kiln/elementwise.h"
 #include "kiln/reductions.h"
+#include "ops/autocast/autocast.h"
 #include "ops/reductions/reduction.h"
 
 namespace kiln {
@@ -114,7 +115,7 @@ Tensor norm_gradient(const Reduction& reduction, double p, const Tensor& x, cons
 Tensor vector_norm_of(OpName op, const Tensor& input, double p, const Dims& dim, bool keepdim,
                       const DTypeOptions& options) {
   const Reduction reduction(op, input, dim, keepdim);
-  const DType dtype = options.dtype.value_or(input.dtype());
+  const DType dtype = Autocast("norm", input).dtype(input, options.dtype).value_or(input.dtype());
   require_float(op, input.dtype());
   require_float(op, dtype);
   if (p < 0 || std::isinf(p)) reduction.require_elements(op);

@@ -1,6 +1,7 @@
 // Products. Those of floats are kept in float64, since a part of a product can leave a range that the whole
 // is within.
 
+#include "ops/autocast/autocast.h"
 #include "ops/reductions/reduction.h"
 
 namespace kiln {
@@ -59,6 +60,8 @@ Tensor prod_gradient(const Reduction& reduction, const Tensor& input, const Tens
 
 Tensor Tensor::prod(const Dims& dim, bool keepdim, const DTypeOptions& options) const {
   const ops::Reduction reduction("prod", *this, dim, keepdim);
+  const ops::Autocast cast("prod", *this);
+  if (!options.dtype && cast.dtype(*this)) return cast(*this).prod(dim, keepdim);
   Tensor result = reduction.run(ops::prod_definition, *this, ops::accumulating_dtype(*this, options));
   if (ops::tracks(*this)) {
     ops::record("prod", {*this}, {result}, {*this},

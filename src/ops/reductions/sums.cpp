@@ -6,6 +6,7 @@
 #include "core/promotion.h"
 #include "kiln/elementwise.h"
 #include "kiln/reductions.h"
+#include "ops/autocast/autocast.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/reductions/reduction.h"
 
@@ -97,7 +98,9 @@ using ops::Reduction;
 
 Tensor Tensor::sum(const Dims& dim, bool keepdim, const DTypeOptions& options) const {
   const Reduction reduction("sum", *this, dim, keepdim);
-  return ops::sum_over("sum", reduction, *this, ops::accumulating_dtype(*this, options));
+  const ops::Autocast cast("sum", *this);
+  return ops::sum_over("sum", reduction, *this,
+                       ops::accumulating_dtype(*this, {cast.dtype(*this, options.dtype)}));
 }
 
 Tensor Tensor::sum_to_size(const Dims& size) const {
@@ -109,7 +112,10 @@ Tensor Tensor::sum_to_size(const Dims& size) const {
   const int lead = self.rank() - size.size();
   DimMask mask = all_dims(lead);
   for (int d = lead; d < self.rank(); ++d) mask |= size[d - lead] == 1 ? DimMask{1} << d : 0;
-  return ops::sum_over(op, {self.shape, mask, true}, *this, ops::accumulating_dtype(*this, {})).view(size);
+  const ops::Autocast cast(op, *this);
+  return ops::sum_over(op, {self.shape, mask, true}, *this,
+                       ops::accumulating_dtype(*this, {cast.dtype(*this)}))
+      .view(size);
 }
 
 Tensor Tensor::mean(const Dims& dim, bool keepdim, const DTypeOptions& options) const {
@@ -138,7 +144,8 @@ Tensor trace(const Tensor& input) {
   const TensorImpl& self = impl(input, op);
   if (self.rank() != 2) fail(op, "expected a matrix, got shape {}", self.shape);
   if (self.dtype == bool_) fail(op, "bool is not supported; convert to an integer dtype");
-  return input.diagonal().sum();
+  const ops::Autocast cast(op, input);
+  return input.diagonal().sum({}, false, {cast.dtype(input)});
 }
 
 Tensor Tensor::all() const { return ops::logical(ops::all_definition, *this, nullptr, false); }

@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "autograd/history.h"
+#include "ops/autocast/autocast.h"
 #include "ops/scans/scan.h"
 #include "ops/tensor/copies.h"
 
@@ -120,7 +121,8 @@ Tensor run_totals(const Definition& definition, const Tensor& input, std::int64_
                   const DTypeOptions& options) {
   const OpName op = definition.name;
   const DType own = impl(input, op).dtype;
-  const DType dtype = options.dtype.value_or(is_floating_point(own) ? own : int64);
+  const DType dtype =
+      Autocast(op, input).dtype(input, options.dtype).value_or(is_floating_point(own) ? own : int64);
   const int along = running_dim(op, input, dim, dtype);
   Tensor result = running_totals(definition, input, along, dtype, options.dtype.has_value());
   if (tracks(input) && result.is_floating_point()) {

@@ -1,6 +1,7 @@
 // Convolutions, and the columns of sliding windows.
 
 #include "kiln/convolution.h"
+#include "kiln/autocast.h"
 #include "table/entries/families.h"
 
 namespace kiln::table {
@@ -29,6 +30,10 @@ Tensor convolve_transposed(const Args& a, std::int64_t axes) {
 }
 
 Tensor convolve_any(const Args& a) {
+  // Of these operators, PyTorch's list for the CPU has only one.
+  const AutocastGuard autocast(
+      {.device_type = DeviceType::cpu,
+       .enabled = a.name() == "_convolution" && is_autocast_enabled(DeviceType::cpu)});
   const std::int64_t axes = a.tensor("weight").dim() - 2;
   if (axes < 1 || axes > 3) a.refuse("weight", "a tensor of 3, 4 or 5 dimensions");
   return a.has("transposed") && a.flag("transposed") ? convolve_transposed(a, axes) : convolve(a, axes);

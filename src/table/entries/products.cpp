@@ -4,6 +4,7 @@
 
 #include "core/errors.h"
 #include "kiln/matmul.h"
+#include "ops/autocast/autocast.h"
 #include "table/entries/families.h"
 
 namespace kiln::table {
@@ -19,6 +20,11 @@ Tensor factor_of(const Args& a, std::string_view name) {
   if (promote_types(factor.dtype(), dtype) != dtype)
     a.refuse("out_dtype", "at least as wide as the operands");
   return factor.to(dtype);
+}
+
+/// Autocast leaves a product with an `out_dtype` alone.
+AutocastGuard keeping_out_dtype(const Args& a) {
+  return AutocastGuard(a.has("out_dtype") ? AutocastState() : AutocastState::current());
 }
 
 Tensor python_tensordot(const Args& a) {
@@ -51,6 +57,7 @@ Tensor trilinear(const Args& a) {
     }
     return letters;
   };
+  const ops::NoAutocast no_autocast;
   return einsum(fmt::format("{},{},{}->{}", all_but("expand1"), all_but("expand2"), all_but("expand3"),
                             all_but("sumdim")),
                 {a.tensor("i1"), a.tensor("i2"), a.tensor("i3")});
@@ -71,9 +78,16 @@ constexpr Entry products_list[] = {
     {"matmul(input, other)", function | method,
      [](const Args& a) { return a.input().matmul(a.tensor("other")); }, "other=float[4,3]"},
     {"mm(input, mat2, out_dtype=None)", function | method,
-     [](const Args& a) { return factor_of(a, "input").mm(factor_of(a, "mat2")); }, "mat2=float[4,3]"},
+     [](const Args& a) {
+       const AutocastGuard autocast = keeping_out_dtype(a);
+       return factor_of(a, "input").mm(factor_of(a, "mat2"));
+     },
+     "mat2=float[4,3]"},
     {"bmm(input, mat2, out_dtype=None)", function | method,
-     [](const Args& a) { return factor_of(a, "input").bmm(factor_of(a, "mat2")); },
+     [](const Args& a) {
+       const AutocastGuard autocast = keeping_out_dtype(a);
+       return factor_of(a, "input").bmm(factor_of(a, "mat2"));
+     },
      "input=float[n,2,4], mat2=float[n,4,3]"},
     {"addmm(input, mat1, mat2, *, beta=1, alpha=1)", function | method | in_place,
      [](const Args& a) {
@@ -83,6 +97,7 @@ constexpr Entry products_list[] = {
      "input=float[n,3], mat2=float[4,3]"},
     {"addmm(input, mat1, mat2, out_dtype: dtype, *, beta=1, alpha=1)", function,
      [](const Args& a) {
+       const AutocastGuard autocast = keeping_out_dtype(a);
        return addmm(factor_of(a, "input"), factor_of(a, "mat1"), factor_of(a, "mat2"), coefficients_of(a));
      },
      "input=float[n,3], mat2=float[4,3], out_dtype=torch.float64"},
@@ -94,6 +109,7 @@ constexpr Entry products_list[] = {
      "input=float[n,2,3], batch1=float[n,2,4], batch2=float[n,4,3]"},
     {"baddbmm(input, batch1, batch2, out_dtype: dtype, *, beta=1, alpha=1)", function,
      [](const Args& a) {
+       const AutocastGuard autocast = keeping_out_dtype(a);
        return baddbmm(factor_of(a, "input"), factor_of(a, "batch1"), factor_of(a, "batch2"),
                       coefficients_of(a));
      },
