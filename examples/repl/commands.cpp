@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "classes.h"
 #include "errors.h"
 #include "kiln/autograd.h"
 #include "kiln/error.h"
@@ -211,17 +212,17 @@ std::string names_in_lines(const std::vector<std::string>& names) {
 std::string help(Interpreter& interpreter, const Statements& statements) {
   if (!statements.empty()) {
     const Value subject = Rehearsal(interpreter, statements).run();
-    if (subject.is(Type::function)) return describe_function(subject.text()) + "\n";
+    if (subject.is(Type::function) && !is_class(subject)) return describe_function(subject.text()) + "\n";
     return summary(subject) + "\n" + names_in_lines(attribute_names(subject));
   }
   std::string text =
-      "Type Python, as for PyTorch but without loops or definitions. kiln, torch and F are bound.\n\n";
+      "Type Python, as for PyTorch but without def and class. kiln, torch and F are bound.\n\n";
   for (const Command& command : commands) {
     text += fmt::format("  {:15} {}\n", fmt::format("{} {}", command.name, command.argument),
                         command.description);
   }
   return text +
-         "\nCommands change no variable. Tab completes, Ctrl-C drops the line, and Ctrl-D or exit() "
+         "\nCommands change no variable. Tab completes, Ctrl-C stops, and Ctrl-D or exit() "
          "leaves.\n";
 }
 
@@ -229,13 +230,11 @@ std::string help(Interpreter& interpreter, const Statements& statements) {
 
 std::string run_command(Interpreter& interpreter, std::string_view line) {
   const std::size_t start = line.find(':');
-  std::size_t end = start + 1;
-  while (end < line.size() && is_name_character(line[end])) ++end;
+  const std::size_t end = word_end(line, start + 1);
   const std::string_view name = line.substr(start, end - start);
   for (const Command& command : commands) {
     if (command.name != name) continue;
-    // Blanks in place of the name keep a syntax error's caret under the right character.
-    const Statements statements = parse(std::string(end, ' ').append(line.substr(end)));
+    const Statements statements = parse(line, end);
     if (statements.empty() && command.argument == "EXPR") throw SyntaxError("expected an expression", end);
     if (!statements.empty() && command.argument.empty())
       throw SyntaxError("expected nothing more", statements[0]->offset);

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "dicts.h"
 #include "errors.h"
 
 namespace kiln::repl {
@@ -38,7 +39,7 @@ std::string json_object(const Contents& dict) {
   std::string text = "{";
   for (std::size_t i = 0; i < dict.names.size(); ++i) {
     text.append(i > 0 ? ", " : "")
-        .append(json_string(dict.names[i]))
+        .append(json_string(str(key_at(dict, i))))
         .append(": ")
         .append(to_json(dict.items[i]));
   }

@@ -4,27 +4,25 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <optional>
 #include <string>
+#include <utility>
 
 #include "errors.h"
+#include "text.h"
 
 namespace kiln::repl {
 namespace {
 
-// Code copied from a web page often has these for spaces.
-constexpr std::string_view no_break_space = "\xc2\xa0";
 // Longest first, so that the first match is the right one.
 constexpr std::string_view symbols[] = {"**=", "//=", "<<=", ">>=", "**", "//", "<<", ">>", "<=", ">=", "==",
-                                        "!=",  "+=",  "-=",  "*=",  "/=", "%=", "&=", "|=", "^=", "@="};
-constexpr std::string_view single_symbols = "()[]{},:;.=+-*/%&|^~@<>";
+                                        "!=",  "+=",  "-=",  "*=",  "/=", "%=", "&=", "|=", "^=", "@=", ":="};
+constexpr std::string_view single_symbols = "()[]{},:;.=+-*/%&|^~@<>!";
 constexpr std::string_view reserved_words[] = {
     "and",    "as",   "assert", "async",  "await",  "break",   "class",    "continue",
     "def",    "del",  "elif",   "else",   "except", "finally", "for",      "from",
     "global", "if",   "import", "in",     "is",     "lambda",  "nonlocal", "not",
     "or",     "pass", "raise",  "return", "try",    "while",   "with",     "yield"};
-
-bool is_digit(char c) { return c >= '0' && c <= '9'; }
-char to_lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
 
 /// A large number for what is no digit in any base.
 int digit_value(char c) {
@@ -43,20 +41,16 @@ std::string without_separators(std::string_view text, int base) {
   return result;
 }
 
-void append_utf8(std::string& text, unsigned code) {
-  const int trailing = (code >= 0x80) + (code >= 0x800);
-  constexpr unsigned lead[] = {0x00, 0xc0, 0xe0};
-  text += static_cast<char>(lead[trailing] | code >> (6 * trailing));
-  for (int i = trailing - 1; i >= 0; --i) text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3f));
-}
-
 class Lexer {
  public:
-  explicit Lexer(std::string_view source) : source_(source) {}
+  Lexer(std::string_view source, std::size_t start) : source_(source), position_(start), line_start_(start) {}
 
   std::vector<Token> run() {
     std::vector<Token> tokens;
-    for (skip_blanks(); position_ < source_.size(); skip_blanks()) tokens.push_back(next());
+    for (skip_blanks(); position_ < source_.size(); skip_blanks()) {
+      if (line_start_) tokens.push_back(line(*std::exchange(line_start_, {})));
+      tokens.push_back(next());
+    }
     if (!open_brackets_.empty()) {
       const std::size_t offset = open_brackets_.back();
       throw SyntaxError(fmt::format("'{}' was never closed", source_[offset]), offset, true);
@@ -79,9 +73,10 @@ class Lexer {
         position_ += no_break_space.size();
       } else if (peek() == '\\' && position_ + 1 == source_.size()) {
         throw SyntaxError("nothing follows the backslash", position_, true);
-      } else if (std::string_view(" \t\f\n").find(peek()) != std::string_view::npos ||
-                 (peek() == '\\' && peek(1) == '\n')) {
-        ++position_;
+      } else if (peek() == '\\' && peek(1) == '\n') {
+        position_ += 2;
+      } else if (is_one_of(peek(), " \t\f\n")) {
+        if (source_[position_++] == '\n' && open_brackets_.empty()) line_start_ = position_;
       } else {
         return;
       }
@@ -92,23 +87,25 @@ class Lexer {
     return {kind, source_.substr(start_, position_ - start_), start_, std::move(literal)};
   }
 
+  Token line(std::size_t start) const {
+    return {Token::Kind::line, source_.substr(start, source_.find_first_not_of(" \t", start) - start),
+            position_};
+  }
+
   Token next() {
     start_ = position_;
     if (is_digit(peek()) || (peek() == '.' && is_digit(peek(1)))) return number();
-    if (peek() == '"' || peek() == '\'') return string();
+    if (starts_string(source_, position_)) return string();
     if (is_name_character(peek())) return word();
     return symbol();
   }
 
   Token word() {
-    while (is_name_character(peek())) ++position_;
+    position_ = word_end(source_, position_);
     const std::string_view text = source_.substr(start_, position_ - start_);
     if (text == "None") return finish(Token::Kind::literal);
     if (text == "True" || text == "False") return finish(Token::Kind::literal, text == "True");
     const bool reserved = std::count(std::begin(reserved_words), std::end(reserved_words), text) > 0;
-    if (!reserved && (peek() == '"' || peek() == '\'')) {
-      throw SyntaxError("strings with a prefix, such as f-strings, are not supported", start_);
-    }
     return finish(reserved ? Token::Kind::symbol : Token::Kind::name);
   }
 
@@ -144,39 +141,12 @@ class Lexer {
   }
 
   Token string() {
-    const char quote = source_[position_++];
-    std::string text;
-    while (peek() != quote) {
-      if (position_ >= source_.size() || peek() == '\n')
-        throw SyntaxError("the string is never closed", start_);
-      const char c = source_[position_++];
-      if (c == '\\') {
-        append_escape(text);
-      } else {
-        text += c;
-      }
-    }
-    ++position_;
-    return finish(Token::Kind::literal, text);
-  }
-
-  void append_escape(std::string& text) {
-    const auto simple = std::string_view("\\'\"abfnrtv").find(peek());
-    if (simple != std::string_view::npos) {
-      text += "\\'\"\a\b\f\n\r\t\v"[simple];
-      ++position_;
-    } else if (peek() == 'x' || peek() == 'u') {
-      const std::size_t count = peek() == 'x' ? 2 : 4;
-      const std::string_view digits = source_.substr(position_ + 1, count);
-      const Value code = digits.size() == count ? read_integer(digits, 16) : Value();
-      if (code.is_none())
-        throw SyntaxError(fmt::format("the escape needs {} hex digits", count), position_ - 1);
-      append_utf8(text, static_cast<unsigned>(code.integer()));
-      position_ += count + 1;
-    } else {
-      // Python keeps the backslash of an escape that it does not know.
-      text += '\\';
-    }
+    StringLiteral literal = read_string(source_, start_);
+    if (literal.fault) throw SyntaxError(literal.fault->what(), literal.fault->offset());
+    position_ = literal.end;
+    Token token = finish(Token::Kind::string);
+    token.pieces = std::move(literal.pieces);
+    return token;
   }
 
   Token symbol() {
@@ -213,15 +183,18 @@ class Lexer {
   }
 
   std::string_view source_;
-  std::size_t position_ = 0;
+  std::size_t position_;
+  /// Until the first token of a logical line.
+  std::optional<std::size_t> line_start_;
   std::size_t start_ = 0;
   std::vector<std::size_t> open_brackets_;
 };
 
 }  // namespace
 
-bool is_name_character(char c) {
-  return is_digit(c) || c == '_' || (to_lower(c) >= 'a' && to_lower(c) <= 'z');
+std::size_t word_end(std::string_view source, std::size_t start) {
+  while (start < source.size() && is_name_character(source[start])) ++start;
+  return start;
 }
 
 Value read_float(std::string_view text) {
@@ -243,6 +216,6 @@ Value read_integer(std::string_view digits, int base) {
   return digits.empty() ? Value() : Value::from_int(number);
 }
 
-std::vector<Token> tokenize(std::string_view source) { return Lexer(source).run(); }
+std::vector<Token> tokenize(std::string_view source, std::size_t start) { return Lexer(source, start).run(); }
 
 }  // namespace kiln::repl

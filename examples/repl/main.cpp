@@ -10,6 +10,7 @@
 #include <iostream>
 
 #include "common/choose_device.h"
+#include "session.h"
 #include "terminal.h"
 
 namespace kiln::repl {
@@ -31,27 +32,14 @@ bool read_line(std::istream& input, std::string& line, const Options& options) {
   return !input.bad() && (!input.fail() || !line.empty());
 }
 
-/// A file stops at its first error, as a Python script does. Standard input carries on, as a terminal does.
-int run_lines(Session& session, std::istream& input, const Options& options) {
+int run_lines(std::istream& input, const Options& options) {
+  using Mode = Session::Mode;
   const std::string name = options.file.empty() ? "<stdin>" : options.file;
-  bool failed = false;
-  long number = 0;
-  std::string place;
-  for (std::string line; read_line(input, line, options);) {
-    ++number;
-    if (!options.json && !session.is_continuing()) place = name + ":" + std::to_string(number) + ": ";
-    const Reply reply = session.feed(line);
-    if (reply.status == Reply::Status::exit) break;
-    show(reply, place);
-    if (std::ferror(stdout) != 0)
-      throw std::runtime_error(std::string("cannot write the output: ") + std::strerror(errno));
-    failed = failed || (reply.status == Reply::Status::failed && !options.json);
-    if (failed && !options.file.empty()) break;
-  }
+  Session session(options.json ? Mode::json : options.file.empty() ? Mode::pipe : Mode::file, name);
+  for (std::string line; !session.is_over() && read_line(input, line, options);) session.feed(line);
   if (input.bad()) throw std::runtime_error("cannot read " + name + ": " + std::strerror(errno));
-  const Reply last = session.finish();
-  show(last, place);
-  return failed || last.status == Reply::Status::failed ? 1 : 0;
+  session.finish();
+  return session.has_failed() ? 1 : 0;
 }
 
 int run(const Options& options) {
@@ -61,11 +49,10 @@ int run(const Options& options) {
     if (!file) throw std::runtime_error("cannot open " + options.file + ": " + std::strerror(errno));
   }
   examples::choose_device(options.device);
-  Session session(options.json ? Session::Format::json : Session::Format::text);
-  if (file.is_open()) return run_lines(session, file, options);
+  if (file.is_open()) return run_lines(file, options);
   if (options.json || isatty(STDIN_FILENO) == 0 || isatty(STDOUT_FILENO) == 0)
-    return run_lines(session, std::cin, options);
-  run_terminal(session);
+    return run_lines(std::cin, options);
+  run_terminal();
   return 0;
 }
 

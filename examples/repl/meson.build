@@ -5,29 +5,56 @@ repl_bindings = files(
   'bindings/fusion.cpp',
   'bindings/graphs.cpp',
   'bindings/models.cpp',
-  'bindings/python.cpp',
   'bindings/runtime.cpp',
   'bindings/tensor.cpp',
   'bindings/tensor_types.cpp',
 )
 
+repl_builtins = files(
+  'builtins/containers.cpp',
+  'builtins/general.cpp',
+  'builtins/grad_modes.cpp',
+  'builtins/iterables.cpp',
+  'builtins/math.cpp',
+  'builtins/strings.cpp',
+)
+
 repl_language = files(
+  'assignment.cpp',
+  'attributes.cpp',
   'binding.cpp',
+  'classes.cpp',
   'commands.cpp',
+  'completion.cpp',
+  'comprehensions.cpp',
+  'dicts.cpp',
   'errors.cpp',
+  'expressions.cpp',
+  'format.cpp',
+  'format_fields.cpp',
+  'format_layout.cpp',
+  'format_percent.cpp',
   'interpreter.cpp',
+  'iteration.cpp',
   'json.cpp',
   'lexer.cpp',
   'library.cpp',
+  'logical_line.cpp',
   'numbers.cpp',
   'omissions.cpp',
   'operators.cpp',
+  'parse_atoms.cpp',
+  'parse_expressions.cpp',
+  'parse_statements.cpp',
   'parser.cpp',
   'rehearsal.cpp',
   'repr.cpp',
   'session.cpp',
   'signature.cpp',
+  'statements.cpp',
+  'string_literal.cpp',
   'subscript.cpp',
+  'text.cpp',
   'value.cpp',
 )
 
@@ -36,7 +63,7 @@ repl_language = files(
 repl_deps = [kiln_dep, fmt_dep, json_dep]
 repl_optimization = get_option('optimization') == '0' ? '0' : 'g'
 repl_libs = [
-  static_library('repl', repl_language, dependencies: repl_deps, override_options: ['optimization=' + repl_optimization, 'unity=on', 'unity_size=8']),
+  static_library('repl', repl_language + repl_builtins, dependencies: repl_deps, override_options: ['optimization=' + repl_optimization, 'unity=on', 'unity_size=10']),
   static_library('repl-bindings', repl_bindings, dependencies: repl_deps, cpp_args: '-DKILN_REPL_VERSION="@0@"'.format(meson.project_version()), cpp_pch: '../../src/pch/precompiled.h', override_options: ['optimization=0', 'unity=off']),
 ]
 

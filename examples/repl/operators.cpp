@@ -4,8 +4,13 @@
 
 #include <algorithm>
 
+#include "classes.h"
+#include "dicts.h"
 #include "errors.h"
+#include "format.h"
+#include "iteration.h"
 #include "library.h"
+#include "text.h"
 
 namespace kiln::repl {
 namespace {
@@ -38,18 +43,19 @@ bool are_like_sequences(const Value& left, const Value& right) {
 }
 
 bool is_identical(const Value& left, const Value& right) {
+  if (is_class(left) || is_class(right)) {
+    // `nn.Linear` is the class whose full name is torch.nn.modules.linear.Linear.
+    const Value& other = is_class(left) ? right : left;
+    return (other.is(Type::function) || other.is(Type::module)) &&
+           last_name(left.text()) == last_name(right.text());
+  }
   if (left.type() != right.type()) return false;
+  if (left.is(Type::object)) return left.contents().object == right.contents().object;
   if (left.is_tensor()) return left.tensor().is_same(right.tensor());
   if (left.is(Type::real)) return left.real() == right.real();
   if (!left.has_contents()) return left.integer() == right.integer();
   const bool is_named = left.is(Type::module) || (left.is(Type::function) && left.items().empty());
-  return is_named ? left.text() == right.text() : &left.contents() == &right.contents();
-}
-
-/// Equality as containers see it.
-bool items_match(Interpreter& interpreter, const Value& left, const Value& right) {
-  const RecursionGuard guard;
-  return is_identical(left, right) || is_true(binary_operation(interpreter, "==", left, right));
+  return is_named ? left.text() == right.text() : left.shares_contents(right);
 }
 
 bool dicts_match(Interpreter& interpreter, Contents& left, Contents& right) {
@@ -94,9 +100,16 @@ bool contains(Interpreter& interpreter, const Value& container, const Value& ite
   }
   if (container.is_tensor())
     return is_true(call_function(interpreter, "torch.eq", {{container, item}}).tensor().any());
-  const std::vector<Value> items = iterate(container);
-  return std::any_of(items.begin(), items.end(),
-                     [&](const Value& each) { return items_match(interpreter, each, item); });
+  if (container.is(Type::dict)) return container.contents().find(key_name(item)) != nullptr;
+  if (const std::optional<Range> range = container.lazy_range(); range && item.is_integer()) {
+    // A range's items fit in int64, so no difference that matters overflows.
+    return range->contains(std::clamp(item.integer(), -(Int{1} << 64), Int{1} << 64));
+  }
+  const Value iterator = iterator_over(container);
+  while (const std::optional<Value> each = next_item(iterator)) {
+    if (items_match(interpreter, *each, item)) return true;
+  }
+  return false;
 }
 
 Value concatenate(const Value& left, const Value& right) {
@@ -125,9 +138,19 @@ Value repeat(const Value& sequence, const Value& times) {
   return {sequence.type(), std::move(result)};
 }
 
-bool starts_character(char byte) { return (byte & 0xc0) != 0x80; }
-
 }  // namespace
+
+bool items_match(Interpreter& interpreter, const Value& left, const Value& right) {
+  const RecursionGuard guard;
+  return is_identical(left, right) || is_true(binary_operation(interpreter, "==", left, right));
+}
+
+void extend_list(const Value& list, const Value& iterable) {
+  const std::vector<Value> more = iterate(iterable);
+  std::vector<Value>& items = list.contents().items;
+  check_sequence_length(items.size() + more.size());
+  items.insert(items.end(), more.begin(), more.end());
+}
 
 Value unary_operation(Interpreter& interpreter, std::string_view symbol, const Value& operand) {
   if (symbol == "not") return !is_true(operand);
@@ -150,6 +173,7 @@ Value binary_operation(Interpreter& interpreter, std::string_view symbol, const 
   if (symbol == "<" || symbol == ">" || symbol.ends_with('='))
     return compare(interpreter, symbol, left, right);
   if (left.is_number() && right.is_number()) return number_operation(symbol, left, right);
+  if (symbol == "%" && left.is(Type::string)) return format_percent(left.text(), right);
 
   const auto is_repeatable = [](const Value& v) { return v.is_sequence() || v.is(Type::string); };
   const bool both_strings = left.is(Type::string) && right.is(Type::string);
@@ -165,15 +189,19 @@ Value augmented_operation(Interpreter& interpreter, std::string_view symbol, con
     return call_function(interpreter, "Tensor." + function_for(symbol) + "_", {{left, right}});
   }
   if (!left.is(Type::list)) return binary_operation(interpreter, symbol, left, right);
-  const Value operand = symbol == "+" ? Value::sequence(Type::list, iterate(right)) : right;
-  left.contents().items = binary_operation(interpreter, symbol, left, operand).items();
+  if (symbol == "+") {
+    extend_list(left, right);
+  } else {
+    left.contents().items = binary_operation(interpreter, symbol, left, right).items();
+  }
   return left;
 }
 
 bool is_true(const Value& value) {
   if (value.is_number()) return value.real() != 0;
   if (value.is_sequence() || value.is(Type::string) || value.is(Type::dict)) return length(value) > 0;
-  if (!value.acts_as_tensor()) return !value.is_none();
+  if (!value.acts_as_tensor())
+    return value.is(Type::object) ? value.contents().object->length() != 0 : !value.is_none();
   if (!value.is_tensor() || value.tensor().numel() != 1) {
     throw ValueError("bool: the truth of " + summary(value) + " is ambiguous; use any() or all()");
   }
@@ -181,35 +209,14 @@ bool is_true(const Value& value) {
 }
 
 std::size_t length(const Value& value) {
+  if (const std::optional<Range> range = value.lazy_range()) return static_cast<std::size_t>(range->count);
   if (value.is_sequence() || value.is(Type::dict)) return value.items().size();
-  if (value.is(Type::string))
-    return std::count_if(value.text().begin(), value.text().end(), starts_character);
+  if (value.is(Type::string)) return character_count(value.text());
   if (value.is_tensor() && value.tensor().dim() > 0) return value.tensor().size(0);
   if (value.is(Type::object)) {
     if (const std::optional<std::size_t> size = value.contents().object->length()) return *size;
   }
   throw ValueError("len: " + summary(value) + " has no length");
-}
-
-std::vector<Value> iterate(const Value& value) {
-  if (value.is_sequence()) return value.items();
-  if (value.is(Type::dict)) return {value.contents().names.begin(), value.contents().names.end()};
-  std::vector<Value> items;
-  if (value.is(Type::string)) {
-    for (const char byte : value.text()) {
-      if (starts_character(byte)) items.emplace_back(std::string());
-      if (!items.empty()) items.back().contents().text += byte;
-    }
-  } else if (value.is_tensor() && value.tensor().dim() > 0) {
-    check_sequence_length(value.tensor().size(0));
-    items = Value(value.tensor().unbind()).items();
-  } else if (value.is(Type::object)) {
-    const Iterator next = value.contents().object->iterator();
-    while (std::optional<Value> item = next()) items.push_back(*std::move(item));
-  } else {
-    throw ValueError("cannot iterate over " + summary(value));
-  }
-  return items;
 }
 
 Value as_integer(const Value& value) {

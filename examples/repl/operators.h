@@ -22,6 +22,11 @@ Value number_operation(std::string_view symbol, const Value& left, const Value& 
 /// -1, 0 or 1, exactly even between an integer and a float; NaN if either is NaN.
 double compare_numbers(const Value& left, const Value& right);
 
+/// Equality as containers see it: the same value is equal to itself, even a NaN or a tensor.
+bool items_match(Interpreter& interpreter, const Value& left, const Value& right);
+/// Adds what a loop over `iterable` would see.
+void extend_list(const Value& list, const Value& iterable);
+
 bool is_true(const Value& value);
 std::size_t length(const Value& value);
 /// What a `for` loop would see.
@@ -32,6 +37,7 @@ Value as_integer(const Value& value);
 void check_sequence_length(Int count);
 
 Value get_item(const Value& object, const Value& index);
+void delete_item(const Value& object, const Value& index);
 void set_item(const Value& object, const Value& index, const Value& item);
 /// `torch.tensor(data)`, where the data is a number, a tensor or nested sequences of them.
 Tensor make_tensor(const Value& data, TensorOptions options);

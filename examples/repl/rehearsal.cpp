@@ -1,6 +1,8 @@
 #include "rehearsal.h"
 
+#include <map>
 #include <set>
+#include <utility>
 
 #include "errors.h"
 #include "kiln/autograd.h"
@@ -18,9 +20,6 @@ class Copier {
   void copy_variables_of(const Node& code) {
     const RecursionGuard guard;
     if (code.kind == Node::Kind::name) copy_variable(code.text);
-    if (code.kind == Node::Kind::deletion) {
-      for (const std::string& name : code.names) copy_variable(name);
-    }
     for (const NodePtr& child : code.children) copy_variables_of(*child);
   }
 
@@ -37,16 +36,24 @@ class Copier {
     const RecursionGuard guard;
     if (value.is_parameter()) return Value::parameter(copy_tensor(value.tensor()));
     if (value.is_tensor()) return copy_tensor(value.tensor());
-    if (!value.has_contents()) return value;
-    for (const auto& [original, copy] : containers_) {
-      if (original == &value.contents()) return copy;
-    }
+    if (!value.has_contents() || value.is(Type::string)) return value;
+    if (const std::optional<Range> range = value.lazy_range()) return copy_range(value, *range);
     if (value.is(Type::object)) return copy_object(value);
+    if (const auto known = containers_.find(&value.contents()); known != containers_.end())
+      return known->second.second;
     Value copy(value.type(), value.contents());
-    if (!value.items().empty()) containers_.emplace_back(&value.contents(), copy);
+    // The original is held, since an object may pass a temporary one, whose address would be used again.
+    containers_.emplace(&value.contents(), std::pair(value, copy));
     for (Value& item : copy.contents().items) item = copy_value(item);
     if (value.is(Type::lambda)) copy_variables_of(*value.contents().code);
     return copy;
+  }
+
+  Value copy_range(const Value& value, Range range) {
+    for (const auto& [original, copy] : ranges_) {
+      if (original.shares_contents(value)) return copy;
+    }
+    return ranges_.emplace_back(value, Value::range(range)).second;
   }
 
   Value copy_object(const Value& value) {
@@ -86,7 +93,8 @@ class Copier {
   Contents& from_;
   Interpreter& to_;
   std::set<std::string> copied_names_;
-  std::vector<std::pair<const Contents*, Value>> containers_;
+  std::map<const Contents*, std::pair<Value, Value>> containers_;
+  std::vector<std::pair<Value, Value>> ranges_;
   std::vector<std::pair<Value, Value>> objects_;
   std::vector<std::pair<Tensor, Tensor>> tensors_;
   std::vector<std::pair<Tensor, Tensor>> storages_;
@@ -96,6 +104,7 @@ class Copier {
 
 Rehearsal::Rehearsal(Interpreter& original, std::vector<NodePtr> statements)
     : statements_(std::move(statements)),
+      interpreter_([](std::string_view /*printed*/) {}, false),
       random_state_(get_rng_state()),
       grad_enabled_(is_grad_enabled()),
       default_device_(default_device()) {
@@ -110,14 +119,17 @@ Rehearsal::~Rehearsal() {
   set_rng_state(random_state_);
   set_grad_enabled(grad_enabled_);
   set_default_device(default_device_);
-  interpreter_.discard_device_errors();
+  interpreter_.recover();
 }
 
 Value Rehearsal::run() {
   if (take_interrupt()) throw Interrupted();
   Value result;
-  for (const NodePtr& statement : statements_) result = interpreter_.execute_queued(statement);
-  interpreter_.take_output();
+  const Echo echo{[&result](const Value& value) { result = value; }};
+  for (const NodePtr& statement : statements_) {
+    result = {};
+    interpreter_.execute(statement, echo);
+  }
   return result;
 }
 

@@ -2,7 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
+#include "classes.h"
+#include "dicts.h"
 #include "errors.h"
+#include "operators.h"
 #include "value.h"
 
 namespace kiln::repl {
@@ -27,39 +32,8 @@ std::string string_repr(const std::string& text) {
   return result + quote;
 }
 
-std::string items_repr(const Value& value, std::string_view separator = ", ") {
-  const Contents& contents = value.contents();
-  std::string result;
-  for (std::size_t i = 0; i < contents.items.size(); ++i) {
-    if (i > 0) result += separator;
-    if (value.is(Type::dict)) {
-      result += string_repr(contents.names[i]) + ": ";
-    } else if (!contents.names.empty()) {
-      result += contents.names[i] + "=";
-    }
-    result += repr(contents.items[i]);
-  }
-  return result;
-}
-
-std::string tuple_repr(const Value& tuple) {
-  if (!tuple.contents().names.empty()) return tuple.text() + "(\n" + items_repr(tuple, ",\n") + ")";
-  return "(" + items_repr(tuple) + (tuple.items().size() == 1 ? ",)" : ")");
-}
-
-}  // namespace
-
-std::string type_name(const Value& value) {
-  // In the order of Type.
-  constexpr const char* names[] = {"NoneType", "ellipsis", "bool",          "int",    "float",    "Tensor",
-                                   "dtype",    "device",   "memory_format", "str",    "tuple",    "list",
-                                   "Size",     "slice",    "dict",          "module", "function", "function"};
-  if (value.is(Type::object)) return value.contents().object->type_name();
-  return names[static_cast<int>(value.type())];
-}
-
-std::string repr(const Value& value) {
-  const RecursionGuard guard;
+/// Of a value that holds no others.
+std::string plain_repr(const Value& value) {
   switch (value.type()) {
     case Type::none:
       return "None";
@@ -82,24 +56,77 @@ std::string repr(const Value& value) {
       return value.memory_format() == contiguous_format ? "torch.contiguous_format" : "torch.preserve_format";
     case Type::string:
       return string_repr(value.text());
-    case Type::tuple:
-      return tuple_repr(value);
-    case Type::list:
-      return "[" + items_repr(value) + "]";
-    case Type::size:
-      return "torch.Size([" + items_repr(value) + "])";
-    case Type::slice:
-      return "slice(" + items_repr(value) + ")";
-    case Type::dict:
-      return "{" + items_repr(value) + "}";
-    case Type::module:
-    case Type::function:
-    case Type::lambda:
-      return "<" + type_name(value) + " " + value.text() + ">";
     case Type::object:
-      break;
+      return value.contents().object->repr();
+    default:
+      if (is_class(value)) return "<class '" + value.text() + "'>";
+      return "<" + type_name(value) + " " + value.text() + ">";
   }
-  return value.contents().object->repr();
+}
+
+/// Gives up at `limit` bytes: a few lists that hold each other twice have more text than fits in memory.
+struct Printer {
+  std::size_t limit;
+  std::string text{};
+  std::vector<const Contents*> open{};
+
+  bool is_over_limit() const { return text.size() > limit; }
+
+  void print(const Value& value) {
+    const RecursionGuard guard;
+    if (value.is(Type::list)) return print_items(value, "[", "]");
+    if (value.is(Type::dict)) return print_items(value, "{", "}");
+    if (value.is(Type::size)) return print_items(value, "torch.Size([", "])");
+    if (value.is(Type::slice)) return print_items(value, "slice(", ")");
+    if (!value.is(Type::tuple)) {
+      text += plain_repr(value);
+    } else if (value.contents().names.empty()) {
+      print_items(value, "(", value.items().size() == 1 ? ",)" : ")");
+    } else {
+      print_items(value, value.text() + "(\n", ")", ",\n");
+    }
+  }
+
+  void print_items(const Value& value, std::string_view opener, std::string_view closer,
+                   std::string_view separator = ", ") {
+    text += opener;
+    const Contents& contents = value.contents();
+    if (std::find(open.begin(), open.end(), &contents) != open.end()) {
+      text.append("...") += closer.back();
+      return;
+    }
+    open.push_back(&contents);
+    for (std::size_t i = 0; i < contents.items.size() && !is_over_limit(); ++i) {
+      if (i > 0) text += separator;
+      if (value.is(Type::dict)) {
+        print(key_at(contents, i));
+        text += ": ";
+      } else if (!contents.names.empty()) {
+        text += contents.names[i] + "=";
+      }
+      print(contents.items[i]);
+    }
+    open.pop_back();
+    text += closer;
+  }
+};
+
+}  // namespace
+
+std::string type_name(const Value& value) {
+  // In the order of Type.
+  constexpr const char* names[] = {"NoneType", "ellipsis", "bool",          "int",    "float",    "Tensor",
+                                   "dtype",    "device",   "memory_format", "str",    "tuple",    "list",
+                                   "Size",     "slice",    "dict",          "module", "function", "function"};
+  if (value.is(Type::object)) return value.contents().object->type_name();
+  return names[static_cast<int>(value.type())];
+}
+
+std::string repr(const Value& value) {
+  Printer printer{std::size_t{1} << 28};
+  printer.print(value);
+  if (printer.is_over_limit()) throw ValueError("the " + type_name(value) + " is too large to print");
+  return std::move(printer.text);
 }
 
 std::string str(const Value& value) {
@@ -113,11 +140,11 @@ std::string summary(const Value& value) {
     const Tensor& tensor = value.tensor();
     return fmt::format("a tensor of {} with shape {}", to_string(tensor.dtype()), to_string(tensor.shape()));
   }
-  const bool is_long = value.has_contents() && value.items().size() > longest;
-  std::string text = is_long ? "" : repr(value);
-  if (is_long || text.size() > longest || text.find('\n') != std::string::npos)
-    return "a " + type_name(value);
-  return text;
+  if (value.lazy_range() && length(value) > longest) return "a range";
+  Printer printer{longest};
+  printer.print(value);
+  const bool is_short = !printer.is_over_limit() && printer.text.find('\n') == std::string::npos;
+  return is_short ? printer.text : "a " + type_name(value);
 }
 
 }  // namespace kiln::repl

@@ -3,36 +3,24 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <utility>
 
 #include "commands.h"
 #include "errors.h"
 #include "json.h"
-#include "lexer.h"
-#include "library.h"
+#include "text.h"
 
 namespace kiln::repl {
 namespace {
-
-std::string_view without_indent(std::string_view line) {
-  return line.substr(std::min(line.find_first_not_of(" \t"), line.size()));
-}
-
-/// Without what editors and web pages add: a byte order mark, a carriage return, Python's prompts.
-std::string_view cleaned(std::string_view line, bool is_continuation) {
-  constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
-  if (line.starts_with(byte_order_mark)) line.remove_prefix(byte_order_mark.size());
-  while (line.ends_with('\n') || line.ends_with('\r')) line.remove_suffix(1);
-  line = without_indent(line);
-  const bool has_prompt =
-      line.starts_with(">>>") || (is_continuation && (line.starts_with("... ") || line == "..."));
-  return has_prompt ? without_indent(line.substr(3)) : line;
-}
 
 /// The line that holds `offset`, cut to fit a terminal, with a caret under that place.
 std::string excerpt_at(std::string_view source, std::size_t offset) {
   constexpr std::size_t reach = 60;
   const auto is_continuation_byte = [&](std::size_t i) {
-    return i < source.size() && (source[i] & 0xc0) == 0x80;
+    return i < source.size() && !starts_character(source[i]);
   };
   const std::size_t line_start = source.substr(0, offset).rfind('\n') + 1;
   std::size_t start = std::max(line_start, offset - std::min(offset, reach));
@@ -46,117 +34,181 @@ std::string excerpt_at(std::string_view source, std::size_t offset) {
   return fmt::format("  {}\n  {}^\n", source.substr(start, end - start), indent);
 }
 
-bool closes_no_earlier_bracket(std::string_view line) {
-  try {
-    tokenize(line);
-    return true;
-  } catch (const SyntaxError& error) {
-    return error.incomplete();
-  }
-}
-
 bool is_exit(std::string_view source) {
   return source == "exit()" || source == "quit()" || source == ":quit" || source == ":q";
 }
 
+bool starts_clause(std::string_view word) {
+  return word == "else" || word == "elif" || word == "except" || word == "finally";
+}
+
+bool starts_block(std::string_view word) {
+  constexpr std::string_view keywords[] = {"if", "for", "while", "with", "def", "class", "try", "async"};
+  return starts_clause(word) || std::count(std::begin(keywords), std::end(keywords), word) > 0;
+}
+
 }  // namespace
 
-Reply Session::feed(std::string_view line) {
-  const bool is_inside_brackets = is_continuing() && !pending_.ends_with("\\\n");
-  line = cleaned(line, is_continuing());
-  // Reading the whole statement again for each row of a long table would take quadratic time.
-  if (is_inside_brackets && closes_no_earlier_bracket(line)) {
-    pending_.append(line).append("\n");
-    return {Reply::Status::incomplete};
+void write_output(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) return;
+  // Ctrl-C cuts a write to a slow terminal short.
+  if (errno != EINTR) throw OutputError(std::string("cannot write the output: ") + std::strerror(errno));
+  std::clearerr(stdout);
+}
+
+void write_diagnostics(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
+
+Session::Session(Mode mode, std::string name)
+    : mode_(mode),
+      name_(std::move(name)),
+      interpreter_(mode == Mode::json ? write_diagnostics : write_output) {}
+
+void Session::feed(std::string_view line, bool is_pasted) {
+  using Dots = LogicalLine::Dots;
+  ++lines_read_;
+  if (line_.is_empty()) line_start_ = lines_read_;
+  line_.add(line, has_prompt_ ? Dots::prompt : block_ ? Dots::prompt_at_margin : Dots::ellipsis);
+
+  // JSON's lines stand alone outside blocks, and an empty one always ends what is pending.
+  const bool may_continue =
+      mode_ != Mode::json || (block_ && block_->state == Block::State::open && !line.empty() && line != "\r");
+  if (line_.is_complete() || !may_continue) take(std::exchange(line_, {}), is_pasted);
+  if (mode_ != Mode::json) return;
+  const std::string value = json_value_.empty() ? "null" : std::exchange(json_value_, {});
+  const std::string_view pending = is_continuing() ? R"(, "pending": true)" : "";
+  write_output(json_error_.empty() ? fmt::format("{{\"value\": {}{}}}\n", value, pending)
+                                   : std::exchange(json_error_, {}));
+}
+
+void Session::finish() {
+  if (!line_.is_empty() && !is_over()) take(std::exchange(line_, {}), false);
+  if (block_ && !is_over()) end_block();
+  // No line of input is left to answer.
+  write_diagnostics(json_error_);
+}
+
+void Session::drop_pending() {
+  line_ = {};
+  if (block_) block_->state = Block::State::ended;
+}
+
+void Session::take(const LogicalLine& line, bool is_pasted) {
+  if (block_ && extend_block(line, is_pasted)) return;
+  if (block_) end_block();
+  block_.reset();
+  if (line.has_code() && !is_over()) start_statement(line);
+}
+
+bool Session::extend_block(const LogicalLine& line, bool is_pasted) {
+  const bool is_inner = !block_->indentation.starts_with(line.indentation());
+  const bool is_clause = line.indentation() == block_->indentation && starts_clause(line.first_word());
+  if (line.has_code() && !is_inner && (!is_clause || block_->state == Block::State::ended)) return false;
+  if (block_->state == Block::State::open) block_->source.text.append("\n").append(line.text());
+  if (line.has_code() && (block_->state == Block::State::ended ||
+                          (block_->state == Block::State::refused && mode_ == Mode::json))) {
+    report("syntax",
+           block_->state == Block::State::ended
+               ? "this line is indented, but its block has ended; it was not run"
+               : "this line's block was refused; it was not run",
+           line_start_);
   }
-  const std::string source = std::exchange(pending_, {}).append(line);
-  if (format_ == Format::text && is_exit(source)) return {Reply::Status::exit};
-  return run(source, format_ == Format::text);
+  const bool is_typed = mode_ == Mode::json || (mode_ == Mode::terminal && !is_pasted);
+  if (is_typed && (line.text().empty() || !line.is_complete())) end_block();
+  return true;
 }
 
-Reply Session::finish() {
-  if (!is_continuing()) return {};
-  pending_.pop_back();
-  return run(std::exchange(pending_, {}), false);
+void Session::end_block() {
+  if (std::exchange(block_->state, Block::State::ended) == Block::State::open) run(block_->source, true);
 }
 
-Reply Session::run(const std::string& source, bool may_continue) {
-  Reply reply;
+void Session::start_statement(const LogicalLine& line) {
+  has_prompt_ = line.has_prompt();
+  if (mode_ != Mode::json && is_exit(line.code())) {
+    has_exited_ = true;
+    return;
+  }
+  Block block{Block::State::open, {line.text(), line_start_}, std::string(line.indentation())};
+  const bool is_command = line.code().starts_with(':');
+  const bool opens_block = line.ends_with_colon() && line.is_complete() && line.code() != ":";
+  if (opens_block && !is_command) {
+    // A fault in the first line is reported before the others are typed.
+    const std::string alone = fmt::format("{}\n{} pass", line.text(), line.indentation());
+    const auto check = [&] { parse(starts_block(line.first_word()) ? alone : line.text()); };
+    if (!attempt({alone, line_start_}, check)) block.state = Block::State::refused;
+    block_ = std::move(block);
+    return;
+  }
+  const long syntax_errors = syntax_errors_;
+  run(block.source, false);
+  if (syntax_errors_ == syntax_errors || !(opens_block || starts_block(line.first_word()))) return;
+  // Probably a block's first line without its colon.
+  block.state = mode_ == Mode::pipe ? Block::State::refused : Block::State::ended;
+  block_ = std::move(block);
+}
+
+void Session::run(const Source& source, bool has_indented_block) {
+  const bool as_json = mode_ == Mode::json;
+  Value last;
+  const auto show = [&](const Value& value) {
+    if (as_json) last = value;
+    if (!as_json && !value.is_none()) write_output(repr(value) + "\n");
+  };
+  const Echo echo{.show = show, .in_loops = mode_ == Mode::terminal && !has_indented_block};
+  attempt(source, [&] {
+    if (source.text[source.text.find_first_not_of(" \t")] == ':') {
+      last = run_command(interpreter_, source.text);
+      if (!as_json) write_output(last.text());
+    } else {
+      for (const NodePtr& statement : parse(source.text)) {
+        last = {};
+        const bool is_docstring = statement->kind == Node::Kind::literal && statement->text == "triple";
+        if (!is_docstring || mode_ != Mode::file) interpreter_.execute(statement, echo);
+      }
+    }
+    if (as_json) json_value_ = to_json(last);
+  });
+}
+
+bool Session::attempt(const Source& source, const std::function<void()>& work) {
+  const auto line_of = [&](std::size_t offset) {
+    const std::string_view before = std::string_view(source.text).substr(0, offset);
+    return source.first_line + std::count(before.begin(), before.end(), '\n');
+  };
+  interpreter_.forget_place();
   try {
-    evaluate(source, reply);
+    work();
+    return true;
+  } catch (const OutputError&) {
+    throw;
+  } catch (const Exit&) {
+    has_exited_ = mode_ != Mode::json;
+    if (!has_exited_) report("name", "there is no exit() with --json; close the input", 0);
+    return has_exited_;
   } catch (const SyntaxError& error) {
-    if (error.incomplete() && may_continue) {
-      pending_ = source + "\n";
-      return {Reply::Status::incomplete};
-    }
-    fail(reply, "syntax", error.what(), excerpt_at(source, error.offset()));
+    ++syntax_errors_;
+    report("syntax", error.what(), line_of(error.offset()), excerpt_at(source.text, error.offset()));
   } catch (const NameError& error) {
-    fail(reply, "name", error.what());
+    report("name", error.what(), line_of(interpreter_.place()));
   } catch (const std::bad_alloc&) {
-    fail(reply, "value", "out of memory");
+    report("value", "out of memory", line_of(interpreter_.place()));
   } catch (const std::exception& error) {
-    fail(reply, "value", error.what());
+    report("value", error.what(), line_of(interpreter_.place()));
   }
-  return reply;
+  interpreter_.recover();
+  return false;
 }
 
-void Session::evaluate(const std::string& source, Reply& reply) {
-  const bool as_json = format_ == Format::json;
-  Value result;
-  if (source.starts_with(':')) {
-    result = run_command(interpreter_, source);
-    if (!as_json) reply.output = result.text();
-  } else {
-    for (const NodePtr& statement : parse(source)) {
-      result = interpreter_.execute(statement);
-      (as_json ? reply.diagnostics : reply.output) += interpreter_.take_output();
-      if (!as_json && !result.is_none()) reply.output += repr(result) + "\n";
-    }
+void Session::report(std::string_view kind, const std::string& message, long line,
+                     const std::string& excerpt) {
+  if (mode_ == Mode::json) {
+    if (json_error_.empty())
+      json_error_ = fmt::format("{{\"error\": {}, \"kind\": \"{}\"}}\n", json_string(message), kind);
+    return;
   }
-  if (as_json) reply.output = R"({"value": )" + to_json(result) + "}\n";
-}
-
-void Session::fail(Reply& reply, std::string_view kind, const std::string& message,
-                   const std::string& excerpt) {
-  interpreter_.discard_device_errors();
-  reply.status = Reply::Status::failed;
-  if (format_ == Format::json) {
-    reply.diagnostics += interpreter_.take_output();
-    reply.output = fmt::format("{{\"error\": {}, \"kind\": \"{}\"}}\n", json_string(message), kind);
-  } else {
-    reply.output += interpreter_.take_output();
-    reply.diagnostics = fmt::format("{}error: {}\n{}", kind == "syntax" ? "syntax " : "", message, excerpt);
-  }
-}
-
-Session::Completion Session::complete(std::string_view line) {
-  std::size_t word = line.size();
-  while (word > 0 && is_name_character(line[word - 1])) --word;
-  std::size_t path = word;
-  while (path > 0 && (is_name_character(line[path - 1]) || line[path - 1] == '.')) --path;
-
-  std::vector<std::string> names;
-  if (without_indent(line.substr(0, word)) == ":") {
-    --word;
-    names = command_names();
-  } else if (path == word) {
-    names = builtin_names();
-    names.insert(names.end(), interpreter_.variables().names.begin(), interpreter_.variables().names.end());
-  } else if (path + 1 == word) {
-    // After a call or an index, which is not run just to learn its type: most give a tensor.
-    names = tensor_attribute_names();
-  } else {
-    try {
-      names = attribute_names(interpreter_.execute(parse(line.substr(path, word - 1 - path)).at(0)));
-    } catch (const std::exception&) {
-      // What has no value has no attributes to offer.
-    }
-  }
-  const std::string_view typed = line.substr(word);
-  std::erase_if(names, [&](const std::string& name) { return !name.starts_with(typed); });
-  std::sort(names.begin(), names.end());
-  names.erase(std::unique(names.begin(), names.end()), names.end());
-  return {typed.size(), names};
+  has_failed_ = true;
+  const std::string place = mode_ == Mode::terminal ? "" : fmt::format("{}:{}: ", name_, line);
+  write_diagnostics(
+      fmt::format("{}{}error: {}\n{}", place, kind == "syntax" ? "syntax " : "", message, excerpt));
 }
 
 }  // namespace kiln::repl

@@ -31,13 +31,16 @@ Match match_arguments(const std::vector<Parameter>& parameters, const Arguments&
     if (next != end) given[receiver - parameters.data()] = *next++;
   }
   for (std::size_t i = 0; i < parameters.size() && next != end && !parameters[i].keyword_only; ++i) {
-    if (given[i]) continue;
+    if (given[i] || parameters[i].name == "*kwargs") continue;
     given[i] = parameters[i].variadic ? Value::sequence(Type::tuple, std::vector(next, end)) : *next;
     next = parameters[i].variadic ? end : next + 1;
   }
   if (next != end) return {.problem = "one positional argument too many: " + summary(*next)};
 
-  for (std::size_t i = 0; i < arguments.keywords.size(); ++i) {
+  // A last parameter `**kwargs` takes every keyword, as a dict.
+  const bool takes_any_keyword = !parameters.empty() && parameters.back().name == "*kwargs";
+  if (takes_any_keyword) given.back() = Value::dict(arguments.keywords, arguments.keyword_values);
+  for (std::size_t i = 0; i < arguments.keywords.size() && !takes_any_keyword; ++i) {
     const Parameter* parameter = find_parameter(parameters, arguments.keywords[i]);
     if (parameter == nullptr) return {.problem = fmt::format("no keyword '{}'", arguments.keywords[i])};
     std::optional<Value>& slot = given[parameter - parameters.data()];

@@ -5,10 +5,12 @@
 #include <algorithm>
 #include <limits>
 
+#include "dicts.h"
 #include "errors.h"
 #include "kiln/creation.h"
 #include "kiln/index.h"
 #include "operators.h"
+#include "text.h"
 
 namespace kiln::repl {
 namespace {
@@ -92,26 +94,52 @@ std::size_t item_position(const Value& index, std::size_t size) {
 }
 
 /// Unlike a tensor's, a sequence's slice may step backwards.
-std::vector<Value> sliced(const std::vector<Value>& items, const Slice& slice) {
+Range slice_positions(const Value& index, Int size) {
+  const Slice slice = to_slice(index);
   const Int step = slice.step.value_or(1);
   if (step == 0) throw ValueError("a slice's step cannot be zero");
-  const Int size = items.size();
   const Int lowest = step > 0 ? 0 : -1;
   const Int highest = lowest + size;
   const auto place = [&](std::optional<std::int64_t> bound, Int otherwise) {
     return bound ? std::clamp<Int>(*bound + (*bound < 0 ? size : 0), lowest, highest) : otherwise;
   };
   const Int stop = place(slice.stop, step > 0 ? highest : lowest);
-  std::vector<Value> result;
-  for (Int i = place(slice.start, step > 0 ? lowest : highest); step > 0 ? i < stop : i > stop; i += step) {
-    result.push_back(items[static_cast<std::size_t>(i)]);
-  }
-  return result;
+  return Range::between(place(slice.start, step > 0 ? lowest : highest), stop, step);
 }
 
-const std::string& dict_key(const Value& key) {
-  if (!key.is(Type::string)) throw ValueError("a dict's keys are strings, got " + summary(key));
-  return key.text();
+/// Those of a slice, or the one of an integer.
+Range positions_of(const Value& index, std::size_t size) {
+  return index.is(Type::slice) ? slice_positions(index, size) : Range{item_position(index, size), 1, 1};
+}
+
+Value substring(const std::string& text, const Value& index) {
+  const std::size_t count = character_count(text);
+  const Range positions = positions_of(index, count);
+  const bool is_ascii = count == text.size();
+  const std::vector<std::string_view> all = characters(is_ascii ? "" : std::string_view(text));
+  std::string part;
+  for (Int i = 0; i < positions.count; ++i) {
+    const auto position = static_cast<std::size_t>(positions[i]);
+    part += is_ascii ? std::string_view(text).substr(position, 1) : all[position];
+  }
+  return part;
+}
+
+void assign_to_slice(const Value& list, const Value& slice, const Value& iterable) {
+  const std::vector<Value> given = iterate(iterable);
+  std::vector<Value>& items = list.contents().items;
+  const Range positions = slice_positions(slice, items.size());
+  if (positions.step == 1) {
+    check_sequence_length(items.size() + given.size() - positions.count);
+    const auto first = items.begin() + static_cast<std::ptrdiff_t>(positions.start);
+    items.insert(items.erase(first, first + static_cast<std::ptrdiff_t>(positions.count)), given.begin(),
+                 given.end());
+  } else if (positions.count == given.size()) {
+    for (std::size_t i = 0; i < given.size(); ++i) items[static_cast<std::size_t>(positions[i])] = given[i];
+  } else {
+    throw ValueError(fmt::format("cannot assign {} items to a slice of {} that has a step", given.size(),
+                                 positions.count));
+  }
 }
 
 }  // namespace
@@ -132,21 +160,41 @@ Value get_item(const Value& object, const Value& index) {
   if (object.is_tensor()) return object.tensor().index(to_indices(index, object.tensor().device()));
   if (object.is(Type::object)) return object.contents().object->get_item(index);
   if (object.is(Type::dict)) {
-    const Value* item = object.contents().find(dict_key(index));
-    if (item == nullptr)
-      throw ValueError("the dict has no key " + repr(index) + "; keys() lists those it has");
+    const Value* item = object.contents().find(key_name(index));
+    if (item == nullptr) throw_missing_key(index);
     if (item->is(Type::object)) item->contents().object->check_usable();
     return *item;
   }
-  if (object.is(Type::string)) {
-    const Value part = get_item(Value::sequence(Type::list, iterate(object)), index);
-    std::string text;
-    for (const Value& character : iterate(part)) text += character.text();
-    return text;
-  }
+  if (object.is(Type::string)) return substring(object.text(), index);
   if (!object.is_sequence()) throw ValueError("cannot index " + summary(object));
-  if (index.is(Type::slice)) return Value::sequence(object.type(), sliced(object.items(), to_slice(index)));
-  return object.items()[item_position(index, object.items().size())];
+  const Range positions = positions_of(index, length(object));
+  if (const std::optional<Range> range = object.lazy_range()) {
+    if (!index.is(Type::slice)) return Value::from_int((*range)[positions.start]);
+    return Value::range({(*range)[positions.start], range->step * positions.step, positions.count});
+  }
+  if (!index.is(Type::slice)) return object.items()[static_cast<std::size_t>(positions.start)];
+  std::vector<Value> items;
+  for (Int i = 0; i < positions.count; ++i)
+    items.push_back(object.items()[static_cast<std::size_t>(positions[i])]);
+  return Value::sequence(object.type(), std::move(items));
+}
+
+void delete_item(const Value& object, const Value& index) {
+  if (!object.is(Type::dict) && !object.is(Type::list))
+    throw ValueError("cannot delete an item of " + summary(object));
+  Contents& contents = object.contents();
+  if (object.is(Type::dict)) {
+    const Value* item = contents.find(key_name(index));
+    if (item == nullptr) throw_missing_key(index);
+    return contents.erase(item - contents.items.data());
+  }
+  if (!index.is(Type::slice)) return contents.erase(item_position(index, contents.items.size()));
+  const Range positions = slice_positions(index, contents.items.size());
+  std::vector<Value> kept;
+  for (std::size_t i = 0; i < contents.items.size(); ++i) {
+    if (!positions.contains(i)) kept.push_back(contents.items[i]);
+  }
+  contents.items = std::move(kept);
 }
 
 void set_item(const Value& object, const Value& index, const Value& item) {
@@ -158,16 +206,15 @@ void set_item(const Value& object, const Value& index, const Value& item) {
     object.tensor().index_put_(to_indices(index, object.tensor().device()), operand);
   } else if (object.is(Type::object)) {
     object.contents().object->set_item(index, item);
-  } else if (object.is(Type::list) && !index.is(Type::slice)) {
-    object.contents().items[item_position(index, object.items().size())] = item;
-  } else if (!object.is(Type::dict)) {
+  } else if (object.is(Type::dict)) {
+    set_key(object.contents(), index, item);
+  } else if (!object.is(Type::list)) {
     throw ValueError("cannot assign to " + std::string(index.is(Type::slice) ? "a slice" : "an item") +
                      " of " + summary(object));
-  } else if (Value* existing = object.contents().find(dict_key(index))) {
-    *existing = item;
+  } else if (index.is(Type::slice)) {
+    assign_to_slice(object, index, item);
   } else {
-    object.contents().names.push_back(index.text());
-    object.contents().items.push_back(item);
+    object.contents().items[item_position(index, object.items().size())] = item;
   }
 }
 

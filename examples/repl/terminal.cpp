@@ -1,7 +1,9 @@
 #include "terminal.h"
 
 #include <histedit.h>
+#include <poll.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <clocale>
@@ -9,12 +11,15 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "completion.h"
 #include "errors.h"
+#include "session.h"
 
 namespace kiln::repl {
 namespace {
 
 constexpr int history_size = 1000;
+constexpr int paste_gap_milliseconds = 50;
 
 /// Makes the folders on the way. Empty if there is no home.
 std::string history_path() {
@@ -30,6 +35,17 @@ std::string history_path() {
     mkdir(path.substr(0, slash).c_str(), S_IRWXU);
   }
   return path;
+}
+
+/// Pasted text arrives all at once, or nearly so over a network.
+bool is_input_waiting(int milliseconds) {
+  pollfd input{.fd = STDIN_FILENO, .events = POLLIN, .revents = 0};
+  return poll(&input, 1, milliseconds) > 0;
+}
+
+/// Blanks, perhaps around a pasted prompt.
+bool is_indentation(std::string_view text) {
+  return text.find_first_not_of(" \t.>") == std::string_view::npos;
 }
 
 class LineEditor {
@@ -50,7 +66,7 @@ class LineEditor {
     el_set(editor, EL_SIGNAL, 1);
     el_set(editor, EL_PROMPT, prompt);
     el_set(editor, EL_HIST, history, history_.get());
-    el_set(editor, EL_ADDFN, "kiln-complete", "Complete a name", complete);
+    el_set(editor, EL_ADDFN, "kiln-complete", "Indent, or complete a name", tab);
     el_set(editor, EL_BIND, "^I", "kiln-complete", nullptr);
     el_set(editor, EL_BIND, "^R", "em-inc-search-prev", nullptr);
     el_set(editor, EL_BIND, "^W", "ed-delete-prev-word", nullptr);
@@ -83,10 +99,15 @@ class LineEditor {
     return of(editor).session_.is_continuing() ? "... " : ">>> ";
   }
 
-  /// Inserts what all candidates share, or else lists them.
-  static unsigned char complete(EditLine* editor, int /*key*/) {
+  /// Indents, or inserts what all candidates share, or else lists them.
+  static unsigned char tab(EditLine* editor, int /*key*/) {
     const LineInfo* line = el_line(editor);
-    const auto [typed, candidates] = of(editor).session_.complete({line->buffer, line->cursor});
+    const std::string_view before(line->buffer, line->cursor);
+    if (is_indentation(before)) {
+      el_insertstr(editor, "    ");
+      return CC_REFRESH;
+    }
+    const auto [typed, candidates] = complete(of(editor).session_.interpreter(), before);
     if (candidates.empty()) return CC_REFRESH_BEEP;
     const std::string& first = candidates.front();
     const std::string& last = candidates.back();
@@ -97,7 +118,7 @@ class LineEditor {
 
     int width = 80;
     el_get(editor, EL_GETTC, "co", &width, nullptr);
-    show({.output = in_columns(candidates, width)});
+    std::fputs(in_columns(candidates, width).c_str(), stdout);
     return CC_REDISPLAY;
   }
 
@@ -129,31 +150,27 @@ void catch_interrupts() {
 
 }  // namespace
 
-void show(const Reply& reply, const std::string& place) {
-  std::fwrite(reply.output.data(), 1, reply.output.size(), stdout);
-  std::fflush(stdout);
-  const std::string diagnostics = (reply.status == Reply::Status::failed ? place : "") + reply.diagnostics;
-  std::fwrite(diagnostics.data(), 1, diagnostics.size(), stderr);
-}
-
-void run_terminal(Session& session) {
+void run_terminal() {
   // Only for editing UTF-8. Numbers keep the C locale.
   std::setlocale(LC_CTYPE, "");
   catch_interrupts();
+  Session session(Session::Mode::terminal, "");
   LineEditor editor(session);
-  show({.diagnostics = "Type Python as for PyTorch. :help lists the commands; Ctrl-D leaves.\n"});
-  while (true) {
+  write_diagnostics("Type Python as for PyTorch. :help lists the commands; Ctrl-D leaves.\n");
+  while (!session.is_over()) {
     const char* line = editor.read();
+    // The line may be empty once its prompt is gone, and then it ends a block unless a paste goes on.
+    const bool is_pasted = line != nullptr && session.is_continuing() &&
+                           std::string_view(line).find_first_not_of(" .>\n") == std::string_view::npos &&
+                           is_input_waiting(paste_gap_milliseconds);
     if (take_interrupt()) {
       session.drop_pending();
-      show({.output = "^C\n"});
+      write_output("^C\n");
     } else if (line == nullptr) {
-      show({.output = "\n"});
-      return;
+      write_output("\n");
+      return session.finish();
     } else {
-      const Reply reply = session.feed(line);
-      if (reply.status == Reply::Status::exit) return;
-      show(reply);
+      session.feed(line, is_pasted);
       // A Ctrl-C during the line's last kernel came too late to stop it.
       take_interrupt();
     }

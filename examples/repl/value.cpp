@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "errors.h"
+#include "operators.h"
 
 namespace kiln::repl {
 namespace {
@@ -90,6 +91,33 @@ Value Value::sequence(Type type, const Dims& dims) {
   return sequence(type, std::vector<Value>(dims.begin(), dims.end()));
 }
 
+Value Value::range(Range range) {
+  // Slices of slices multiply their steps, which must not overflow where they no longer matter.
+  if (range.count < 2) range = {range.count == 0 ? 0 : range.start, 1, range.count};
+  return {Type::list,
+          {.text = "range",
+           .items = {from_int(range.start), from_int(range.step), from_int(range.count)},
+           .is_lazy = true}};
+}
+
+std::optional<Range> Value::lazy_range() const {
+  if (!has_contents() || !contents_->is_lazy) return {};
+  const std::vector<Value>& parts = contents_->items;
+  return Range{parts[0].integer(), parts[1].integer(), parts[2].integer()};
+}
+
+Contents& Value::contents() const {
+  if (const std::optional<Range> range = lazy_range()) {
+    check_sequence_length(range->count);
+    std::vector<Value> items;
+    items.reserve(static_cast<std::size_t>(range->count));
+    for (Int i = 0; i < range->count; ++i) items.push_back(from_int((*range)[i]));
+    contents_->items = std::move(items);
+    contents_->is_lazy = false;
+  }
+  return *contents_;
+}
+
 Value Value::dict(std::vector<std::string> keys, std::vector<Value> values) {
   return {Type::dict, {.items = std::move(values), .names = std::move(keys)}};
 }
@@ -113,11 +141,36 @@ Device Value::device() const {
 }
 
 const std::string& Value::text() const { return contents_->text; }
-const std::vector<Value>& Value::items() const { return contents_->items; }
+const std::vector<Value>& Value::items() const { return contents().items; }
 
 Value* Contents::find(std::string_view name) {
-  const auto found = std::find(names.begin(), names.end(), name);
-  return found == names.end() ? nullptr : &items[found - names.begin()];
+  constexpr std::size_t short_dict = 16;
+  if (names.size() <= short_dict) {
+    const auto found = std::find(names.begin(), names.end(), name);
+    return found == names.end() ? nullptr : &items[found - names.begin()];
+  }
+  for (std::size_t i = positions.size(); i < names.size(); ++i) positions.emplace(names[i], i);
+  const auto found = positions.find(std::string(name));
+  return found == positions.end() ? nullptr : &items[found->second];
+}
+
+void Contents::set(const std::string& name, const Value& item) {
+  if (Value* existing = find(name)) {
+    *existing = item;
+    return;
+  }
+  items.push_back(item);
+  names.push_back(name);
+}
+
+void Contents::erase(std::size_t position) {
+  const auto erase_from = [position](auto& vector) {
+    if (position < vector.size()) vector.erase(vector.begin() + static_cast<std::ptrdiff_t>(position));
+  };
+  erase_from(items);
+  erase_from(names);
+  erase_from(keys);
+  positions.clear();
 }
 
 Value Object::call(Interpreter& /*interpreter*/, const Arguments& /*arguments*/) const {

@@ -9,6 +9,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "kiln/tensor.h"
@@ -49,6 +50,22 @@ enum class Type : std::uint8_t {
   object
 };
 
+/// The integers `start`, `start + step`...
+struct Range {
+  Int start;
+  Int step;
+  Int count;
+
+  static Range between(Int start, Int stop, Int step) {
+    const Int count = (stop - start + step + (step > 0 ? -1 : 1)) / step;
+    return {start, step, count > 0 ? count : 0};
+  }
+  Int operator[](Int position) const { return start + position * step; }
+  bool contains(Int item) const {
+    return (item - start) % step == 0 && (item - start) / step >= 0 && (item - start) / step < count;
+  }
+};
+
 /// Copies share their contents, as Python's names do. Whatever the C++ API returns converts to one.
 class Value {
  public:
@@ -87,6 +104,8 @@ class Value {
   /// A tuple, a list, a `torch.Size` or a slice.
   static Value sequence(Type type, std::vector<Value> items);
   static Value sequence(Type type, const Dims& dims);
+  /// A list whose items are made only when something asks for its contents.
+  static Value range(Range range);
   static Value dict(std::vector<std::string> keys, std::vector<Value> values);
 
   Type type() const { return type_; }
@@ -99,6 +118,9 @@ class Value {
   bool is_number() const { return is_integer() || is(Type::real); }
   bool is_sequence() const { return is(Type::tuple) || is(Type::list) || is(Type::size); }
   bool has_contents() const { return contents_ != nullptr; }
+  bool shares_contents(const Value& other) const { return contents_ == other.contents_; }
+  /// Of a range whose items have not been made.
+  std::optional<Range> lazy_range() const;
   /// A tensor, or an object that stands for one.
   bool acts_as_tensor() const;
 
@@ -112,7 +134,7 @@ class Value {
   DType dtype() const { return static_cast<DType>(integer_); }
   Device device() const;
   MemoryFormat memory_format() const { return static_cast<MemoryFormat>(integer_); }
-  Contents& contents() const { return *contents_; }
+  Contents& contents() const;
   const std::string& text() const;
   const std::vector<Value>& items() const;
 
@@ -125,18 +147,28 @@ class Value {
 };
 
 struct Contents {
-  /// A string's characters, or the full name of a module, a function or a named tuple.
+  /// A string's characters, or the full name of a module, a function or a named tuple; or "range".
   std::string text{};
-  /// The items of a sequence, a slice or a dict; what a lambda captured; a method's receiver.
+  /// The items of a sequence, a slice or a dict; a lambda's scope; a method's receiver.
   std::vector<Value> items{};
-  /// One for each item, in a dict, a named tuple and a lambda.
+  /// One for each item, in a dict and a named tuple. Only `erase` may take one away or change it.
   std::vector<std::string> names{};
   /// A lambda's syntax.
   std::shared_ptr<const Node> code{};
   std::shared_ptr<const Object> object{};
+  /// A dict's keys at their positions, if some are not strings; see dicts.h.
+  std::vector<Value> keys{};
+  /// Of the names in a long dict, as far as `find` has seen them.
+  std::unordered_map<std::string, std::size_t> positions{};
+  /// The items are a range's start, step and count.
+  bool is_lazy = false;
 
   /// The item of this name, or null.
   Value* find(std::string_view name);
+  /// Replaces the item of this name, or adds one.
+  void set(const std::string& name, const Value& item);
+  /// Removes an item, with its name and its key.
+  void erase(std::size_t position);
 };
 
 /// Gives the next item at each call, and nothing at the end.

@@ -53,6 +53,19 @@ class Commands(ProgramTest):
         start = f"{setup}; torch.manual_seed(3)"
         self.assertEqual(self.values(start, *commands, state)[-1], self.values(start, state)[-1])
 
+    def test_no_command_changes_a_list_a_dict_or_an_iterator(self) -> None:
+        setup = "a = []; b = a; d = {1: a}; r = range(3); add = a.append; z = zip(r, 'abc'); next(z)"
+        setup += "; g = (b.append(i) for i in r); i = 7"
+        changes = ["a.append(1)", "add(1)", "d[1] += [1]", "d.clear()", "r[0] = 5", "list(z)", "list(g)"]
+        changes += ["for i in r: b.append(i)"]
+        commands = [f":{name} {change}" for name in ("explain", "time") for change in changes[:2]]
+        commands += [f":explain {change}" for change in changes[2:]]
+        *_, aliased, state = self.values(
+            setup, *commands, ":help list(g); d[1]", "a[:], len(d), r, i, list(z), len(list(g))"
+        )
+        self.assertTrue(aliased.startswith("[0, 1, 2]\n"), aliased)
+        self.assertEqual(state, [[], 1, [0, 1, 2], 7, [[1, "b"], [2, "c"]], 3])
+
     def test_commands_see_the_real_layout_and_aliasing(self) -> None:
         setup = f"{SETUP}; left = a[:, :2]; right = a[:, 1:]; flat = a.view(-1); x = flat[:5]; y = flat[1:]"
         lines = [":explain right + left", ":explain x += y", ":help right.storage_offset()"]

@@ -3,10 +3,9 @@
 import math
 import random
 import struct
-import warnings
 from typing import Any
 
-from harness import ProgramTest
+from as_python import PythonTest
 
 EXPRESSIONS = r"""
 -2 ** 2, 2 ** -1, 2 ** 3 ** 2, (-2) ** 3, -2 ** 63, 2 ** 64 - 1, 0 ** 0, 1 // 0.1, -0.0 % 3, 7 % -3, -7 // 2
@@ -25,6 +24,28 @@ int(-2.7), int(' -12 '), int(True), bool(0.0), bool('0'), abs(-3), abs(-0.0), ab
 list(range(3)), tuple(range(10, 0, -3)), max(1, 2.5), min([3, 1]), sum([1, 2.5]), tuple('ab'), max(*[1, 2])
 (lambda: 1)(), (lambda x, y: x - y)(y=1, x=5), (lambda x: lambda y: x + y)(1)(2)
 math.sqrt(2), math.floor(-1.5), math.ceil(1.2), math.pi, math.log(10), math.exp(1), -math.inf
+[i * j for i in range(4) if i if i != 2 for j in range(i)], [[j for j in range(i)] for i in range(3)]
+{k: v for k, v in zip('abc', range(9)) if v}, sum(i * i for i in range(4)), [a + b for a, *_, b in ['xyz']]
+[f() for f in [lambda: i for i in range(3)]], (lambda k: [k * i for i in range(3)])(2), [x for x in [] if y]
+any(1 / i for i in [1, 0]), all(1 / (i - 1) + 1 for i in range(2)), any([]), all(()), 2 in (i for i in [2])
+list(enumerate('ab', 1)), list(zip([1, 2], 'abc')), list(zip()), list(zip('a', 'b', strict=True))
+list(map(pow, [2, 3], [3, 2])), list(filter(None, [0, 1])), list(filter(lambda x: x < 2, range(4)))
+list(reversed([1, 2])), list(reversed('hé')), list(reversed({'a': 1, 'b': 2})), next(iter([]), None)
+sorted('bca'), sorted([1, -2, 2, -1], key=abs), sorted([1, -2, 2, -1], key=abs, reverse=True)
+max(['a', 'bb', 'cc'], key=len), min([], default=None), max({'a': 2, 'b': 1}, key={'a': 2, 'b': 1}.get)
+round(2.5), round(-3.5), round(2.675, 2), round(25, -1), round(-35, -1), round(25.001, -1), round(-4., -1)
+round(999.0, -2), round(1e300, -299), round(5, 2), round(0.1, 999), round(7, -999), divmod(-7, 2), pow(2, -1)
+type(1), type(1.), type(''), type([]), type(()), type({}), type(None), type(range(1)), type(type(1))
+type(1) is int, type(True) == int, type(1) == type(2), type('').__name__, type(1)('3'), type(zip())
+isinstance(True, int), isinstance(1, bool), isinstance(1., (str, (float,))), isinstance(range(1), list)
+{1: 'a', 1.0: 'b', '1': 'c', (1, 'x'): 0, None: 1}, {1: 2}[True], 1 in {'1': 0}, {1: 2} == {1.0: 2}
+dict(a=1), dict([(1, 2)], other=3), dict({'a': 1}, **{'b': 2}), list({2: 3}.items()), {}.get(1), {1: 2}.get(1)
+', '.join('abc'), ' a  b\tc '.split(), ' a b c '.split(None, 1), 'a,,b'.split(','), 'a.b.c'.split('.', 1)
+' é\xa0'.strip(), 'xaxx'.lstrip('x'), 'xaxx'.rstrip('x'), 'aaa'.replace('a', 'bb', 2), 'hé'.replace('', '-')
+'ab'.startswith(('x', 'a')), 'ab'.endswith('a'), 'héllo'.find('l'), 'a'.find('b'), 'aaa'.count('aa'), ord('€')
+'aB'.upper(), 'aB'.lower(), 'ab'.center(5, '*'), 'a'.center(4), 'a'.rjust(3, '0'), 'a.b'.removeprefix('a.')
+'a' "b" f'{1}' 'c', r'\n\'', '\101\0\U0001F600', chr(0x1F600), '''it's''', (1, 2, 1).count(1)
+math.prod([2, 3]), math.log2(8), math.isclose(1, 1 + 1e-12), math.isnan(math.nan), getattr(math, 'no', 1)
 """
 
 STATEMENTS = """
@@ -39,6 +60,16 @@ d = {'x': 1}; d['y'] = 2; d['x'] *= 5; result = d
 k = 1; f = lambda x: x + k; k = 10; result = f(1)
 len = 3; del len; result = len('ab')
 from math import sqrt as root; result = root(9)
+i = 5; squares = [i * i for i in range(i)]; result = i, squares
+a = b = []; a.append(1); a.extend(range(3)); a.insert(-1, 9); a.remove(1); result = b.pop(), b.pop(0), a
+a = [3, 1, 2]; b = a.copy(); a.sort(); b.reverse(); a.extend(a); result = a, b, a.index(2)
+a = list(range(9)); a[1:4] = 'x'; a[::3] = 7, 7, 7; del a[0], a[::-2]; result = a
+d = {i: i for i in range(40)}; del d[3]; d.update({3: 'x'}, a=d.pop(39)); d.setdefault(4); result = d, d[3]
+it = iter(range(5)); next(it); result = list(zip(it, it)), list(it)
+k = 1; g = (i * k for i in range(3)); k = 10; result = list(g), list(g)
+a = [1]; d = {'a': a}; a.append((a, d)); result = str(a), a == a, a.count(a); a.clear()
+format = type = nn = time = f = 3; result = format + type + nn + time + f
+import math as m, time; from math import (pi, e as euler,); result = pi, euler, time.time() > 1e9
 """
 
 
@@ -53,22 +84,7 @@ def random_expression(generator: random.Random, depth: int) -> str:
     return f"({text})" if generator.random() < 0.3 else text
 
 
-class Language(ProgramTest):
-    def expect_as_python(self, expressions: list[str]) -> None:
-        replies = self.replies("import math", *(f"repr(({text}))" for text in expressions))
-        for text, reply in zip(expressions, replies[1:], strict=True):
-            expected: dict[str, Any]
-            try:
-                with warnings.catch_warnings():
-                    warnings.simplefilter("ignore")
-                    expected = {"value": repr(eval(text, {"math": math}))}
-            except SyntaxError:
-                expected = {"kind": "syntax"}
-            except (ArithmeticError, LookupError, TypeError, ValueError):
-                expected = {"kind": "value"}
-            reply.pop("error", None)
-            self.assertEqual(reply, expected, text)
-
+class Language(PythonTest):
     def test_expressions_have_pythons_values(self) -> None:
         self.expect_as_python(EXPRESSIONS.strip().split("\n"))
 
@@ -85,6 +101,11 @@ class Language(ProgramTest):
         cases = "1 +|1 2|f(a=1, 2)|f(a=1, a=2)|[1, 2|1]|'a|012|1__0|1e|0x|a.|lambda x, x: 1|x[]|$|1 if 2|*[1]"
         cases += "|[1][1]|{}['a']|1 + 'a'|[1] + (1,)|1 < 'a'|len(1)|int('1.5')|float('x')|0 ** -1|1 << -1"
         cases += "|10.0 ** 400|int(1e400)|math.sqrt(-1)|(lambda x: x)()|(1)(2)|max([])|range(1, 2, 0)"
+        cases += (
+            "|f(i for i in [], 1)|[*a for a in []]|[i for 1 in []]|[i for i in 1]|next(iter(''))|next([1])"
+        )
+        cases += "|{[]: 1}|[].pop()|{}.pop(1)|','.join([1])|'a'.split('')|sorted([1, 'a'])|isinstance(1, len)"
+        cases += "|list(zip('a', 'bc', strict=True))|dict([1])|round('a')|len(**[])|reversed(iter([]))"
         self.expect_as_python(cases.split("|"))
 
     def test_statements_have_pythons_effects(self) -> None:
@@ -111,18 +132,28 @@ class Language(ProgramTest):
             "a.sum(nothing=1)": "sum: no keyword 'nothing'",
             "a.max(1, nothing=1)": "max: no keyword 'nothing'",
             "import numpy": "'numpy'",
+            "import matplotlib.pyplot as plt": "'matplotlib'",
+            "from torchvision import datasets": "'torchvision'",
+            "[i for i in 'a']; i": "'i'",
             ":nothing": ":help",
         }
         self.expect_errors("name", cases, setup="a = torch.empty(2)")
 
-    def test_loops_and_bad_targets_are_syntax_errors(self) -> None:
+    def test_what_is_left_out_is_named(self) -> None:
         cases = {
-            "for i in range(3): print(i)": "no loops",
-            "[i for i in range(3)]": "no loops",
-            "def f(): pass": "no loops",
+            "def f(): pass": "'def' is not supported",
+            "class A: pass": "'class' is not supported",
+            "@torch.no_grad()": "decorators",
+            "try: pass": "'try' is not supported",
+            "x = yield": "'yield' is not supported",
+            "if (n := 1): pass": "':=' is not supported",
+            "{1, 2}": "sets",
+            "b'a'": "bytes",
+            "%matplotlib inline": "notebook",
+            "from torch import *": "'import *'",
+            "if 1: break": "outside a loop",
             "f(x) = 1": "cannot assign",
             "a, b += 1": "cannot assign",
-            "f'{1}'": "f-strings",
         }
         self.expect_errors("syntax", cases)
 
@@ -131,6 +162,9 @@ class Language(ProgramTest):
         lines = ["(" * count + "1" + ")" * count, "[" * count + "]" * count, "-" * count + "1"]
         lines += ["1" + "+1" * count, "2" + "**2" * count, "a" + ".b" * count, "f" + "()" * count]
         lines += ["lambda: " * count + "1", "not " * count + "1", "1 if 1 else " * count + "1"]
+        count = 1000
+        lines += ["if 1: " * count + "1", "[0 for i in " * count + "]" * count, "f'{" * count + "}'" * count]
+        lines += ["f'" + "{1:" * count + "}" * count + "'"]
         self.expect_errors("syntax", dict.fromkeys(lines, "too deeply"))
 
     def test_values_without_end_are_refused(self) -> None:
@@ -142,8 +176,30 @@ class Language(ProgramTest):
             "a[0] = b[0] = 0; [0] * 10 ** 12": "limit",
             "range(10 ** 12)": "limit",
             "2 ** 10 ** 10": "128 bits",
+            "d = {0: 0}; [d.update({k + 1: 0}) for k in d]": "changed size",
+            "g = (next(g) for i in 'a'); next(g)": "its own next item",
+            "it = 'a'; for i in range(999): it = enumerate(it); i == 998 and next(it)": "nested",
+            "a = []; for i in range(99): a = [a, a]; i == 98 and abs(a)": "got a list",
         }
         self.expect_errors("value", cases)
+
+    def test_a_range_is_still_a_list_where_one_is_needed(self) -> None:
+        cases = {
+            "str(range(3))": "[0, 1, 2]",
+            "range(2) + [5], range(2) == [0, 1], range(5)[::-2]": [[0, 1, 5], True, [4, 2, 0]],
+            "torch.empty(range(1, 4)).shape, torch.tensor(range(2)).tolist()": [[1, 2, 3], [0, 1]],
+            "r = s = range(3); r[0] = 7; [i for i in s]": [7, 1, 2],
+        }
+        self.expect(cases)
+
+    def test_tensors_have_classes_and_rows(self) -> None:
+        cases = {
+            "str((type(x), type(x.shape)))": "(<class 'torch.Tensor'>, <class 'torch.Size'>)",
+            "type(x) is torch.Tensor, isinstance(x, torch.Tensor), isinstance(x.shape, tuple)": [True] * 3,
+            "isinstance(x, torch.LongTensor), isinstance(x, (int, torch.FloatTensor))": [True, False],
+            "[(i, a.item(), b.item()) for i, (a, b) in enumerate(x)]": [[0, 1, 2], [1, 3, 4]],
+        }
+        self.expect(cases, setup="x = torch.tensor([[1, 2], [3, 4]])")
 
     def test_a_long_chain_of_lists_is_freed(self) -> None:
         self.assertEqual(self.values("a = []", "a = [[[[a]]]];" * 20_000, "a = 1", "a")[-1], 1)

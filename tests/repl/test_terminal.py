@@ -101,6 +101,39 @@ class Interactive(ProgramTest):
         self.assertIn("interrupted", terminal.prompt())
         self.assertEqual(terminal.enter("f(3)"), "8\n")
 
+    def test_ctrl_c_stops_a_loop_and_leaves_its_with(self) -> None:
+        terminal = self.start()
+        for loop in ("while True: pass", "for i in range(10 ** 15): pass"):
+            terminal.press(f"with torch.no_grad(): x = 42; print('-' * 9); {loop}\n")
+            terminal.until("-" * 9)
+            terminal.press(CTRL_C)
+            self.assertIn("interrupted", terminal.prompt())
+            self.assertEqual(terminal.enter("x, torch.is_grad_enabled()"), "(42, True)\n")
+
+    def test_a_typed_block_runs_at_an_empty_line(self) -> None:
+        terminal = self.start()
+        for line in (
+            "for i in range(3):",
+            "\tif i == 1:",
+            "\t\tcontinue",
+            "\tprint(i * 111)",
+            "else:",
+            "\t-i",
+        ):
+            terminal.press(line + "\n")
+            terminal.until("\n")
+            self.assertEqual(terminal.prompt("... "), "... ")
+        self.assertEqual(terminal.enter(""), "0\n222\n-2\n")
+        self.assertIn("was not run", terminal.enter("\ti = 9"))
+        self.assertEqual(terminal.enter("for j in range(2): i + j"), "2\n3\n")
+
+    def test_a_pasted_block_may_hold_empty_lines_and_end_without_one(self) -> None:
+        terminal = self.start()
+        terminal.press(
+            "n = 0\nfor i in range(3):\n    n += 1\n\n    n += 10\nprint('n is', n, end='|' * 2)\n"
+        )
+        self.assertIn("n is 33", terminal.until("||"))
+
     def test_tab_completes_variables_attributes_and_commands(self) -> None:
         terminal = self.start()
         terminal.enter("weights = torch.empty(2, 3)")
