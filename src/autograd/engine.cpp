@@ -4,6 +4,7 @@
 #include <queue>
 #include <unordered_map>
 
+#include "autograd/hooks.h"
 #include "kiln/autograd.h"
 #include "kiln/extension.h"
 
@@ -41,6 +42,8 @@ class Engine {
     while (!ready_.empty()) {
       Task& task = *ready_.top();
       ready_.pop();
+      if (task.node->hooks && !task.grads.empty() && (task.runs || task.is_target))
+        run_hooks(*task.node, task.grads);
       if (task.runs) execute(task);
     }
 

@@ -4,6 +4,7 @@
 
 #include "autograd/engine.h"
 #include "autograd/history.h"
+#include "autograd/hooks.h"
 #include "core/handle_log.h"
 #include "kiln/creation.h"
 
@@ -51,6 +52,7 @@ void add_to_leaf(const Tensor& leaf, const Tensor& grad) {
          grad.shape(), leaf.shape());
   }
   if (HandleLog* log = HandleLog::of_thread()) log->note_gradient(leaf, meta.grad, true);
+  autograd::watch_hooks(meta);
   if (meta.grad.defined()) {
     meta.grad.add_(grad.to(leaf.device()));
   } else {
@@ -85,6 +87,7 @@ std::shared_ptr<autograd::Node> autograd::accumulator_of(const Tensor& leaf) {
   if (node) return node;
   node = std::make_shared<autograd::Node>("accumulate_grad");
   node->outputs.push_back(autograd::port_of(impl(leaf)));
+  node->hooks = meta.gradient_hooks;
   node->derivative = [leaf](const Backward& backward) {
     add_to_leaf(leaf, backward.grad());
     return Gradients{};
@@ -114,7 +117,7 @@ Tensor Tensor::requires_grad_(bool requires_grad) const {
   meta.requires_grad = requires_grad;
   if (requires_grad) {
     // A view that becomes a leaf is the root of its own views' gradients.
-    meta.history = {};
+    autograd::set_history(self, {});
     self.base = Tensor();
     self.is_untracked_view = false;
   }
@@ -124,6 +127,10 @@ Tensor Tensor::requires_grad_(bool requires_grad) const {
 Tensor Tensor::grad() const {
   Meta* meta = autograd::find_meta(impl(*this, "grad"));
   if (meta == nullptr) return {};
+  if (meta->retained) {
+    const std::lock_guard lock(meta->retained->mutex);
+    return meta->retained->grad;
+  }
   const std::lock_guard lock(meta->mutex);
   meta->was_grad_taken = true;
   return meta->grad;
@@ -139,8 +146,8 @@ void Tensor::set_grad(const Tensor& grad) const {
          grad.device(), self.dtype, self.shape, self.device);
   }
   Meta& meta = autograd::meta_of(self);
-  const std::lock_guard lock(meta.mutex);
-  meta.grad = grad;
+  const std::lock_guard lock(meta.retained ? meta.retained->mutex : meta.mutex);
+  (meta.retained ? meta.retained->grad : meta.grad) = grad;
   meta.was_grad_taken = false;
 }
 
@@ -215,6 +222,10 @@ std::vector<Tensor> autograd::grad(TensorList outputs, TensorList inputs, Tensor
   for (const Tensor& input : inputs) {
     if (!input.requires_grad()) fail(op, "input {} does not require grad", targets.size());
     targets.push_back(autograd::edge_of(input));
+    if (!input.is_leaf()) continue;
+    Meta& meta = meta_of(impl(input));
+    const std::lock_guard lock(meta.mutex);
+    watch_hooks(meta);
   }
   Gradients grads = run_backward(std::move(seeds), std::move(targets), retain_graph, arithmetic);
   for (std::size_t i = 0; i < grads.size(); ++i) {

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "autograd/gradients.h"
+#include "autograd/hooks.h"
 #include "autograd/strided_gradient.h"
+#include "autograd/tape_observer.h"
 #include "core/overlap.h"
 #include "kiln/creation.h"
 
@@ -13,12 +15,6 @@ namespace {
 std::uint64_t rewrites_of(const TensorImpl& tensor) {
   const Meta* meta = find_meta(tensor);
   return meta == nullptr ? 0 : meta->rewrites;
-}
-
-void set_history(TensorImpl& tensor, Edge edge) {
-  Meta& meta = meta_of(tensor);
-  meta.history = std::move(edge);
-  if (tensor.base.defined()) meta.rewrites = rewrites_of(impl(tensor.base));
 }
 
 bool has_stale_history(const TensorImpl& view) {
@@ -50,10 +46,11 @@ void renew_history(TensorImpl& view) {
   set_history(view, {std::move(node), 0});
 }
 
-void fill_node(Node& node, TensorList saved, Derivative derivative) {
-  node.saved.reserve(saved.size());
-  for (const Tensor& tensor : saved) node.saved.push_back(autograd::save(tensor));
-  node.derivative = std::move(derivative);
+void fill_node(const std::shared_ptr<Node>& node, TensorList saved, Derivative derivative) {
+  node->saved.reserve(saved.size());
+  for (const Tensor& tensor : saved) node->saved.push_back(autograd::save(tensor));
+  node->derivative = std::move(derivative);
+  if (TapeObserver* observer = saved.empty() ? nullptr : TapeObserver::active()) observer->note_saved(node);
 }
 
 void check_overlap(OpName op, const TensorImpl& target, std::span<const Tensor* const> sources,
@@ -99,6 +96,13 @@ void check_history(OpName op, const TensorImpl& target) {
 
 }  // namespace
 
+void set_history(TensorImpl& tensor, Edge edge) {
+  Meta& meta = meta_of(tensor);
+  if (meta.retained) move_retained(meta, edge);
+  meta.history = std::move(edge);
+  if (tensor.base.defined()) meta.rewrites = rewrites_of(impl(tensor.base));
+}
+
 bool tracks_any(TensorList inputs) {
   return std::any_of(inputs.begin(), inputs.end(), needs_grad) && is_grad_enabled();
 }
@@ -116,7 +120,7 @@ void record(OpName op, TensorList inputs, TensorList outputs, TensorList saved, 
   edges.reserve(inputs.size());
   for (const Tensor& input : inputs) edges.push_back(edge_of(input));
   const std::shared_ptr<Node> node = make_node(op, std::move(edges));
-  fill_node(*node, saved, std::move(derivative));
+  fill_node(node, saved, std::move(derivative));
   for (const Tensor& output : outputs) {
     TensorImpl& self = impl(output, op);
     if (is_floating_point(self.dtype)) set_history(self, {node, static_cast<int>(node->outputs.size())});
@@ -154,6 +158,7 @@ Write::Write(OpName op, const Tensor& target, std::span<const Tensor* const> sou
     for (const Tensor* source : sources) edges.push_back(source == nullptr ? Edge{} : edge_of(*source));
     node_ = make_node(op, std::move(edges));
   }
+  if (TapeObserver* observer = TapeObserver::active()) observer->note_write(op, target, tracks());
   // Before the launch, because one that meets an error in the data may have written a part.
   self.storage->bump_version();
 }
@@ -167,7 +172,7 @@ void Write::record(TensorList saved, Derivative derivative) {
   TensorImpl& root = self.base.defined() ? impl(self.base) : self;
   if (self.base.defined())
     derivative = derivative_within_base(std::move(derivative), geometry_of(self), geometry_of(root));
-  fill_node(*node_, saved, std::move(derivative));
+  fill_node(node_, saved, std::move(derivative));
   node_->outputs.push_back(autograd::port_of(root));
   set_history(root, {std::move(node_), 0});
   ++meta_of(root).rewrites;

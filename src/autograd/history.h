@@ -24,6 +24,9 @@ void record(OpName op, TensorList inputs, TensorList outputs, TensorList saved, 
 /// Where the tensor's gradient goes. It leads nowhere when none is required.
 Edge edge_of(const Tensor& tensor);
 
+/// Without a node, the tensor leaves the graph.
+void set_history(TensorImpl& tensor, Edge edge);
+
 /// Every view is made here. The caller records it.
 Tensor make_view(OpName op, const Tensor& source, const Dims& shape, const Dims& strides,
                  std::int64_t offset);

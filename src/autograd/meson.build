@@ -3,6 +3,7 @@ kiln_sources += files(
   'engine.cpp',
   'gradients.cpp',
   'history.cpp',
+  'hooks.cpp',
   'strided_gradient.cpp',
   'tape.cpp',
 )

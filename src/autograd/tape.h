@@ -13,7 +13,9 @@
 
 namespace kiln::autograd {
 
+struct GradientHooks;
 struct Node;
+struct RetainedGradient;
 
 /// One output of a node. Without a node it leads nowhere: that input needs no gradient.
 struct Edge {
@@ -68,6 +70,8 @@ struct Node {
   std::vector<Port> outputs;
   std::vector<Saved> saved;
   Derivative derivative;
+  /// Null unless a user has put a hook on one of the outputs.
+  std::shared_ptr<GradientHooks> hooks;
   bool is_freed = false;
 };
 
@@ -81,6 +85,8 @@ struct Meta : AutogradSlot {
   Edge history;
   /// Counts the recorded writes to a base. A view holds the count that its own history assumes.
   std::uint64_t rewrites = 0;
+  /// Stands in for `grad` after `retain_grad`.
+  std::shared_ptr<RetainedGradient> retained;
 
   // For leaves. Threads may share one, so the mutex guards the members after it.
   bool requires_grad = false;
@@ -89,6 +95,8 @@ struct Meta : AutogradSlot {
   /// Whether anything has asked for `grad` since it was last added to or set.
   bool was_grad_taken = false;
   std::weak_ptr<Node> accumulator;
+  /// Those that see the gradient before it is added, and those that see the leaf afterwards.
+  std::shared_ptr<GradientHooks> gradient_hooks;
   std::vector<std::shared_ptr<Hook>> hooks;
 };
 

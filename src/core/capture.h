@@ -2,6 +2,7 @@
 
 // What a capture learns of the storages that its step makes and uses. See Note [CaptureStream].
 
+#include <list>
 #include <mutex>
 #include <unordered_map>
 #include <unordered_set>
@@ -90,9 +91,15 @@ class Capture {
   HandleLog handles;
   /// Each throws if a replay would no longer do what the step does.
   std::vector<std::function<void(const Capture&)>> conditions;
-  /// The random operations so far, and the seed and the offset that they read at each replay.
-  std::uint64_t draws = 0;
-  Tensor random_state;
+  /// The random operations on one generator so far, and the seed and the offset that they read at each
+  /// replay.
+  struct Draws {
+    Generator generator;
+    Tensor state;
+    std::uint64_t count = 0;
+  };
+  /// A list, so that no handle moves while the log is open.
+  std::list<Draws> draws;
 
  private:
   void close();

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/capture.h"
+#include "core/use_observer.h"
 
 namespace kiln {
 namespace {
@@ -29,6 +30,8 @@ void Tensor::note_assignment() const noexcept {
 
 void note_handle_read(const Tensor& handle) noexcept {
   if (HandleLog* log = HandleLog::of_thread()) log->note_read(handle);
+  if (UseObserver* observer = handle.defined() ? UseObserver::active() : nullptr)
+    observer->note_read(*TensorImpl::of(handle));
 }
 
 void note_handle_copied(const Tensor& handle, const Tensor& source) noexcept {
@@ -39,6 +42,9 @@ void note_handle_copied(const Tensor& handle, const Tensor& source) noexcept {
 }
 
 void note_tensor_made(const Tensor& handle) noexcept {
+  const Storage& storage = *TensorImpl::of(handle)->storage;
+  if (UseObserver* observer = storage.is_unique() ? UseObserver::active() : nullptr)
+    observer->note_made(storage);
   HandleLog* log = HandleLog::of_thread();
   if (log == nullptr) return;
   log->note_made(handle);

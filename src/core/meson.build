@@ -9,5 +9,6 @@ kiln_sources += files(
   'promotion.cpp',
   'storage.cpp',
   'tensor_impl.cpp',
+  'use_observer.cpp',
   'values.cpp',
 )

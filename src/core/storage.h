@@ -52,6 +52,8 @@ class Storage {
     version_.store(version() + 1, std::memory_order_relaxed);
     if (backend::any_capture()) note_captured_write();
   }
+  /// For a caller that has put back what the memory held at that version.
+  void restore_version(std::uint64_t version) { version_.store(version, std::memory_order_relaxed); }
 
   /// Must precede any work on this memory that is submitted to a GPU's stream or to a capture stream, unless
   /// a `launch::Call` has been given the tensor.

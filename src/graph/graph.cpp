@@ -42,7 +42,7 @@ class Graph::State {
     if (last_replay_ && last_stream_ != &stream) stream.wait_for(*last_replay_);
     for (const auto& condition : capture_.conditions) condition(capture_);
     variables_.prepare_replay();
-    if (capture_.draws != 0) ops::start_draws(capture_.random_state, capture_.draws);
+    ops::start_draws(capture_);
     capture_.bump_versions();
     variables_.note_replayed();
     launches_->replay();

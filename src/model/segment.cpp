@@ -72,7 +72,7 @@ bool Segment::record(std::span<const Node> nodes, std::vector<Value> slots, cons
     try {
       run_node(node, slots);
       // Threads that share a schedule cannot share its place in the random sequence.
-      is_captured = capture.draws == 0;
+      is_captured = capture.draws.empty();
     } catch (const Error&) {
       // It then runs by itself, which throws again if the capture was not the cause.
     }

@@ -47,9 +47,9 @@ double kaiming_deviation(OpName op, const Tensor& tensor, const KaimingOptions& 
   return gain_of(op, options) / std::sqrt(options.mode == "fan_in" ? fans.in : fans.out);
 }
 
-Tensor uniform_with_deviation(const Tensor& tensor, double deviation) {
+Tensor uniform_with_deviation(const Tensor& tensor, double deviation, const GeneratorOptions& options) {
   const double bound = std::numbers::sqrt3 * deviation;
-  return uniform_(tensor, -bound, bound);
+  return uniform_(tensor, -bound, bound, options);
 }
 
 }  // namespace
@@ -59,30 +59,31 @@ Tensor constant_(const Tensor& tensor, Scalar value) {
   return tensor.fill_(value);
 }
 
-Tensor uniform_(const Tensor& tensor, double a, double b) {
+Tensor uniform_(const Tensor& tensor, double a, double b, const GeneratorOptions& options) {
   const NoGradGuard no_grad;
-  return tensor.uniform_(a, b);
+  return tensor.uniform_(a, b, options);
 }
 
-Tensor normal_(const Tensor& tensor, double mean, double std) {
+Tensor normal_(const Tensor& tensor, double mean, double std, const GeneratorOptions& options) {
   const NoGradGuard no_grad;
-  return tensor.normal_(mean, std);
+  return tensor.normal_(mean, std, options);
 }
 
-Tensor xavier_uniform_(const Tensor& tensor, double gain) {
-  return uniform_with_deviation(tensor, xavier_deviation("xavier_uniform_", tensor, gain));
+Tensor xavier_uniform_(const Tensor& tensor, double gain, const GeneratorOptions& options) {
+  return uniform_with_deviation(tensor, xavier_deviation("xavier_uniform_", tensor, gain), options);
 }
 
-Tensor xavier_normal_(const Tensor& tensor, double gain) {
-  return normal_(tensor, 0, xavier_deviation("xavier_normal_", tensor, gain));
+Tensor xavier_normal_(const Tensor& tensor, double gain, const GeneratorOptions& options) {
+  return normal_(tensor, 0, xavier_deviation("xavier_normal_", tensor, gain), options);
 }
 
 Tensor kaiming_uniform_(const Tensor& tensor, const KaimingOptions& options) {
-  return uniform_with_deviation(tensor, kaiming_deviation("kaiming_uniform_", tensor, options));
+  return uniform_with_deviation(tensor, kaiming_deviation("kaiming_uniform_", tensor, options),
+                                {options.generator});
 }
 
 Tensor kaiming_normal_(const Tensor& tensor, const KaimingOptions& options) {
-  return normal_(tensor, 0, kaiming_deviation("kaiming_normal_", tensor, options));
+  return normal_(tensor, 0, kaiming_deviation("kaiming_normal_", tensor, options), {options.generator});
 }
 
 }  // namespace kiln::nn::init

@@ -1,5 +1,6 @@
 kiln_sources += files(
   'checkpoint.cpp',
+  'generator_state.cpp',
   'image_layers.cpp',
   'init.cpp',
   'layers.cpp',

@@ -181,12 +181,18 @@ std::optional<MemoryFormat> Args::optional_memory_format() const {
   return typed("memory_format", Kind::memory_format, "a format, such as torch.channels_last").memory_format();
 }
 
+GeneratorOptions Args::generator_options() const {
+  if (!has("generator")) return {};
+  return {typed("generator", Kind::generator, "a torch.Generator").generator()};
+}
+
 TensorOptions Args::tensor_options() const {
   return {.dtype = optional_dtype(),
           .device = optional_device(),
           .requires_grad = has("requires_grad") && flag("requires_grad"),
           .pin_memory = has("pin_memory") && flag("pin_memory"),
-          .memory_format = optional_memory_format()};
+          .memory_format = optional_memory_format(),
+          .generator = generator_options().generator};
 }
 
 }  // namespace kiln::table

@@ -8,7 +8,11 @@ struct Value::Contents {
   std::string text{};
   std::vector<Value> items{};
   std::vector<std::string> names{};
+  std::optional<Generator> generator{};
 };
+
+Value::Value(const Generator& generator)
+    : kind_(Kind::generator), contents_(std::make_shared<Contents>(Contents{.generator = generator})) {}
 
 Value::Value(std::string text)
     : kind_(Kind::string), contents_(std::make_shared<Contents>(Contents{.text = std::move(text)})) {}
@@ -32,6 +36,10 @@ Value Value::foreign() {
   Value value;
   value.kind_ = Kind::foreign;
   return value;
+}
+
+const Generator& Value::generator() const {
+  return contents_ && contents_->generator ? *contents_->generator : default_generator();
 }
 
 const std::string& Value::text() const {
@@ -81,6 +89,8 @@ std::string to_string(const Value& value) {
                          kiln::to_string(value.tensor().shape()));
     case Kind::list:
       return list_text(value.items());
+    case Kind::generator:
+      return "a Generator";
     case Kind::foreign:
       break;
   }

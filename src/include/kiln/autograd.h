@@ -1,6 +1,7 @@
 #pragma once
 
-// Reverse-mode differentiation. Tensor has `requires_grad_`, `backward`, `grad` and `detach`.
+// Reverse-mode differentiation. Tensor has `requires_grad_`, `backward`, `grad`, `detach` and
+// `register_hook`.
 
 #include <cstdint>
 #include <functional>
@@ -67,19 +68,6 @@ struct KILN_API Function {
 };
 
 }  // namespace autograd
-
-/// Removes a hook. Dropping the handle leaves the hook in place.
-class HookHandle {
- public:
-  HookHandle() = default;
-  explicit HookHandle(std::function<void()> remove) : remove_(std::move(remove)) {}
-  void remove() {
-    if (remove_) std::exchange(remove_, nullptr)();
-  }
-
- private:
-  std::function<void()> remove_;
-};
 
 /// Calls `hook(leaf)` during each `backward`, as soon as the leaf's gradient is complete.
 KILN_API HookHandle register_post_accumulate_grad_hook(const Tensor& leaf,

@@ -101,23 +101,15 @@ KILN_API Tensor randperm(std::int64_t n, const TensorOptions& options = {});
 // distribution is an error, which a GPU throws at the next synchronisation.
 
 /// At least one of the two is a tensor, and they broadcast.
-KILN_API Tensor normal(const Operand& mean, const Operand& std);
+KILN_API Tensor normal(const Operand& mean, const Operand& std, const GeneratorOptions& options = {});
+/// With one mean and one deviation for all elements.
+KILN_API Tensor normal(double mean, double std, const Dims& size, const TensorOptions& options = {});
 /// 1 with each element's probability, else 0.
-KILN_API Tensor bernoulli(const Tensor& input);
+KILN_API Tensor bernoulli(const Tensor& input, const GeneratorOptions& options = {});
 /// Fills a tensor of any dtype so, from a probability or a tensor of them.
-KILN_API Tensor bernoulli_(const Tensor& input, const Operand& p = 0.5);
+KILN_API Tensor bernoulli_(const Tensor& input, const Operand& p = 0.5, const GeneratorOptions& options = {});
 /// Indices into the last dimension of a vector or a matrix of weights, which need not add up to 1.
-KILN_API Tensor multinomial(const Tensor& input, std::int64_t num_samples, bool replacement = false);
-
-/// The position of the process's random sequence, which all devices share.
-struct RngState {
-  std::uint64_t seed = 0;
-  std::uint64_t offset = 0;
-};
-
-/// Restarts the random sequence. Without a call the seed differs from run to run.
-KILN_API void manual_seed(std::uint64_t seed);
-KILN_API RngState get_rng_state();
-KILN_API void set_rng_state(RngState state);
+KILN_API Tensor multinomial(const Tensor& input, std::int64_t num_samples, bool replacement = false,
+                            const GeneratorOptions& options = {});
 
 }  // namespace kiln

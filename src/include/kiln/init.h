@@ -3,6 +3,7 @@
 // Initial values for parameters, as in `torch.nn.init`. Each works in place, records no gradient, and returns
 // the tensor.
 
+#include <optional>
 #include <string_view>
 
 #include "kiln/tensor.h"
@@ -16,17 +17,20 @@ struct KaimingOptions {
   std::string_view mode = "fan_in";
   /// "linear", "conv2d", "sigmoid", "tanh", "relu", "leaky_relu" or "selu".
   std::string_view nonlinearity = "leaky_relu";
+  std::optional<Generator> generator{};
 };
 
 KILN_API Tensor constant_(const Tensor& tensor, Scalar value);
 inline Tensor zeros_(const Tensor& tensor) { return constant_(tensor, 0); }
 inline Tensor ones_(const Tensor& tensor) { return constant_(tensor, 1); }
-KILN_API Tensor uniform_(const Tensor& tensor, double a = 0, double b = 1);
-KILN_API Tensor normal_(const Tensor& tensor, double mean = 0, double std = 1);
+KILN_API Tensor uniform_(const Tensor& tensor, double a = 0, double b = 1,
+                         const GeneratorOptions& options = {});
+KILN_API Tensor normal_(const Tensor& tensor, double mean = 0, double std = 1,
+                        const GeneratorOptions& options = {});
 
 // These take a weight of shape [out, in, ...].
-KILN_API Tensor xavier_uniform_(const Tensor& tensor, double gain = 1);
-KILN_API Tensor xavier_normal_(const Tensor& tensor, double gain = 1);
+KILN_API Tensor xavier_uniform_(const Tensor& tensor, double gain = 1, const GeneratorOptions& options = {});
+KILN_API Tensor xavier_normal_(const Tensor& tensor, double gain = 1, const GeneratorOptions& options = {});
 KILN_API Tensor kaiming_uniform_(const Tensor& tensor, const KaimingOptions& options = {});
 KILN_API Tensor kaiming_normal_(const Tensor& tensor, const KaimingOptions& options = {});
 

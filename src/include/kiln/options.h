@@ -9,6 +9,7 @@
 
 #include "kiln/device.h"
 #include "kiln/dtype.h"
+#include "kiln/generator.h"
 #include "kiln/scalar.h"
 
 namespace kiln {
@@ -29,6 +30,13 @@ struct TensorOptions {
   /// Page-locked host memory, which a GPU can copy without blocking.
   bool pin_memory = false;
   std::optional<MemoryFormat> memory_format{};
+  /// For random numbers: their sequence, in place of the default one.
+  std::optional<Generator> generator{};
+};
+
+struct GeneratorOptions {
+  /// The random sequence, in place of the default one.
+  std::optional<Generator> generator{};
 };
 
 struct ToOptions {

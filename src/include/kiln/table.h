@@ -100,8 +100,9 @@ class KILN_API Args {
   /// From a device, its name, or a GPU's index.
   std::optional<Device> optional_device(std::string_view name = "device") const;
   std::optional<MemoryFormat> optional_memory_format() const;
-  /// From those of `dtype`, `device`, `requires_grad`, `pin_memory` and `memory_format` that the signature
-  /// has.
+  GeneratorOptions generator_options() const;
+  /// From those of `dtype`, `device`, `requires_grad`, `pin_memory`, `memory_format` and `generator` that the
+  /// signature has.
   TensorOptions tensor_options() const;
 
   /// Throws "operation: name must be `expected`, got ...".

@@ -27,6 +27,7 @@ enum class Kind : std::uint8_t {
   wide_integer,
   /// Anything else that an interpreter has, which no entry accepts.
   foreign,
+  generator,
 };
 
 /// Copies are cheap, and share a list's items.
@@ -45,6 +46,7 @@ class KILN_API Value {
   Value(DType dtype) : kind_(Kind::dtype), integer_(static_cast<std::int64_t>(dtype)) {}
   Value(Device device) : kind_(Kind::device), integer_(device.is_cpu() ? -1 : device.index()) {}
   Value(MemoryFormat format) : kind_(Kind::memory_format), integer_(static_cast<std::int64_t>(format)) {}
+  Value(const Generator& generator);
   Value(std::string text);
   Value(const char* text) : Value(std::string(text)) {}
   /// A list. `names` has one for each item, as in a named tuple, or none.
@@ -79,6 +81,7 @@ class KILN_API Value {
     return integer_ < 0 ? Device() : Device(DeviceType::cuda, static_cast<int>(integer_));
   }
   MemoryFormat memory_format() const { return static_cast<MemoryFormat>(integer_); }
+  const Generator& generator() const;
   // These are empty for a value of another kind.
   const std::string& text() const;
   std::span<const Value> items() const;

@@ -3,9 +3,12 @@
 #include <atomic>
 #include <concepts>
 #include <cstdint>
+#include <functional>
 #include <iosfwd>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -13,6 +16,7 @@
 #include "kiln/device.h"
 #include "kiln/dims.h"
 #include "kiln/dtype.h"
+#include "kiln/hook_handle.h"
 #include "kiln/options.h"
 #include "kiln/scalar.h"
 
@@ -272,8 +276,10 @@ class KILN_API Tensor {
   Tensor roll(const Dims& shifts, const Dims& dims = {}) const;
 
   // Random numbers, in place.
-  Tensor uniform_(double from = 0, double to = 1) const;
-  Tensor normal_(double mean = 0, double std = 1) const;
+  Tensor uniform_(double from = 0, double to = 1, const GeneratorOptions& options = {}) const;
+  Tensor normal_(double mean = 0, double std = 1, const GeneratorOptions& options = {}) const;
+  /// Waiting times, at `lambd` events in a unit of time.
+  Tensor exponential_(double lambd = 1, const GeneratorOptions& options = {}) const;
 
   // Unary operations.
   Tensor abs() const;
@@ -514,14 +520,16 @@ class KILN_API Tensor {
   Tensor mv(const Tensor& vec) const;
   Tensor addmv(const Tensor& mat, const Tensor& vec, const AddmmOptions& options = {}) const;
   Tensor baddbmm(const Tensor& batch1, const Tensor& batch2, const AddmmOptions& options = {}) const;
-  Tensor bernoulli() const;
-  Tensor bernoulli_(const Operand& p = 0.5) const;
-  Tensor multinomial(std::int64_t num_samples, bool replacement = false) const;
+  Tensor bernoulli(const GeneratorOptions& options = {}) const;
+  Tensor bernoulli_(const Operand& p = 0.5, const GeneratorOptions& options = {}) const;
+  Tensor multinomial(std::int64_t num_samples, bool replacement = false,
+                     const GeneratorOptions& options = {}) const;
 
   // Gradients; see autograd.h.
   bool requires_grad() const;
   Tensor requires_grad_(bool requires_grad = true) const;
-  /// Whether no recorded operation made this tensor. Only leaves collect gradients.
+  /// Whether no recorded operation made this tensor. Only leaves collect gradients, unless `retain_grad` is
+  /// called.
   bool is_leaf() const;
   /// The gradient collected so far; undefined before the first `backward`.
   Tensor grad() const;
@@ -534,6 +542,22 @@ class KILN_API Tensor {
   std::string grad_fn_name() const;
   /// Adds this tensor's gradient to the leaves that it came from. One of several elements needs `gradient`.
   void backward(const Tensor& gradient = {}, bool retain_graph = false) const;
+  /// Calls `hook(gradient)` whenever the gradient of this tensor's present value has been computed. A tensor
+  /// that it returns, if it does, takes that gradient's place. It must not write to its argument.
+  template <std::invocable<const Tensor&> Hook>
+  HookHandle register_hook(Hook hook) const {
+    if constexpr (std::is_void_v<std::invoke_result_t<Hook&, const Tensor&>>) {
+      return add_hook([hook = std::move(hook)](const Tensor& gradient) mutable {
+        hook(gradient);
+        return Tensor();
+      });
+    } else {
+      return add_hook(std::move(hook));
+    }
+  }
+  /// Makes `grad` collect the gradient of a tensor that is no leaf.
+  void retain_grad() const;
+  bool retains_grad() const;
 
  private:
   friend struct TensorImpl;
@@ -543,6 +567,7 @@ class KILN_API Tensor {
   [[gnu::cold]] void note_move(const Tensor& source) const noexcept;
   [[gnu::cold]] void note_assignment() const noexcept;
   void release() noexcept;
+  HookHandle add_hook(std::function<Tensor(const Tensor&)> hook) const;
   void* typed_data(DType expected) const;
   std::size_t readable_count() const;
   void read_into(void* values, DType dtype) const;
@@ -557,6 +582,25 @@ struct ValuesIndices {
   Tensor values;
   Tensor indices;
 };
+
+/// What is left out keeps its value, except `sci_mode`.
+struct PrintOptions {
+  /// Digits after the point; 4 at first.
+  std::optional<int> precision{};
+  /// A tensor with more elements, 1000 at first, shows only the ends of each dimension.
+  std::optional<double> threshold{};
+  /// Items at each of those ends; 3 at first.
+  std::optional<std::int64_t> edgeitems{};
+  /// Characters in a line; 80 at first.
+  std::optional<std::int64_t> linewidth{};
+  /// "default", "short" or "full", which set the four above unless they are given.
+  std::optional<std::string_view> profile{};
+  /// Whether floats have exponents. Without a value, each tensor's elements decide.
+  std::optional<bool> sci_mode{};
+};
+
+/// How tensors are printed from here on, by every thread.
+KILN_API void set_printoptions(const PrintOptions& options);
 
 /// The text that PyTorch prints for the same tensor.
 KILN_API std::string to_string(const Tensor& tensor);

@@ -128,6 +128,7 @@ Tensor Recording::tensor_at(const Place& place) const {
 
 void Recording::add(Step step) {
   step.is_general = thread_options().general_only;
+  step.is_recomputed = is_recomputing;
   step.id = steps_made_++;
   step.origin = origin;
   if (step.loop) step.loop->parts.front().step = step.id;

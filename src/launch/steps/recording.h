@@ -79,6 +79,8 @@ class Recording final : public Recorder {
   std::vector<NeededKernel> needed_kernels;
   /// What the steps that follow come from, such as a model's node.
   const void* origin = nullptr;
+  /// What the steps that follow get as `is_recomputed`.
+  bool is_recomputing = false;
 
  private:
   bool is_rehearsal_;

@@ -146,6 +146,8 @@ struct Step {
   Reach reach = Reach::operands;
   /// See `GeneralKernelsGuard`.
   bool is_general = false;
+  /// Whether it computes something again on purpose, so that the first result need not be kept.
+  bool is_recomputed = false;
   /// The same each time that one recording is scheduled.
   int id = 0;
   /// What the recording's `origin` was.

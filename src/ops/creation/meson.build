@@ -1,5 +1,6 @@
 kiln_sources += files(
   'creation.cpp',
+  'generator.cpp',
   'multinomial.cpp',
   'philox.cpp',
   'random.cpp',

@@ -49,45 +49,47 @@ constexpr launch::Definition points_definition = launch::define<build_points>("m
 const launch::Registration multinomial_registration{&race_definition, &winners_definition,
                                                     &weights_definition, &points_definition};
 
-Tensor draw_doubles(const launch::Definition& definition, const Tensor& input, const Dims& shape) {
+Tensor draw_doubles(const launch::Definition& definition, const Tensor& input, const Dims& shape,
+                    const GeneratorOptions& options) {
   Tensor result = allocate("multinomial", shape, float64, input.device());
-  const ops::Draw draw(shape, input.device());
+  const ops::Draw draw(shape, input.device(), options.generator);
   launch::Call call(definition, input.device());
   draw.add_to(call);
   call.input(input).output(result).map(shape);
   return result;
 }
 
-Tensor sample_distinct(const Tensor& input, std::int64_t count) {
-  const ValuesIndices best = draw_doubles(race_definition, input, input.shape()).topk(count);
+Tensor sample_distinct(const Tensor& input, std::int64_t count, const GeneratorOptions& options) {
+  const ValuesIndices best = draw_doubles(race_definition, input, input.shape(), options).topk(count);
   Tensor result = allocate_like(best.indices, int64);
   launch::Call call(winners_definition, input.device());
   call.input(best.values).input(best.indices).output(result).map(result.shape());
   return result;
 }
 
-Tensor sample_with_replacement(const Tensor& input, std::int64_t count) {
+Tensor sample_with_replacement(const Tensor& input, std::int64_t count, const GeneratorOptions& options) {
   const Tensor weights = allocate("multinomial", input.shape(), float64, input.device());
   launch::Call(weights_definition, input.device()).input(input).output(weights).map(input.shape());
   const Tensor sums = weights.cumsum(-1);
   Dims shape = input.shape();
   shape[shape.size() - 1] = count;
-  const Tensor points = draw_doubles(points_definition, sums.narrow(-1, -1, 1), shape);
+  const Tensor points = draw_doubles(points_definition, sums.narrow(-1, -1, 1), shape, options);
   return searchsorted(sums, points, {.right = true});
 }
 
 }  // namespace
 
-Tensor multinomial(const Tensor& input, std::int64_t num_samples, bool replacement) {
+Tensor multinomial(const Tensor& input, std::int64_t num_samples, bool replacement,
+                   const GeneratorOptions& options) {
   constexpr OpName op = "multinomial";
   const TensorImpl& self = ops::float_tensor(op, input);
   if ((self.rank() != 1 && self.rank() != 2) || input.size(-1) == 0)
     fail(op, "the weights must have shape [C] or [N, C] with at least one class, got {}", self.shape);
   if (num_samples < 1) fail(op, "num_samples must be positive, got {}", num_samples);
-  if (replacement) return sample_with_replacement(input, num_samples);
+  if (replacement) return sample_with_replacement(input, num_samples, options);
   if (num_samples > input.size(-1))
     fail(op, "cannot draw {} of {} classes without replacement", num_samples, input.size(-1));
-  return sample_distinct(input, num_samples);
+  return sample_distinct(input, num_samples, options);
 }
 
 }  // namespace kiln

@@ -1,79 +1,93 @@
 #include "ops/creation/philox.h"
 
+#include <array>
 #include <cmath>
 #include <map>
 #include <mutex>
-#include <random>
+#include <utility>
 
 #include "core/capture.h"
 #include "kiln/creation.h"
 #include "launch/warm/dry_run.h"
+#include "ops/creation/generator.h"
 
-namespace kiln {
+namespace kiln::ops {
 namespace {
 
-struct Generator {
-  std::mutex mutex;
-  std::optional<RngState> state;
-  /// A 0-dim zero on each device, by index; the CPU is -1.
-  std::map<int, Tensor> zeros;
+constinit thread_local DrawScope* innermost_draw_scope = nullptr;
 
-  /// The mutex must be held.
-  RngState& seeded() {
-    if (!state) {
-      std::random_device entropy;
-      state = {.seed = std::uint64_t{entropy()} << 32 | entropy()};
-    }
-    return *state;
-  }
-};
-
-Generator& generator() {
-  static auto* const instance = new Generator;
-  return *instance;
-}
-
-}  // namespace
-
-void manual_seed(std::uint64_t seed) { set_rng_state({.seed = seed}); }
-
-RngState get_rng_state() {
-  const std::lock_guard lock(generator().mutex);
-  return generator().seeded();
-}
-
-void set_rng_state(RngState state) {
-  backend::refuse_capture("manual_seed",
-                          "a replay goes on in the random sequence; seed before replay instead");
-  const std::lock_guard lock(generator().mutex);
-  generator().state = state;
-}
-
-namespace ops {
-
-Draw::Draw(const Dims& shape, Device device) : shape_(shape), positions_(contiguous_strides(shape)) {
-  if (Capture* capture = Capture::active(); capture != nullptr && capture->device() == device) {
-    if (!capture->random_state.defined()) {
-      const CapturePause pause;
-      capture->random_state = tensor({0, 0}, {.device = capture->device()});
-    }
-    const auto word = [&](int i) { return alias("random", capture->random_state, {}, {}, i, int64); };
-    replayed_seed_ = word(0);
-    base_ = word(1);
-    offset_ = capture->draws++;
-    return;
-  }
-  const std::lock_guard lock(generator().mutex);
-  Tensor& zero = generator().zeros[device.is_cpu() ? -1 : device.index()];
+/// A 0-dim zero, which is made once for each device.
+Tensor lasting_zero(Device device) {
+  static auto* const mutex = new std::mutex;
+  static auto* const zeros = new std::map<int, Tensor>;
+  const std::lock_guard lock(*mutex);
+  Tensor& zero = (*zeros)[device.is_cpu() ? -1 : device.index()];
   if (!zero.defined()) {
     Tensor made = tensor(0, {.device = device});
     // Other streams will read it.
     backend::current_stream(device).synchronize();
     zero = std::move(made);
   }
-  base_ = zero;
-  seed_ = generator().seeded().seed;
-  offset_ = launch::DryRun::active() != nullptr ? 0 : generator().seeded().offset++;
+  return zero;
+}
+
+Capture::Draws& captured_draws(Capture& capture, const Generator& generator) {
+  for (Capture::Draws& draws : capture.draws) {
+    if (draws.generator.is_same(generator)) return draws;
+  }
+  const CapturePause pause;
+  return capture.draws.emplace_back(Capture::Draws{generator, tensor({0, 0}, {.device = capture.device()})});
+}
+
+}  // namespace
+
+DrawScope::DrawScope(std::vector<Draw>& draws, bool repeats)
+    : draws_(draws),
+      repeats_(repeats),
+      outer_(std::exchange(innermost_draw_scope, this)),
+      capture_(Capture::of_thread()) {}
+
+DrawScope::~DrawScope() { innermost_draw_scope = outer_; }
+
+DrawScope* DrawScope::repeating() {
+  DrawScope* scope = innermost_draw_scope;
+  while (scope != nullptr && !scope->repeats_) scope = scope->outer_;
+  return scope != nullptr && scope->capture_ == Capture::of_thread() ? scope : nullptr;
+}
+
+Draw::Draw(const Dims& shape, Device device, const std::optional<Generator>& generator)
+    : shape_(shape), positions_(contiguous_strides(shape)) {
+  if (DrawScope* source = DrawScope::repeating()) {
+    const std::size_t next = source->count_++;
+    if (next >= source->draws_.size() || source->draws_[next].shape_ != shape) {
+      fail(
+          "checkpoint_activations",
+          "the function draws random numbers of shape {} when it is recomputed, and did not at that point of "
+          "the forward pass; it must do the same both times",
+          shape);
+    }
+    *this = source->draws_[next];
+  } else {
+    take_place(device, generator ? *generator : default_generator());
+  }
+  for (DrawScope* scope = innermost_draw_scope;
+       scope != nullptr && !scope->repeats_ && scope->capture_ == Capture::of_thread(); scope = scope->outer_)
+    scope->draws_.push_back(*this);
+}
+
+void Draw::take_place(Device device, const Generator& generator) {
+  if (Capture* capture = Capture::active(); capture != nullptr && capture->device() == device) {
+    Capture::Draws& draws = captured_draws(*capture, generator);
+    replayed_seed_ = alias("random", draws.state, {}, {}, 0, int64);
+    base_ = alias("random", draws.state, {}, {}, 1, int64);
+    offset_ = draws.count++;
+    return;
+  }
+  base_ = lasting_zero(device);
+  const bool is_dry = launch::DryRun::active() != nullptr;
+  const RngState place = RandomSequence::advance(generator, is_dry ? 0 : 1);
+  seed_ = place.seed;
+  offset_ = is_dry ? 0 : place.offset;
 }
 
 void Draw::add_to(launch::Call& call) const {
@@ -86,16 +100,13 @@ void Draw::add_to(launch::Call& call) const {
   call.number(static_cast<std::int64_t>(offset_), int64);
 }
 
-void start_draws(const Tensor& state, std::uint64_t draws) {
-  std::array<std::uint64_t, 2> words{};
-  {
-    const std::lock_guard lock(generator().mutex);
-    RngState& sequence = generator().seeded();
-    words = {sequence.seed, sequence.offset};
-    sequence.offset += draws;
+void start_draws(const Capture& capture) {
+  for (const auto& [generator, state, count] : capture.draws) {
+    const RngState first = RandomSequence::advance(generator, count);
+    const std::array words{first.seed, first.offset};
+    backend::current_stream(state.device())
+        .submit(backend::Copy{impl(state).data(), state.device(), words.data(), Device(), sizeof words});
   }
-  backend::current_stream(state.device())
-      .submit(backend::Copy{impl(state).data(), state.device(), words.data(), Device(), sizeof words});
 }
 
 jit::Expr random_word(const launch::RecipeBuilder& builder, int word, bool in_vectors) {
@@ -115,5 +126,4 @@ jit::Expr random_uniform(const launch::RecipeBuilder& builder, DType dtype, int 
   return top_bits(2 * which, dtype == float16 ? 11 : 8);
 }
 
-}  // namespace ops
-}  // namespace kiln
+}  // namespace kiln::ops

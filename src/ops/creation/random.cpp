@@ -57,6 +57,14 @@ void build_randint(RecipeBuilder& builder) {
                                  {high_bits, low_bits, range}));
 }
 
+/// The first number is the mean. The uniform value is moved off 0, since users divide by the result.
+void build_exponential(RecipeBuilder& builder) {
+  const DType dtype = compute_dtype(builder.promoted());
+  const Expr uniform = ops::random_uniform(builder, dtype);
+  const double least = dtype == float64 ? 0x1p-53 : 0x1p-24;
+  builder.result(-log1p(-where(uniform > 0, uniform, least)) * builder.value(first_number));
+}
+
 /// After the draw comes only the probability.
 void build_bernoulli(RecipeBuilder& builder) {
   const Expr p = builder.value(first_number);
@@ -66,16 +74,17 @@ void build_bernoulli(RecipeBuilder& builder) {
 }
 
 constexpr launch::Definition bernoulli_definition = launch::define<build_bernoulli>("bernoulli");
+constexpr launch::Definition exponential_definition = launch::define<build_exponential>("exponential");
 constexpr launch::Definition uniform_definition = launch::define<build_uniform>("uniform");
 constexpr launch::Definition normal_definition = launch::define<build_normal>("normal");
 constexpr launch::Definition randint_definition = launch::define<build_randint>("randint");
 
 const launch::Registration random_registration{&uniform_definition, &normal_definition, &randint_definition,
-                                               &bernoulli_definition};
+                                               &bernoulli_definition, &exponential_definition};
 
 void draw_into(const launch::Definition& definition, const Tensor& target, const Operand& a, const Operand& b,
-               DType number_dtype) {
-  const ops::Draw draw(target.shape(), target.device());
+               DType number_dtype, const std::optional<Generator>& generator) {
+  const ops::Draw draw(target.shape(), target.device(), generator);
   launch::Call call(definition, target.device());
   draw.add_to(call);
   call.operand(a, number_dtype).operand(b, number_dtype).output(target).map(target.shape());
@@ -89,7 +98,7 @@ void check_float(OpName op, const Tensor& target) {
 Tensor standard(OpName op, const launch::Definition& definition, Tensor result,
                 const TensorOptions& options) {
   check_float(op, result);
-  draw_into(definition, result, 0, 1, compute_dtype(result.dtype()));
+  draw_into(definition, result, 0, 1, compute_dtype(result.dtype()), options.generator);
   return autograd::with_grad_option(std::move(result), options);
 }
 
@@ -103,14 +112,14 @@ void record_redraw(ops::Write& write, std::size_t sources = 0) {
 
 /// `a` and `b` must fit the target's dtype, and so must `width`.
 Tensor redraw(OpName op, const launch::Definition& definition, const Tensor& target, double a, double b,
-              double width = 0) {
+              const GeneratorOptions& options, double width = 0) {
   check_float(op, target);
   check_fits(op, a, target.dtype());
   check_fits(op, b, target.dtype());
   if (width > largest_finite(target.dtype()))
     fail(op, "the range from {} to {} is wider than {} can hold", a, b, target.dtype());
   ops::Write write(op, target);
-  draw_into(definition, target, a, b, compute_dtype(target.dtype()));
+  draw_into(definition, target, a, b, compute_dtype(target.dtype()), options.generator);
   record_redraw(write);
   return target;
 }
@@ -121,8 +130,8 @@ void check_normal(OpName op, double mean, double deviation) {
     fail(op, "mean and std must be finite, got {} and {}", mean, deviation);
 }
 
-void draw_bits(const Tensor& target, const Operand& p) {
-  const ops::Draw draw(target.shape(), target.device());
+void draw_bits(const Tensor& target, const Operand& p, const std::optional<Generator>& generator) {
+  const ops::Draw draw(target.shape(), target.device(), generator);
   launch::Call call(bernoulli_definition, target.device());
   draw.add_to(call);
   call.operand(p, target.dtype() == float64 ? float64 : float32).output(target).map(target.shape());
@@ -168,7 +177,7 @@ Tensor draw_integers(OpName op, std::int64_t low, std::int64_t high, Tensor resu
     low = static_cast<std::int64_t>(first);
     high = static_cast<std::int64_t>(last + 1);
   }
-  draw_into(randint_definition, result, low, high, int64);
+  draw_into(randint_definition, result, low, high, int64, options.generator);
   return autograd::with_grad_option(std::move(result), options);
 }
 
@@ -190,15 +199,21 @@ Tensor randn_like(const Tensor& input, const TensorOptions& options) {
   return standard("randn_like", normal_definition, ops::create_like("randn_like", input, options), options);
 }
 
-Tensor Tensor::uniform_(double from, double to) const {
+Tensor Tensor::uniform_(double from, double to, const GeneratorOptions& options) const {
   if (!(from <= to) || !std::isfinite(to - from))
     fail("uniform_", "expected a finite range with from <= to, got {} and {}", from, to);
-  return redraw("uniform_", uniform_definition, *this, from, to, to - from);
+  return redraw("uniform_", uniform_definition, *this, from, to, options, to - from);
 }
 
-Tensor Tensor::normal_(double mean, double std) const {
+Tensor Tensor::normal_(double mean, double std, const GeneratorOptions& options) const {
   check_normal("normal_", mean, std);
-  return redraw("normal_", normal_definition, *this, mean, std);
+  return redraw("normal_", normal_definition, *this, mean, std, options);
+}
+
+Tensor Tensor::exponential_(double lambd, const GeneratorOptions& options) const {
+  constexpr OpName op = "exponential_";
+  if (!(lambd > 0)) fail(op, "lambd must be positive, got {}", lambd);
+  return redraw(op, exponential_definition, *this, 1 / lambd, 0, options);
 }
 
 Tensor randint(std::int64_t low, std::int64_t high, const Dims& size, const TensorOptions& options) {
@@ -209,16 +224,16 @@ Tensor randint_like(const Tensor& input, std::int64_t low, std::int64_t high, co
   return draw_integers("randint_like", low, high, ops::create_like("randint_like", input, options), options);
 }
 
-Tensor normal(const Operand& mean, const Operand& std) {
+Tensor normal(const Operand& mean, const Operand& std, const GeneratorOptions& options) {
   constexpr OpName op = "normal";
   const ops::Meeting meeting(op, {mean, std});
   if (meeting.has_cpu_scalars()) {
     std::vector<Tensor> moved;
     const std::vector<Operand> both = ops::on_device({mean, std}, meeting.device(), moved);
-    return normal(both[0], both[1]);
+    return normal(both[0], both[1], options);
   }
   if (!mean.is_tensor() && !std.is_tensor())
-    fail(op, "mean or std must be a tensor; with two numbers, use normal_ on an empty tensor");
+    fail(op, "mean or std must be a tensor; with two numbers, give the size too");
   const DType dtype = (mean.is_tensor() ? mean : std).tensor().dtype();
   for (const Operand& operand : {mean, std}) {
     ops::type_of(op, operand);
@@ -227,28 +242,36 @@ Tensor normal(const Operand& mean, const Operand& std) {
   }
   check_normal(op, mean.number().to<double>(), std.number().to<double>());
   Tensor result = allocate_strided(meeting.shape(), meeting.result_strides(), dtype, meeting.device());
-  draw_into(normal_definition, result, mean, std, compute_dtype(dtype));
+  draw_into(normal_definition, result, mean, std, compute_dtype(dtype), options.generator);
   return result;
 }
 
-Tensor bernoulli(const Tensor& input) {
+Tensor normal(double mean, double std, const Dims& size, const TensorOptions& options) {
+  constexpr OpName op = "normal";
+  check_normal(op, mean, std);
+  Tensor result =
+      redraw(op, normal_definition, ops::create(op, size, options), mean, std, {options.generator});
+  return autograd::with_grad_option(std::move(result), options);
+}
+
+Tensor bernoulli(const Tensor& input, const GeneratorOptions& options) {
   check_float("bernoulli", input);
   Tensor result = allocate_like(input, input.dtype());
-  draw_bits(result, input);
+  draw_bits(result, input, options.generator);
   return result;
 }
 
-Tensor bernoulli_(const Tensor& input, const Operand& p) {
+Tensor bernoulli_(const Tensor& input, const Operand& p, const GeneratorOptions& options) {
   constexpr OpName op = "bernoulli_";
   ops::type_of(op, p);
   if (p.is_tensor()) check_float(op, p.tensor());
   if (const auto number = p.number().to<double>(); !(number >= 0 && number <= 1))
     fail(op, "p must be between 0 and 1, got {}", number);
   const ops::Meeting meeting(op, {p}, &input);
-  if (meeting.has_cpu_scalars()) return bernoulli_(input, p.tensor().to(meeting.device()));
+  if (meeting.has_cpu_scalars()) return bernoulli_(input, p.tensor().to(meeting.device()), options);
   const Tensor source = p.is_tensor() ? p.tensor().detach() : Tensor();
   ops::Write write(op, input, {p.is_tensor() ? &source : nullptr});
-  draw_bits(input, p);
+  draw_bits(input, p, options.generator);
   record_redraw(write, 1);
   return input;
 }
@@ -263,7 +286,8 @@ Tensor randperm(std::int64_t n, const TensorOptions& options) {
   backend::refuse_capture("randperm", "the host shuffles; sort the result of rand instead");
   // A Fisher-Yates shuffle is serial, so the host does it, with bits from the device's kernel.
   const std::vector<std::int64_t> bits =
-      randint(0, INT64_MAX, Dims(n), {.device = options.device}).to_vector<std::int64_t>();
+      randint(0, INT64_MAX, Dims(n), {.device = options.device, .generator = options.generator})
+          .to_vector<std::int64_t>();
   std::vector<std::int64_t> order(n);
   std::iota(order.begin(), order.end(), 0);
   for (std::int64_t i = n - 1; i > 0; --i) std::swap(order[i], order[bits[i] % (i + 1)]);

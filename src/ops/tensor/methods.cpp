@@ -61,10 +61,13 @@ Tensor Tensor::addmv(const Tensor& mat, const Tensor& vec, const AddmmOptions& o
 Tensor Tensor::baddbmm(const Tensor& batch1, const Tensor& batch2, const AddmmOptions& options) const {
   return kiln::baddbmm(*this, batch1, batch2, options);
 }
-Tensor Tensor::bernoulli() const { return kiln::bernoulli(*this); }
-Tensor Tensor::bernoulli_(const Operand& p) const { return kiln::bernoulli_(*this, p); }
-Tensor Tensor::multinomial(std::int64_t num_samples, bool replacement) const {
-  return kiln::multinomial(*this, num_samples, replacement);
+Tensor Tensor::bernoulli(const GeneratorOptions& options) const { return kiln::bernoulli(*this, options); }
+Tensor Tensor::bernoulli_(const Operand& p, const GeneratorOptions& options) const {
+  return kiln::bernoulli_(*this, p, options);
+}
+Tensor Tensor::multinomial(std::int64_t num_samples, bool replacement,
+                           const GeneratorOptions& options) const {
+  return kiln::multinomial(*this, num_samples, replacement, options);
 }
 
 }  // namespace kiln

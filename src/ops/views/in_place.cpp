@@ -32,14 +32,12 @@ Tensor become(OpName op, const Tensor& target, const View& view_of) {
   // Even with gradients off, a history must end in the tensor's present shape.
   const GradModeGuard recording(!target.is_leaf());
   const Tensor view = ops::on_behalf_of(op, [&] { return view_of(target); });
-  if (!target.is_leaf()) {
-    autograd::Meta& own = autograd::meta_of(self);
-    own.history = autograd::edge_of(view);
-    if (self.base.defined()) own.rewrites = autograd::meta_of(impl(view)).rewrites;
-  }
-  if (const Tensor grad = target.grad(); grad.defined()) meta->grad = view_of(grad).detach();
+  if (!target.is_leaf()) autograd::set_history(self, autograd::edge_of(view));
+  const Tensor grad = target.grad();
+  const Tensor new_grad = grad.defined() ? view_of(grad).detach() : Tensor();
   self.shape = view.shape();
   self.strides = view.stride();
+  if (grad.defined()) target.set_grad(new_grad);
   return target;
 }
 
@@ -70,7 +68,7 @@ Tensor Tensor::detach_() const {
   if (requires_grad()) check_replayable("detach_", self);
   if (autograd::Meta* meta = autograd::find_meta(self)) {
     const std::lock_guard lock(meta->mutex);
-    meta->history = {};
+    autograd::set_history(self, {});
     meta->requires_grad = false;
   }
   self.base = Tensor();

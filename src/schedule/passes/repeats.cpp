@@ -48,7 +48,7 @@ class Repeats {
  private:
   /// Whether all that it does is to give a temporary its only value.
   bool may_share(const Step& step) const {
-    if (!step.is_loop() || step.reach != launch::Reach::operands) return false;
+    if (!step.is_loop() || step.is_recomputed || step.reach != launch::Reach::operands) return false;
     const Loop& loop = *step.loop;
     // Two ranges or fills may be equal only at these sizes, and the next sizes would then need other kernels.
     if (loop.is_joined || loop.outputs.size() != 1 || (tensor_inputs(loop) == 0 && !loop.shape.empty()))

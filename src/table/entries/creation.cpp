@@ -17,12 +17,6 @@ TensorOptions options_or(const Args& a, DType dtype) {
   return options;
 }
 
-/// The arguments of a random operation, once its `generator` is known to be the only one that kiln has.
-const Args& drawing(const Args& a) {
-  if (a.has("generator")) a.refuse("generator", "None");
-  return a;
-}
-
 constexpr Entry creation_list[] = {
     {"empty(*size, " LIKE_OPTIONS ")", function,
      [](const Args& a) { return empty(a.dims("size"), a.tensor_options()); }, "size=(n,4)"},
@@ -86,59 +80,65 @@ constexpr Entry creation_list[] = {
      [](const Args& a) { return eye(a.integer("n"), a.integer(a.has("m") ? "m" : "n"), a.tensor_options()); },
      "n=n"},
     {"rand(*size, generator=None, " OPTIONS ")", function,
-     [](const Args& a) { return rand(a.dims("size"), drawing(a).tensor_options()); }, "size=(n,4)"},
+     [](const Args& a) { return rand(a.dims("size"), a.tensor_options()); }, "size=(n,4)"},
     {"randn(*size, generator=None, " OPTIONS ")", function,
-     [](const Args& a) { return randn(a.dims("size"), drawing(a).tensor_options()); }, "size=(n,4)"},
+     [](const Args& a) { return randn(a.dims("size"), a.tensor_options()); }, "size=(n,4)"},
     {"rand_like(input, *, generator=None, " LIKE_OPTIONS ")", function,
-     [](const Args& a) { return rand_like(a.input(), drawing(a).tensor_options()); }},
+     [](const Args& a) { return rand_like(a.input(), a.tensor_options()); }},
     {"randn_like(input, *, generator=None, " LIKE_OPTIONS ")", function,
-     [](const Args& a) { return randn_like(a.input(), drawing(a).tensor_options()); }},
+     [](const Args& a) { return randn_like(a.input(), a.tensor_options()); }},
     {"randint(high, size: sequence, *, generator=None, " OPTIONS ")", function,
-     [](const Args& a) { return randint(0, a.integer("high"), a.dims("size"), drawing(a).tensor_options()); },
+     [](const Args& a) { return randint(0, a.integer("high"), a.dims("size"), a.tensor_options()); },
      "high=5, size=(n,4)"},
     {"randint(low, high, size: sequence, *, generator=None, " OPTIONS ")", function,
      [](const Args& a) {
-       return randint(a.integer("low"), a.integer("high"), a.dims("size"), drawing(a).tensor_options());
+       return randint(a.integer("low"), a.integer("high"), a.dims("size"), a.tensor_options());
      },
      "low=2, high=5, size=(n,4)"},
     {"randperm(n, *, generator=None, " OPTIONS ")", function,
-     [](const Args& a) { return randperm(a.integer("n"), drawing(a).tensor_options()); }, "n=n"},
+     [](const Args& a) { return randperm(a.integer("n"), a.tensor_options()); }, "n=n"},
     {"randint_like(input, high, *, generator=None, " LIKE_OPTIONS ")", function,
-     [](const Args& a) { return randint_like(a.input(), 0, a.integer("high"), drawing(a).tensor_options()); },
+     [](const Args& a) { return randint_like(a.input(), 0, a.integer("high"), a.tensor_options()); },
      "high=5"},
     {"randint_like(input, low, high, *, generator=None, " LIKE_OPTIONS ")", function,
      [](const Args& a) {
-       return randint_like(a.input(), a.integer("low"), a.integer("high"), drawing(a).tensor_options());
+       return randint_like(a.input(), a.integer("low"), a.integer("high"), a.tensor_options());
      },
      "low=2, high=5"},
     {"uniform_(input, from=0, to=1, *, generator=None)", method,
-     [](const Args& a) { return drawing(a).input().uniform_(a.real("from"), a.real("to")); }},
+     [](const Args& a) { return a.input().uniform_(a.real("from"), a.real("to"), a.generator_options()); }},
     {"uniform(input, from=0, to=1, *, generator=None)", aten,
-     [](const Args& a) { return empty_like(drawing(a).input()).uniform_(a.real("from"), a.real("to")); }},
-    {"normal_(input, mean=0, std=1, *, generator=None)", method,
-     [](const Args& a) { return drawing(a).input().normal_(a.real("mean"), a.real("std")); }},
-    {"normal_functional(input, mean=0, std=1, *, generator=None)", aten,
-     [](const Args& a) { return empty_like(drawing(a).input()).normal_(a.real("mean"), a.real("std")); }},
-    {"normal(mean, std=1.0, *, generator=None)", function,
-     [](const Args& a) { return normal(drawing(a).operand("mean"), a.operand("std")); }, "std=positive[n,4]"},
-    {"normal(mean, std, size, *, generator=None, " OPTIONS ")", function,
      [](const Args& a) {
-       TensorOptions options = drawing(a).tensor_options();
-       const bool requires_grad = std::exchange(options.requires_grad, false);
-       return empty(a.dims("size"), options)
-           .normal_(a.real("mean"), a.real("std"))
-           .requires_grad_(requires_grad);
-     },
+       return empty_like(a.input()).uniform_(a.real("from"), a.real("to"), a.generator_options());
+     }},
+    {"normal_(input, mean=0, std=1, *, generator=None)", method,
+     [](const Args& a) { return a.input().normal_(a.real("mean"), a.real("std"), a.generator_options()); }},
+    {"normal_functional(input, mean=0, std=1, *, generator=None)", aten,
+     [](const Args& a) {
+       return empty_like(a.input()).normal_(a.real("mean"), a.real("std"), a.generator_options());
+     }},
+    {"exponential_(input, lambd=1, *, generator=None)", method,
+     [](const Args& a) { return a.input().exponential_(a.real("lambd"), a.generator_options()); }},
+    {"exponential(input, lambd=1, *, generator=None)", aten,
+     [](const Args& a) {
+       return empty_like(a.input()).exponential_(a.real("lambd"), a.generator_options());
+     }},
+    {"normal(mean, std=1.0, *, generator=None)", function,
+     [](const Args& a) { return normal(a.operand("mean"), a.operand("std"), a.generator_options()); },
+     "std=positive[n,4]"},
+    {"normal(mean, std, size, *, generator=None, " OPTIONS ")", function,
+     [](const Args& a) { return normal(a.real("mean"), a.real("std"), a.dims("size"), a.tensor_options()); },
      "mean=1.0, std=2.0, size=(n,4)"},
     {"bernoulli(input, *, generator=None)", function | method,
-     [](const Args& a) { return bernoulli(drawing(a).input()); }, "input=unit[n,4]"},
+     [](const Args& a) { return bernoulli(a.input(), a.generator_options()); }, "input=unit[n,4]"},
     {"bernoulli(input, p, *, generator=None)", function | method,
-     [](const Args& a) { return bernoulli_(empty_like(drawing(a).input()), a.operand("p")); }, "p=0.25"},
+     [](const Args& a) { return bernoulli_(empty_like(a.input()), a.operand("p"), a.generator_options()); },
+     "p=0.25"},
     {"bernoulli_(input, p=0.5, *, generator=None)", method,
-     [](const Args& a) { return bernoulli_(drawing(a).input(), a.operand("p")); }},
+     [](const Args& a) { return bernoulli_(a.input(), a.operand("p"), a.generator_options()); }},
     {"multinomial(input, num_samples, replacement=False, *, generator=None)", function | method,
      [](const Args& a) {
-       return multinomial(drawing(a).input(), a.integer("num_samples"), a.flag("replacement"));
+       return multinomial(a.input(), a.integer("num_samples"), a.flag("replacement"), a.generator_options());
      },
      "input=positive[n,4], num_samples=2"},
 };
