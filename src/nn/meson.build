@@ -1,9 +1,7 @@
 kiln_sources += files(
   'checkpoint.cpp',
   'generator_state.cpp',
-  'image_layers.cpp',
   'init.cpp',
-  'layers.cpp',
   'module.cpp',
   'module_state.cpp',
   'optimizer.cpp',
@@ -12,3 +10,4 @@ kiln_sources += files(
   'optimizer_rules.cpp',
   'optimizer_state.cpp',
 )
+subdir('layers')

@@ -10,6 +10,7 @@
 #include "autograd/gradients.h"
 #include "io/input.h"
 #include "kiln/graph.h"
+#include "kiln/layers/containers.h"
 #include "nn/gradients.h"
 #include "nn/members.h"
 
@@ -58,7 +59,7 @@ struct Conversion {
   Tensor gradient;
 };
 
-void apply(const Conversion& conversion) {
+void install(const Conversion& conversion) {
   autograd::convert(conversion.tensor, conversion.data, conversion.gradient);
   if (autograd::Meta* meta = autograd::find_meta(impl(conversion.tensor))) meta->history = {};
 }
@@ -82,13 +83,25 @@ std::string class_name(const Module& module) {
 std::string describe(const Module& module, const std::string& indent) {
   const auto& children = ModuleAccess::members(module).children;
   const std::string extra = module.extra_repr();
-  if (children.empty()) return fmt::format("{}({})", class_name(module), extra);
-  const std::string inner = indent + "  ";
-  std::string text = class_name(module) + "(\n";
-  if (!extra.empty()) text += inner + extra + "\n";
-  for (const auto& [name, child] : children)
-    text += fmt::format("{}({}): {}\n", inner, name, describe(*child, inner));
-  return text + indent + ")";
+  if (children.empty() && extra.find('\n') == std::string::npos)
+    return fmt::format("{}({})", class_name(module), extra);
+  const std::string line = "\n" + indent + "  ";
+  std::string text = class_name(module) + "(";
+  if (!extra.empty()) text += line;
+  for (const char letter : extra)
+    text += letter == '\n' ? std::string_view(line) : std::string_view(&letter, 1);
+
+  std::vector<std::string> described(children.size());
+  for (std::size_t i = 0; i < children.size(); ++i)
+    described[i] = describe(*children[i].second, line.substr(1));
+  const bool joins_repeats = dynamic_cast<const detail::ListModule*>(&module) != nullptr;
+  for (std::size_t first = 0, end = 1; first < children.size(); first = end++) {
+    while (joins_repeats && end < children.size() && described[end] == described[first]) ++end;
+    text += end - first == 1 ? fmt::format("{}({}): ", line, children[first].first)
+                             : fmt::format("{}({}-{}): {} x ", line, first, end - 1, end - first);
+    text += described[first];
+  }
+  return fmt::format("{}\n{})", text, indent);
 }
 
 }  // namespace
@@ -197,7 +210,7 @@ Module& Module::to(const ToOptions& options) {
       conversions.push_back({tensor, data, gradient.defined() ? converted(gradient, own) : gradient});
     }
   }
-  for (const Conversion& conversion : conversions) apply(conversion);
+  for (const Conversion& conversion : conversions) install(conversion);
   for (ConversionRules* rules : all_rules) rules->follow(options);
   return *this;
 }

@@ -50,3 +50,4 @@ if find_program('g++', required: false).found()
     timeout: 300,
   )
 endif
+subdir('layers')

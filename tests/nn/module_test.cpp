@@ -75,7 +75,7 @@ TEST_CASE("a module lists its members under PyTorch's names and in its order") {
         "  (body): Sequential(\n"
         "    (0): Linear(in_features=3, out_features=4, bias=False)\n"
         "    (1): ReLU()\n"
-        "    (2): Dropout(p=0.5)\n"
+        "    (2): Dropout(p=0.5, inplace=False)\n"
         "    (3): LayerNorm((4,), eps=1e-05, elementwise_affine=True, bias=True)\n"
         "  )\n"
         "  (head): Linear(in_features=4, out_features=2, bias=True)\n"

@@ -41,7 +41,7 @@ FILES = [
     "benchmarks/*.py",
     "benchmarks/gpu/*.py",
     "scripts/lib/local-mpi.env",
-    "src/include/kiln/*.h",
+    "src/include/kiln/**/*.h",
 ]
 
 # Every template, at the sizes where their planning changes.

@@ -98,6 +98,13 @@ class KILN_API Module {
     }
     return found;
   }
+  /// Calls `function(module)` for each descendant and then for this module, so children come before parents.
+  template <std::invocable<Module&> Function>
+  Module& apply(Function&& function) {
+    for (const auto& child : named_children()) child.second->apply(function);
+    function(*this);
+    return *this;
+  }
 
   /// Sets the mode of this module and its descendants. A new module is training.
   Module& train(bool mode = true);

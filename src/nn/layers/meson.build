@@ -1,0 +1,16 @@
+kiln_sources += files(
+  'activations.cpp',
+  'attention.cpp',
+  'containers.cpp',
+  'convolution.cpp',
+  'dropout.cpp',
+  'embedding.cpp',
+  'linear.cpp',
+  'normalization.cpp',
+  'padding.cpp',
+  'pooling.cpp',
+  'recurrent.cpp',
+  'shapes.cpp',
+  'shared.cpp',
+  'transformer.cpp',
+)

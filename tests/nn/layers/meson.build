@@ -1,0 +1,1 @@
+test_sources += files('containers_test.cpp', 'plain_test.cpp', 'sequences_test.cpp')
