@@ -1,9 +1,10 @@
 #pragma once
 
-// What SGD and AdamW share: groups of parameters, and the state that follows each parameter.
+// What all optimizers share: groups of parameters, and the state that follows each parameter.
 
-#include <array>
+#include <functional>
 #include <memory>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -14,29 +15,47 @@
 namespace kiln::optim {
 
 /// A group's options, in the order in which its kernel reads them. The learning rate is the first.
-using Numbers = std::array<double, 5>;
+using Numbers = std::vector<double>;
+
+/// A tensor that is kept for each parameter.
+struct Moment {
+  bool is_used(const Numbers& numbers) const { return option < 0 || numbers[option] != 0; }
+
+  std::string name;
+  /// The option that turns it on, if one does.
+  int option = -1;
+  double initial_value = 0;
+  /// Empty where it has the parameter's shape, and then it has its layout too.
+  std::function<Dims(const Dims&)> shape{};
+};
 
 /// All that tells one optimizer from another. Its names are those of `state_dict`.
 struct Rule {
-  OpName name;
-  std::array<std::string_view, 5> option_names;
-  /// Empty where there is none.
-  std::array<std::string_view, 2> moment_names;
+  /// The place of an option among the numbers.
+  std::size_t find_option(OpName op, std::string_view option) const;
+  /// For a built-in optimizer's kernel.
+  MomentSet moments_in_use(const Numbers& numbers) const;
   /// Refuses values that make no sense.
-  void (*check)(OpName op, const Numbers& numbers);
-  Kernel (*kernel)(const Numbers& numbers);
+  void check(OpName op, const Numbers& numbers) const;
+
+  std::string name;
+  Algorithm algorithm;
+  std::vector<std::string> option_names;
+  std::vector<Moment> moments;
+  /// A custom optimizer's values for the options that a group leaves out.
+  Numbers defaults{};
 };
 
 /// A parameter and its state.
 struct Slot {
-  /// Whether the state is where and how the kernel needs it, which `Module::to` may have undone.
-  bool is_ready(int moment_count) const;
-  /// Makes what is missing, and converts the rest.
-  void make_ready(int moment_count);
+  Dims shape_of(const Moment& moment) const;
+  /// Makes what is missing, and converts what `Module::to` has left behind.
+  void make_ready(const Rule& rule, const std::function<bool(std::size_t)>& wants_moment);
 
   Tensor parameter;
+  /// One for each of the rule's, undefined until it is needed.
+  std::vector<Tensor> moments;
   Tensor tally{};
-  std::array<Tensor, 2> moments{};
   /// Where the parameter began, and its size, when it was last checked against the others.
   std::pair<const char*, std::int64_t> checked_memory{};
 };
@@ -46,6 +65,10 @@ struct Group {
   const Tensor* find_table(Device device) const;
   void add_table(Device device);
   void set_numbers(const Numbers& values);
+  /// Early, so that a step takes no memory and the state does not lie among the activations.
+  void make_ready(const Rule& rule);
+  /// Puts the slot's state where and how a step needs it.
+  void prepare_step(const Rule& rule, Slot& slot);
 
   Numbers numbers;
   std::vector<Slot> slots{};
@@ -56,22 +79,27 @@ struct Group {
 /// A nested class would be exported with the class around it.
 class [[gnu::visibility("hidden")]] Optimizer::State {
  public:
-  explicit State(const Rule& own_rule) : rule(own_rule) {}
+  explicit State(Rule own_rule) : rule(std::move(own_rule)) {}
   State(const State&) = delete;
   State& operator=(const State&) = delete;
   ~State() { fate_->state = nullptr; }
 
   std::size_t add_group(TensorList parameters, const Numbers& numbers);
   Group& group(OpName op, std::size_t index);
+  std::vector<Tensor> parameters() const;
+  double option(OpName op, std::string_view name, std::size_t index);
+  /// For the groups from `first` to `last`. If one of them refuses the value, none has changed.
+  void set_option(OpName op, std::string_view name, double value, std::size_t first, std::size_t last);
   void set_options(std::size_t index, const Numbers& numbers);
 
   /// Refuses parameters that `set_data` has made unfit since the last step.
   void check_moved_parameters();
-  /// If this thread is capturing, tells the graph what its replays depend on.
+  /// If this thread is capturing, these tell the graph what its replays depend on.
   void note_captured_step() const;
+  void note_captured_read(std::size_t group, std::size_t option) const;
   void note_replaced() { fate_->is_replaced = true; }
 
-  const Rule& rule;
+  const Rule rule;
   std::vector<Group> groups;
 
  private:
@@ -83,6 +111,9 @@ class [[gnu::visibility("hidden")]] Optimizer::State {
 
   std::shared_ptr<Fate> fate_ = std::make_shared<Fate>(Fate{this});
 };
+
+/// Whether the tensor's elements lie in the order of a dense copy of the parameter.
+bool is_laid_out_for(const Tensor& parameter, const Tensor& tensor);
 
 /// For work that changes what the host knows, which a replay would not repeat.
 void refuse_during_capture(OpName op, std::string_view advice);

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "autograd/tape.h"
 #include "core/capture.h"
+#include "nn/gradients.h"
 #include "nn/optimizer.h"
 
 namespace kiln::optim {
@@ -18,18 +18,27 @@ bool would_be_updated(const Group& group, const Capture& capture) {
   });
 }
 
+/// The option whose change calls for another kernel, or -1.
+int switched_option(const Rule& rule, const Numbers& captured, const Numbers& present) {
+  for (const Moment& moment : rule.moments) {
+    // SGD's kernel with momentum serves a momentum of 0 too.
+    if (rule.algorithm == Algorithm::sgd && moment.is_used(captured)) continue;
+    if (moment.is_used(captured) != moment.is_used(present)) return moment.option;
+  }
+  return -1;
+}
+
 }  // namespace
 
 void Optimizer::State::note_captured_step() const {
   Capture* capture = Capture::active();
   if (capture == nullptr) return;
-  std::vector<Kernel> kernels;
+  std::vector<Numbers> captured;
   for (const Group& group : groups) {
-    kernels.push_back(rule.kernel(group.numbers));
-    for (const Slot& slot : group.slots)
-      capture->handles.note_gradient(slot.parameter, autograd::meta_of(impl(slot.parameter)).grad, false);
+    captured.push_back(group.numbers);
+    for (const Slot& slot : group.slots) nn::note_captured_gradient(slot.parameter);
   }
-  capture->conditions.emplace_back([kernels, fate = fate_, name = rule.name](const Capture& replayed) {
+  capture->conditions.emplace_back([captured, fate = fate_, name = rule.name](const Capture& replayed) {
     if (fate->is_replaced)
       fail(replay_op,
            "the step's {} has been assigned another optimizer; capture the step again, or use set_options "
@@ -39,16 +48,29 @@ void Optimizer::State::note_captured_step() const {
     const State* self = fate->state;
     for (std::size_t g = 0; self != nullptr && g < self->groups.size(); ++g) {
       const Group& group = self->groups[g];
-      const bool is_new = g >= kernels.size();
-      // The kernel with momentum serves a momentum of 0 too.
-      if (!is_new && moment_count(self->rule.kernel(group.numbers)) <= moment_count(kernels[g])) continue;
-      if (!would_be_updated(group, replayed)) continue;
+      const bool is_new = g >= captured.size();
+      const int option = is_new ? -1 : switched_option(self->rule, captured[g], group.numbers);
+      if ((!is_new && option < 0) || !would_be_updated(group, replayed)) continue;
       if (is_new)
         fail(replay_op, "group {} was added to {} after the capture; capture the step again", g, name);
-      fail(replay_op,
-           "the momentum of {}'s group {} was 0 at the capture and is not now; capture the step again", name,
-           g);
+      fail(replay_op, "the {} of {}'s group {} was {} at the capture and is {} now; capture the step again",
+           self->rule.option_names[option], name, g, captured[g][option], group.numbers[option]);
     }
+  });
+}
+
+void Optimizer::State::note_captured_read(std::size_t group, std::size_t option) const {
+  // A built-in step takes no number from the host. A custom one may, also one that it read while paused.
+  Capture* capture = rule.algorithm == Algorithm::custom ? Capture::of_thread() : nullptr;
+  if (capture == nullptr) return;
+  capture->conditions.emplace_back([group, option, value = groups[group].numbers[option],
+                                    fate = fate_](const Capture& /*replayed*/) {
+    const State* self = fate->state;
+    if (self == nullptr || self->groups[group].numbers[option] == value) return;
+    fail(replay_op,
+         "the step read the {} of {}'s group {} as the number {}, and it is {} now; use the tensor that "
+         "Update gives, or capture the step again",
+         self->rule.option_names[option], self->rule.name, group, value, self->groups[group].numbers[option]);
   });
 }
 

@@ -1,32 +1,34 @@
 #pragma once
 
-// The launches of an optimizer's step; see templates/optimizer.h.
+// The launches of a built-in optimizer's step; see templates/optimizer.h.
 
-#include <array>
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "kiln/tensor.h"
 
 namespace kiln::optim {
 
-enum class Kernel : std::uint8_t { sgd, sgd_momentum, adamw };
+/// `custom` has no kernel.
+enum class Algorithm : std::uint8_t { sgd, adam, adamw, rmsprop, custom };
 
-/// The moving averages that the kernel keeps for each element.
-constexpr int moment_count(Kernel kernel) { return static_cast<int>(kernel); }
+/// A bit for each of a built-in optimizer's moments that a step updates.
+using MomentSet = unsigned;
 
 /// The float64 elements of a parameter's tally. The first is its count of steps, and the rest the kernel's.
-inline constexpr std::int64_t tally_words = 9;
+inline constexpr std::int64_t tally_words = 10;
 
 /// The first three are dense, and have one layout.
-struct Update {
+struct KernelOperands {
   Tensor parameter;
   Tensor gradient;
-  const std::array<Tensor, 2>* moments;
+  const std::vector<Tensor>* moments;
   const Tensor* tally;
 };
 
-/// All parameters have one dtype and are on the device of `options`.
-void launch_updates(Kernel kernel, const Tensor& options, std::span<const Update> updates);
+/// All parameters have one dtype and are on the device of `options`. So is `skip`, unless it is undefined.
+void launch_updates(Algorithm algorithm, MomentSet moments, const Tensor& options, const Tensor& skip,
+                    std::span<const KernelOperands> updates);
 
 }  // namespace kiln::optim

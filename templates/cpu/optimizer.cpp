@@ -8,15 +8,15 @@ KILN_INLINE void update_run(const Factors factors, const Entry entry, i64 first,
 }
 
 KILN_ENTRY(const Arguments& args, i64 begin, i64 end) {
+  if (is_skipped(args)) return;
   if (args.prepares) {
     for (i64 i = begin; i < end; ++i) prepare(args.context, *args.entries[i].tally);
     return;
   }
   while (begin < end) {
-    const Entry& entry = args.entries[find_entry(args, begin)];
-    const i64 stop = smaller(end, entry.chunks_end);
-    update_run(entry.tally->factors, entry, chunk_start(entry, begin),
-               smaller(chunk_start(entry, stop), entry.length));
-    begin = stop;
+    const Stretch stretch = stretch_of(args, begin, end);
+    const Entry& entry = args.entries[stretch.entry];
+    update_run(entry.tally->factors, entry, stretch.first, stretch.first + stretch.length);
+    begin += chunks_before(stretch.length);
   }
 }

@@ -2,58 +2,48 @@
 #include "optimizer.h"
 
 constexpr int width = sizeof(Real) == 8 ? 2 : 4;
-
-// Neighbours that move with one instruction.
-template <class Type>
-struct alignas(sizeof(Type) * width) Bundle {
-  Type items[width];
-};
-
-template <class Type>
-KILN_INLINE Bundle<Type>& bundle_at(const Type* data, i64 i) {
-  return *reinterpret_cast<Bundle<Type>*>(const_cast<Type*>(data + i));
-}
-
-// Moments are the optimizer's own, and always aligned.
-KILN_INLINE bool is_aligned(const Entry& entry) {
-  return (u64(entry.parameter) | u64(entry.gradient)) % sizeof(Bundle<Element>) == 0;
-}
+#include "cuda/bundles.cuh"
 
 KILN_INLINE void update_bundle(const Factors& factors, const Entry& entry, i64 first) {
   Bundle<Element> parameter = bundle_at(entry.parameter, first);
   const Bundle<Element> gradient = bundle_at(entry.gradient, first);
-  Bundle<Real> moments[2] = {};
-  if constexpr (moment_count > 0) moments[0] = bundle_at(entry.moments[0], first);
-  if constexpr (moment_count > 1) moments[1] = bundle_at(entry.moments[1], first);
+  Bundle<Real> moments[max_moments] = {};
+  KILN_UNROLL
+  for (int m = 0; m < moment_count; ++m) moments[m] = bundle_at(entry.moments[m], first);
   KILN_UNROLL
   for (int i = 0; i < width; ++i) {
-    Point x = {load(parameter.items, i), load(gradient.items, i), {moments[0].items[i], moments[1].items[i]}};
+    Point x = {load(parameter.items, i),
+               load(gradient.items, i),
+               {moments[0].items[i], moments[1].items[i], moments[2].items[i]}};
     update(factors, x);
     store(parameter.items, i, x.parameter);
-    moments[0].items[i] = x.moments[0];
-    moments[1].items[i] = x.moments[1];
+    KILN_UNROLL
+    for (int m = 0; m < moment_count; ++m) moments[m].items[i] = x.moments[m];
   }
   bundle_at(entry.parameter, first) = parameter;
-  if constexpr (moment_count > 0) bundle_at(entry.moments[0], first) = moments[0];
-  if constexpr (moment_count > 1) bundle_at(entry.moments[1], first) = moments[1];
+  KILN_UNROLL
+  for (int m = 0; m < moment_count; ++m) bundle_at(entry.moments[m], first) = moments[m];
 }
 
 extern "C" __global__ void KILN_ENTRY(const __grid_constant__ Arguments args) {
+  if (is_skipped(args)) return;
   if (args.prepares) {
     if (threadIdx.x < args.entry_count) prepare(args.context, *args.entries[threadIdx.x].tally);
     return;
   }
-  for (i64 chunk = blockIdx.x; chunk < args.entries[args.entry_count - 1].chunks_end; chunk += gridDim.x) {
-    const Entry entry = args.entries[find_entry(args, chunk)];
+  for (i64 chunk = blockIdx.x; chunk < chunk_count(args); chunk += gridDim.x) {
+    const Stretch stretch = stretch_of(args, chunk, chunk + 1);
+    const Entry entry = args.entries[stretch.entry];
     const Factors factors = entry.tally->factors;
-    const i64 first = chunk_start(entry, chunk);
-    const int length = int(smaller(chunk_length, entry.length - first));
-    const int bundled = is_aligned(entry) ? length - length % width : 0;
+    const int length = int(stretch.length);
+    // Moments are the optimizer's own, and always aligned.
+    const int bundled =
+        starts_bundle(entry.parameter) && starts_bundle(entry.gradient) ? length - length % width : 0;
 #pragma unroll 1
     for (int i = threadIdx.x * width; i < bundled; i += block_threads * width)
-      update_bundle(factors, entry, first + i);
+      update_bundle(factors, entry, stretch.first + i);
 #pragma unroll 1
     for (int i = bundled + threadIdx.x; i < length; i += block_threads)
-      update_element(factors, entry, first + i);
+      update_element(factors, entry, stretch.first + i);
   }
 }

@@ -2,7 +2,9 @@
 #include <kiln/nn.h>
 
 #include <cmath>
+#include <set>
 
+#include "io/scratch.h"
 #include "support/testing.h"
 
 namespace kiln::test {
@@ -104,6 +106,134 @@ TEST_CASE("AdamW follows its definition") {
   check_trajectory<optim::AdamW>(Options{.lr = 0.1}, {float32, float16});
   check_trajectory<optim::AdamW>(Options{.lr = 0.1, .betas = {0.5, 0.7}, .eps = 0.1, .weight_decay = 0.3},
                                  {float64});
+}
+
+/// Three steps of a parameter that repeats three elements for more than a chunk. The last step is taken by a
+/// fresh optimizer that has loaded the state, and each follows one that is skipped.
+template <class Optimizer, class Options>
+void expect_steps(const Options& options, const NestedList& expected,
+                  std::initializer_list<std::string_view> state, Where where = Where()) {
+  constexpr int repeats = 1367;
+  const auto repeated = [](const Values& three) {
+    std::vector<float> all;
+    for (int i = 0; i < repeats; ++i) all.insert(all.end(), three.begin(), three.end());
+    return tensor(all);
+  };
+  const Tensor parameter = repeated({1, -2, 0.5}).requires_grad_();
+  const auto step = [&](optim::Optimizer& optimizer, const Values& gradient) {
+    parameter.set_grad(repeated(gradient));
+    optimizer.step_unless(tensor(true));
+    optimizer.step_unless(tensor({false}));
+  };
+  Optimizer first({parameter}, options);
+  step(first, {3, -1, 0.25});
+  step(first, {0.5, 2, -0.5});
+  Optimizer resumed({parameter});
+  resumed.load_state_dict(first.state_dict());
+  step(resumed, {-0.1, 0.1, 4});
+  for (const int row : {0, repeats - 1})
+    expect_values(parameter.view({repeats, 3})[row], expected, Tolerance{0, 5e-7}, where);
+
+  std::set<std::string> names;
+  for (const auto& item : resumed.state_dict()) {
+    if (item.first.starts_with("state.0.")) names.insert(item.first.substr(8));
+  }
+  CHECK(names == std::set<std::string>(state.begin(), state.end()));
+}
+
+TEST_CASE("the optimizers have PyTorch's values and names, also across a resumption and skipped steps") {
+  using optim::AdamOptions, optim::RMSprop, optim::RMSpropOptions;
+  expect_steps<optim::SGD>(
+      optim::SGDOptions{.lr = 0.1, .momentum = 0.9, .weight_decay = 0.1, .maximize = true},
+      {1.830509, -1.767968, 0.844492}, {"momentum_buffer", "step"});
+  expect_steps<optim::Adam>(AdamOptions{}, {0.997632499, -1.99967738, 0.498772578},
+                            {"exp_avg", "exp_avg_sq", "step"});
+  expect_steps<optim::Adam>(
+      AdamOptions{.lr = 0.1, .betas = {0.8, 0.5}, .weight_decay = 0.3, .amsgrad = true, .maximize = true},
+      {1.18715831, -1.98810585, 0.587349079}, {"exp_avg", "exp_avg_sq", "max_exp_avg_sq", "step"});
+  expect_steps<optim::AdamW>(
+      optim::AdamWOptions{.lr = 0.1, .betas = {0.8, 0.5}, .weight_decay = 0.3, .amsgrad = true},
+      {0.714662866, -1.79568255, 0.348841072}, {"exp_avg", "exp_avg_sq", "max_exp_avg_sq", "step"});
+  expect_steps<RMSprop>(RMSpropOptions{}, {0.886798448, -1.99402692, 0.390483442}, {"square_avg", "step"});
+  expect_steps<RMSprop>(RMSpropOptions{.alpha = 0.7, .weight_decay = 0.2, .centered = true},
+                        {0.971670803, -1.98991529, 0.471776532}, {"grad_avg", "square_avg", "step"});
+  expect_steps<RMSprop>(RMSpropOptions{.alpha = 0.7, .momentum = 0.5, .maximize = true},
+                        {1.03644909, -2.00568089, 0.524827143}, {"momentum_buffer", "square_avg", "step"});
+  expect_steps<RMSprop>(RMSpropOptions{.alpha = 0.7, .eps = 0.1, .momentum = 0.5, .centered = true},
+                        {0.959337261, -1.99416564, 0.479249222},
+                        {"grad_avg", "momentum_buffer", "square_avg", "step"});
+}
+
+TEST_CASE("a state loads only into its own kind of optimizer") {
+  const Tensor weight = ones({2}, {.requires_grad = true});
+  optim::Adam adam({weight});
+  optim::AdamW adamw({weight}, {.lr = 0.5});
+  CHECK_ERROR(adam.load_state_dict(adamw.state_dict()), "the state of 'AdamW'", "this Adam,");
+  CHECK_ERROR(adamw.load_state_dict(adam.state_dict()), "the state of 'Adam'", "this AdamW");
+  CHECK(adamw.lr() == 0.5);
+}
+
+TEST_CASE("a checkpoint of release 0.2.0 loads into SGD and AdamW, and not into Adam") {
+  const auto number = [](double value) { return tensor(value, {.dtype = float64}); };
+  NamedTensors sgd_file{{"format_version", tensor(1)},
+                        {"rng_state", tensor({7, 0})},
+                        {"model.weight", tensor({{1.0, 2.0}})},
+                        {"optimizer.format_version", tensor(1)},
+                        {"optimizer.param_groups.0.params", tensor(1)},
+                        {"optimizer.param_groups.0.lr", number(0.5)},
+                        {"optimizer.param_groups.0.weight_decay", number(0)},
+                        {"optimizer.state.0.step", number(1)}};
+  NamedTensors adamw_file = sgd_file;
+  sgd_file.insert_or_assign("optimizer.param_groups.0.momentum", number(0.5));
+  sgd_file.insert_or_assign("optimizer.param_groups.0.dampening", number(0));
+  sgd_file.insert_or_assign("optimizer.param_groups.0.nesterov", number(0));
+  sgd_file.insert_or_assign("optimizer.state.0.momentum_buffer", tensor({{2.0, 4.0}}));
+  adamw_file.insert_or_assign("optimizer.param_groups.0.beta1", number(0.5));
+  adamw_file.insert_or_assign("optimizer.param_groups.0.beta2", number(0.5));
+  adamw_file.insert_or_assign("optimizer.param_groups.0.eps", number(0));
+  adamw_file.insert_or_assign("optimizer.state.0.exp_avg", tensor({{0.5, -1.0}}));
+  adamw_file.insert_or_assign("optimizer.state.0.exp_avg_sq", tensor({{0.5, 0.5}}));
+
+  const ScratchFolder scratch;
+  const std::string path = scratch.path("old.safetensors");
+  nn::Linear net(2, 1, {.bias = false});
+  net.weight.set_grad(tensor({{1.0, 1.0}}));
+  const auto resume = [&](const NamedTensors& file, optim::Optimizer&& optimizer) {
+    save(file, path);
+    nn::load_checkpoint(path, net, optimizer);
+    optimizer.step();
+  };
+  resume(sgd_file, optim::SGD(net.parameters(), {.maximize = true}));
+  expect_values(net.weight, {{0.0, 0.5}});
+  resume(adamw_file, optim::AdamW(net.parameters(), {.amsgrad = true}));
+  expect_values(net.weight, {{0.5, 2.0}}, Tolerance{1e-6, 0});
+  CHECK_ERROR(resume(adamw_file, optim::Adam(net.parameters())), "this Adam,", "kind.Adam");
+}
+
+TEST_CASE("options have names, groups give their parameters, and a graph refuses a switch of kernels") {
+  const Tensor a = ones({2}, {.requires_grad = true});
+  const Tensor b = ones({3}, {.requires_grad = true});
+  optim::Adam adam({a});
+  adam.add_param_group({b}, {});
+  CHECK(adam.parameters().size() == 2);
+  CHECK(adam.parameters(1).at(0).is_same(b));
+  adam.set_option("beta1", 0.25);
+  CHECK(adam.options(1).betas[0] == 0.25);
+  CHECK(adam.option("beta2") == 0.999);
+  CHECK_ERROR(adam.set_option("beta1", 1), "set_option", "betas");
+  CHECK_ERROR(adam.option("momentum"), "Adam has no option 'momentum'", "lr, beta1");
+  CHECK_ERROR(adam.step_unless(tensor(1)), "step_unless", "bool", "int64");
+  CHECK_ERROR(optim::RMSprop({a}, {.alpha = -1}), "RMSprop", "alpha");
+
+  a.set_grad(tensor({1.0, 1.0}));
+  const Graph graph([&] { adam.step(); });
+  adam.set_option("amsgrad", 1, 0);
+  CHECK(adam.state_dict().contains("state.0.max_exp_avg_sq"));
+  CHECK_ERROR(graph.replay(), "amsgrad", "capture the step again");
+  adam.set_option("amsgrad", 0, 0);
+  adam.set_option("maximize", 1);
+  graph.replay();
+  expect_values(a, {1.001, 1.001}, Tolerance{1e-6, 0});
 }
 
 TEST_CASE("a step of 161 parameters takes six launches and no memory") {

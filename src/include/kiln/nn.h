@@ -4,6 +4,9 @@
 
 #include "kiln/batch_norm.h"
 #include "kiln/checkpoint.h"
+#include "kiln/clip_grad.h"
+#include "kiln/custom_optimizer.h"
+#include "kiln/grad_scaler.h"
 #include "kiln/init.h"
 #include "kiln/layers.h"
 #include "kiln/module.h"
