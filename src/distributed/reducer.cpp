@@ -39,7 +39,9 @@ Reducer::Reducer(nn::Module& module, const ProcessGroup& group, const DataParall
       handle_(group),
       group_(GroupState::of(group)),
       options_(options),
-      number_(++group_.wrappers) {}
+      number_(++group_.wrappers),
+      vote_(std::make_shared<amp::GradScaler::Vote>(
+          [group](const Tensor& has_overflowed) { group.all_reduce(has_overflowed, ReduceOp::max); })) {}
 
 Reducer::~Reducer() {
   for (HookHandle& hook : hooks_) hook.remove();
@@ -108,6 +110,7 @@ void Reducer::hook_parameters() {
 }
 
 void Reducer::on_gradient(std::size_t index) {
+  amp::GradScaler::share_overflows(vote_);
   if (pauses > 0) return;
   std::shared_ptr<Pass> pass = pass_.lock();
   if (!pass) {

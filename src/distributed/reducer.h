@@ -3,6 +3,7 @@
 #include "distributed/group_state.h"
 #include "kiln/autograd.h"
 #include "kiln/data_parallel.h"
+#include "kiln/grad_scaler.h"
 
 namespace kiln::distributed {
 
@@ -62,6 +63,9 @@ class Reducer {
   GroupState& group_;
   const DataParallelOptions options_;
   const int number_;
+  /// Averaging hands an overflow to every rank, but only in the gradients that it sends: not in those of
+  /// parameters outside the module, nor under `no_sync`. So the ranks' scalers also compare their flags.
+  const std::shared_ptr<const amp::GradScaler::Vote> vote_;
   bool buffers_are_due_ = true;
 
   /// Those that require grad, last first, which is roughly the order in which backward finishes them.
