@@ -62,6 +62,34 @@ void attention() {
   }
 }
 
+/// The optimizers that release 0.2.0 had.
+void optimizers() {
+  const Tensor weight = kiln::tensor({1.0, 2.0}).requires_grad_();
+  weight.set_grad(kiln::tensor({4.0, -8.0}));
+  kiln::optim::SGD({weight}, {.lr = 0.25}).step();
+  kiln::optim::SGD({weight}, {.lr = 0.25, .momentum = 0.5}).step();
+  kiln::optim::AdamW adamw({weight}, {.weight_decay = 0});
+  adamw.set_lr(1);
+  adamw.step();
+  require_near(weight, {-2, 7}, "the weights");
+}
+
+/// Unscales and clips a gradient of 8s, and steps. `gap` is its stride.
+void clipped_step(std::int64_t size, std::int64_t gap, double norm_type) {
+  const Tensor weight = kiln::tensor(std::vector<float>(size, 1)).requires_grad_();
+  weight.set_grad(kiln::tensor(std::vector<float>(size * gap, 8)).slice(0, 0, {}, gap));
+  kiln::optim::Adam adam({weight}, {.lr = 0.25, .amsgrad = true});
+  kiln::amp::GradScaler scaler({.init_scale = 2});
+  scaler.scale(kiln::tensor(1.0));
+  scaler.unscale_(adam);
+  kiln::nn::utils::clip_grad_value_({weight}, 3);
+  const double norm = 3 * std::pow(static_cast<double>(size), 1 / norm_type);
+  require_near(kiln::nn::utils::clip_grad_norm_({weight}, 1, norm_type), {norm}, "the norm");
+  scaler.step(adam);
+  scaler.update();
+  require_near(weight, std::vector<double>(size, 0.75), "the weights");
+}
+
 /// Two kernels.
 void small(std::int64_t size = 5) {
   const Tensor x = ramp({size});
@@ -336,6 +364,9 @@ int main(int argc, char** argv) {
        }},
       {"statistics", statistics},
       {"attention", attention},
+      {"optimizers", optimizers},
+      {"clipped-step", [] { clipped_step(3, 1, 2); }},
+      {"other-clipped-step", [] { clipped_step(9000, 2, 3); }},
       {"raw-cuda", raw_cuda_kernel},
       {"many", many_kernels},
       {"threads", threads},

@@ -187,6 +187,17 @@ class Bundles(Sandbox):
         self.passed(self.tool("build", recorded, "attention.manifest", "-o", "app.bundle"))
         self.from_bundle_alone(self.subject("statistics", "attention", **DEPLOYED))
 
+    def test_an_old_manifest_serves_sgd_and_adamw(self) -> None:
+        lines = [f"{name}(table float64, table float32)" for name in ("sgd", "sgd.momentum", "adamw")]
+        lines += [f"fill(number {dtype}) -> {dtype}" for dtype in ("float32", "float64")]
+        (self.root / "app.manifest").write_text("\n".join(lines))
+        self.passed(self.tool("build", "app.manifest", "-o", "app.bundle"))
+        self.from_bundle_alone(self.subject("optimizers", **DEPLOYED))
+
+    def test_one_clipped_and_scaled_step_serves_other_sizes_layouts_and_norms(self) -> None:
+        self.make("clipped-step")
+        self.from_bundle_alone(self.subject("other-clipped-step", **DEPLOYED))
+
     def test_a_damaged_bundle_is_refused(self) -> None:
         self.make("small")
         sound = self.bundle.read_bytes()
