@@ -1,5 +1,6 @@
 // The values of expressions.
 
+#include <algorithm>
 #include <utility>
 
 #include "attributes.h"
@@ -30,12 +31,8 @@ Value Interpreter::evaluate(const NodePtr& node, const Scope& scope) {
       return Value::sequence(Type::list, evaluate_items(node->children, scope));
     case Node::Kind::slice:
       return Value::sequence(Type::slice, evaluate_items(node->children, scope));
-    case Node::Kind::dict: {
-      const std::vector<Value> parts = evaluate_items(node->children, scope);
-      Value dict = Value::dict({}, {});
-      for (std::size_t i = 0; i < parts.size(); i += 2) set_item(dict, parts[i], parts[i + 1]);
-      return dict;
-    }
+    case Node::Kind::dict:
+      return evaluate_dict(*node, scope);
     case Node::Kind::attribute:
       return read_attribute(*this, child(0), node->text);
     case Node::Kind::subscript: {
@@ -59,7 +56,7 @@ Value Interpreter::evaluate(const NodePtr& node, const Scope& scope) {
     case Node::Kind::conditional:
       return child(is_true(child(1)) ? 0 : 2);
     case Node::Kind::lambda:
-      return {Type::lambda, {.text = "<lambda>", .items = scope, .code = node}};
+      return make_lambda(node, scope);
     case Node::Kind::comprehension:
       return evaluate_comprehension(*this, node, scope);
     case Node::Kind::joined: {
@@ -90,6 +87,23 @@ std::vector<Value> Interpreter::evaluate_items(std::span<const NodePtr> nodes, c
     items.insert(items.end(), more.begin(), more.end());
   }
   return items;
+}
+
+Value Interpreter::evaluate_dict(const Node& node, const Scope& scope) {
+  Value dict = Value::dict({}, {});
+  for (std::size_t i = 0; i < node.children.size(); i += 2) {
+    const bool is_unpacked = node.children[i]->kind == Node::Kind::keyword;
+    const Value key = is_unpacked ? Value() : evaluate(node.children[i], scope);
+    const Value value = evaluate(node.children[i + 1], scope);
+    if (!is_unpacked) {
+      set_item(dict, key, value);
+    } else if (value.is(Type::dict)) {
+      for (const Value& each : iterate(value)) set_item(dict, each, get_item(value, each));
+    } else {
+      throw ValueError("'**' needs a dict, got " + summary(value));
+    }
+  }
+  return dict;
 }
 
 Arguments Interpreter::evaluate_arguments(const Node& call, const Scope& scope) {
@@ -132,15 +146,31 @@ Value Interpreter::call(const Value& callee, const Arguments& arguments) {
   return call_function(*this, callee.text(), with_receiver);
 }
 
-Value Interpreter::call_lambda(const Value& lambda, const Arguments& arguments) {
+// Its scope ends with a dict of its defaults, whose place the arguments take in a call.
+Value Interpreter::make_lambda(const NodePtr& node, Scope scope) {
+  std::vector<Value> defaults = evaluate_items(std::span(node->children).subspan(1), scope);
+  const auto names = std::span(node->names).last(defaults.size());
+  scope.push_back(Value::dict({names.begin(), names.end()}, std::move(defaults)));
+  return {Type::lambda, {.text = "<lambda>", .items = std::move(scope), .code = node}};
+}
+
+Value Interpreter::call_lambda(const Value& lambda, Arguments arguments) {
   const Node& code = *lambda.contents().code;
+  Scope scope = lambda.items();
+  for (std::size_t i = arguments.positional.size(); i < code.names.size(); ++i) {
+    const Value* usual = scope.back().contents().find(code.names[i]);
+    if (usual == nullptr ||
+        std::count(arguments.keywords.begin(), arguments.keywords.end(), code.names[i]) > 0)
+      continue;
+    arguments.keywords.push_back(code.names[i]);
+    arguments.keyword_values.push_back(*usual);
+  }
   std::vector<Parameter> parameters;
   parameters.reserve(code.names.size());
   for (const std::string& name : code.names) parameters.push_back({name});
   Match match = match_arguments(parameters, arguments, false);
   if (!match.problem.empty()) throw ValueError("lambda: " + match.problem);
-  Scope scope = lambda.items();
-  scope.push_back(Value::dict(code.names, std::move(match.values)));
+  scope.back() = Value::dict(code.names, std::move(match.values));
   return evaluate(code.children[0], scope);
 }
 

@@ -87,7 +87,9 @@ class Interpreter {
   std::vector<Value> evaluate_items(std::span<const NodePtr> nodes, const Scope& scope);
   Arguments evaluate_arguments(const Node& call, const Scope& scope);
   Value evaluate_comparison(const Node& node, const Scope& scope);
-  Value call_lambda(const Value& lambda, const Arguments& arguments);
+  Value evaluate_dict(const Node& node, const Scope& scope);
+  Value make_lambda(const NodePtr& node, Scope scope);
+  Value call_lambda(const Value& lambda, Arguments arguments);
 
   void (*output_)(std::string_view);
   bool waits_;

@@ -52,7 +52,11 @@ NodePtr Parser::dict() {
   Node node = begin(Kind::dict);
   ++position_;
   for (bool more = !accept("}"); more; more = continues("}")) {
-    if (at("**")) throw SyntaxError("'**' in a dict is not supported; use update()", peek().offset);
+    if (accept("**")) {
+      node.children.push_back(finish(begin(Kind::keyword)));
+      node.children.push_back(operation(Precedence::bit_or));
+      continue;
+    }
     node.children.push_back(expression());
     if (node.children.size() == 1 && (at(",") || at("}") || at("for")))
       throw SyntaxError("sets are not supported; use a list or a dict", node.offset);

@@ -78,10 +78,12 @@ NodePtr Parser::lambda() {
   while (!at(":")) {
     if (std::count(node.names.begin(), node.names.end(), peek().text) > 0) fail("a new name");
     node.names.push_back(name());
+    if (!node.children.empty() && !at("=")) fail("'=' and a default, since an earlier parameter has one");
+    if (accept("=")) node.children.push_back(expression());
     if (!accept(",")) break;
   }
   expect(":");
-  node.children = {expression()};
+  node.children.insert(node.children.begin(), expression());
   return finish(std::move(node));
 }
 

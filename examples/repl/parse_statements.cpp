@@ -146,6 +146,11 @@ NodePtr Parser::simple_statement() {
 
 NodePtr Parser::assignment_or_expression() {
   NodePtr first = items_or_one();
+  // An annotation, as in `rate: float = 0.1`, means nothing here.
+  if (first->kind == Kind::name && accept(":")) {
+    expression();
+    if (!at("=")) fail("'='");
+  }
   const bool is_augmented =
       at(Token::Kind::symbol) && !at(":=") && peek().text.size() > 1 && peek().text.ends_with('=');
   if (!is_augmented && !at("=")) return first;

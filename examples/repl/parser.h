@@ -20,7 +20,7 @@ struct Node {
     name,           // text
     tuple,          // items
     list,           // items
-    dict,           // key, value, key, value...
+    dict,           // key, value, key, value...; or a `keyword` for each `**`, and its dict
     slice,          // start, stop, step
     starred,        // *child
     keyword,        // text=child, or **child
@@ -31,7 +31,7 @@ struct Node {
     binary,         // left text right, `and` and `or` too
     comparison,     // operands, with the operators between them in `names`
     conditional,    // if true, condition, if false
-    lambda,         // body, with the parameters in `names`
+    lambda,         // body, defaults..., with the parameters in `names`
     joined,         // the parts of an f-string
     field,          // value and format, with the conversion in `text`
     comprehension,  // item, clauses..., with "list", "dict" or "generator" in `text`

@@ -45,6 +45,8 @@ dict(a=1), dict([(1, 2)], other=3), dict({'a': 1}, **{'b': 2}), list({2: 3}.item
 'ab'.startswith(('x', 'a')), 'ab'.endswith('a'), 'héllo'.find('l'), 'a'.find('b'), 'aaa'.count('aa'), ord('€')
 'aB'.upper(), 'aB'.lower(), 'ab'.center(5, '*'), 'a'.center(4), 'a'.rjust(3, '0'), 'a.b'.removeprefix('a.')
 'a' "b" f'{1}' 'c', r'\n\'', '\101\0\U0001F600', chr(0x1F600), '''it's''', (1, 2, 1).count(1)
+(lambda x, k=2: x * k)(3), (lambda x=1, k=2: x * k)(k=5), [f() for f in [lambda i=i: i for i in range(2)]]
+{**{'a': 1, 2: 3}, 'a': 4, **{}}, '-3'.zfill(4), ''.zfill(1), 'aB'.capitalize(), math.log(8, 2)
 math.prod([2, 3]), math.log2(8), math.isclose(1, 1 + 1e-12), math.isnan(math.nan), getattr(math, 'no', 1)
 """
 
@@ -68,6 +70,7 @@ d = {i: i for i in range(40)}; del d[3]; d.update({3: 'x'}, a=d.pop(39)); d.setd
 it = iter(range(5)); next(it); result = list(zip(it, it)), list(it)
 k = 1; g = (i * k for i in range(3)); k = 10; result = list(g), list(g)
 a = [1]; d = {'a': a}; a.append((a, d)); result = str(a), a == a, a.count(a); a.clear()
+rate: float = 0.1; result = rate
 format = type = nn = time = f = 3; result = format + type + nn + time + f
 import math as m, time; from math import (pi, e as euler,); result = pi, euler, time.time() > 1e9
 """
@@ -105,7 +108,7 @@ class Language(PythonTest):
             "|f(i for i in [], 1)|[*a for a in []]|[i for 1 in []]|[i for i in 1]|next(iter(''))|next([1])"
         )
         cases += "|{[]: 1}|[].pop()|{}.pop(1)|','.join([1])|'a'.split('')|sorted([1, 'a'])|isinstance(1, len)"
-        cases += "|list(zip('a', 'bc', strict=True))|dict([1])|round('a')|len(**[])|reversed(iter([]))"
+        cases += "|list(zip('a', 'bc', strict=True))|dict([1])|{**[]}|round('a')|len(**[])|reversed(iter([]))"
         self.expect_as_python(cases.split("|"))
 
     def test_statements_have_pythons_effects(self) -> None:

@@ -60,6 +60,7 @@ const Family lists{
     {"list.index(self, value)", builtin, [](const Invocation& a) { return position_of_value(a); }},
     {"list.count(self, value)", builtin, [](const Invocation& a) { return count_of_value(a); }},
     {"tuple.index(self, value)", builtin, [](const Invocation& a) { return position_of_value(a); }},
+    {"Size.index(self, value)", builtin, [](const Invocation& a) { return position_of_value(a); }},
     {"tuple.count(self, value)", builtin, [](const Invocation& a) { return count_of_value(a); }},
 };
 
@@ -110,6 +111,10 @@ const Family dicts{
      [](const Invocation& a) {
        const std::optional<Value> otherwise = optional_argument(a, "default");
        return otherwise && !has_key(a) ? *otherwise : pop_item(a.value("self"), a.value("key"));
+     }},
+    {"set(iterable=())", builtin,
+     [](const Invocation&) {
+       throw NameError("sets are not supported; use the keys of {item: 0 for item in items}");
      }},
     {"dict.clear(self)", builtin, [](const Invocation& a) { a.value("self").contents() = {}; }},
     {"dict.copy(self)", builtin,

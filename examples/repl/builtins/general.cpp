@@ -51,6 +51,8 @@ const Family general{
     {"type(object)", builtin, [](const Invocation& a) { return class_of(a.value("object")); }},
     {"isinstance(obj, class_or_tuple)", builtin,
      [](const Invocation& a) { return is_instance(a.value("obj"), a.value("class_or_tuple")); }},
+    {"dtype()", function,
+     [](const Invocation&) { throw ValueError("dtype: use one that exists, such as torch.float32"); }},
     {"hasattr(obj, name)", builtin, [](const Invocation& a) { return attribute_if_any(a).has_value(); }},
     {"getattr(obj, name, *default=())", builtin, [](const Invocation& a) { return attribute_or_default(a); }},
     {"slice(stop)", builtin,

@@ -137,6 +137,11 @@ const Family math{
     {"math.sqrt(x)", global, [](const Invocation& a) { return checked_math(a, std::sqrt); }},
     {"math.exp(x)", global, [](const Invocation& a) { return checked_math(a, std::exp); }},
     {"math.log(x)", global, [](const Invocation& a) { return checked_math(a, std::log); }},
+    {"math.log(x, base)", global,
+     [](const Invocation& a) {
+       if (a.real("base") <= 0) a.refuse("base", "positive");
+       return number_operation("/", checked_math(a, std::log), std::log(a.real("base")));
+     }},
     {"math.log2(x)", global, [](const Invocation& a) { return checked_math(a, std::log2); }},
     {"math.log10(x)", global, [](const Invocation& a) { return checked_math(a, std::log10); }},
     {"math.sin(x)", global, [](const Invocation& a) { return checked_math(a, std::sin); }},

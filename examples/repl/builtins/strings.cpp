@@ -124,6 +124,12 @@ std::string justified(const Invocation& a, char align) {
   return format_text((leans_right ? spec.fill : "") + a.text("self"), spec);
 }
 
+std::string zero_filled(const Invocation& a) {
+  std::string text = a.text("self");
+  const std::size_t width = checked_width(std::max<std::int64_t>(a.integer("width"), 0));
+  return text.insert(is_one_of(text[0], "+-") ? 1 : 0, width - std::min(width, character_count(text)), '0');
+}
+
 const Family strings{
     {"str.format(self, *args=(), **kwargs)", builtin,
      [](const Invocation& a) {
@@ -158,6 +164,11 @@ const Family strings{
      }},
     {"str.lower(self)", builtin, [](const Invocation& a) { return with_case(a, to_lower); }},
     {"str.upper(self)", builtin, [](const Invocation& a) { return with_case(a, to_upper); }},
+    {"str.capitalize(self)", builtin,
+     [](const Invocation& a) {
+       return with_case(a, to_upper).substr(0, 1) + with_case(a, to_lower).erase(0, 1);
+     }},
+    {"str.zfill(self, width)", builtin, [](const Invocation& a) { return zero_filled(a); }},
     {"str.isdigit(self)", builtin,
      [](const Invocation& a) {
        const std::string text = ascii_text(a);
