@@ -1,6 +1,8 @@
 kiln_sources += files(
+  'activation_checkpoint.cpp',
   'checkpoint.cpp',
   'clip_grad.cpp',
+  'checkpointed_call.cpp',
   'generator_state.cpp',
   'grad_scaler.cpp',
   'grad_scaler_iteration.cpp',

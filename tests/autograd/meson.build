@@ -1,4 +1,5 @@
 test_sources += files(
+  'activation_checkpoint_test.cpp',
   'derivatives_test.cpp',
   'engine_test.cpp',
   'hooks_test.cpp',

@@ -2,6 +2,7 @@
 
 // Building and training networks.
 
+#include "kiln/activation_checkpoint.h"
 #include "kiln/batch_norm.h"
 #include "kiln/checkpoint.h"
 #include "kiln/clip_grad.h"

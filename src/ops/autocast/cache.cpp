@@ -42,7 +42,7 @@ Tensor CastCache::cast(const Tensor& tensor, DType dtype) {
 /// A long guard may see many leaves come and go.
 void CastCache::drop_unreachable() {
   std::erase_if(kept_, [](const auto& entry) {
-    return !entry.second.source.defined() || impl(entry.second.source).storage->is_unique();
+    return !entry.second.source.defined() || TensorImpl::of(entry.second.source)->storage->is_unique();
   });
   size_to_sweep_at_ = 2 * kept_.size() + 16;
 }
