@@ -9,6 +9,8 @@ kiln_sources += files(
   'gradient_kernels.cpp',
   'gradients.cpp',
   'init.cpp',
+  'lr_scheduler.cpp',
+  'lr_schedules.cpp',
   'module.cpp',
   'module_state.cpp',
   'optimizer.cpp',

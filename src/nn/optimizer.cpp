@@ -6,6 +6,7 @@
 #include "kiln/custom_optimizer.h"
 #include "kiln/graph.h"
 #include "nn/gradients.h"
+#include "nn/lr_scheduler.h"
 
 namespace kiln::optim {
 namespace {
@@ -72,12 +73,19 @@ void refuse_during_capture(OpName op, std::string_view advice) {
 }
 
 Optimizer::Optimizer(std::unique_ptr<State> state) : state_(std::move(state)) {}
-Optimizer::Optimizer(Optimizer&& other) noexcept = default;
-Optimizer::~Optimizer() = default;
+Optimizer::Optimizer(Optimizer&& other) noexcept { *this = std::move(other); }
+
+Optimizer::~Optimizer() {
+  if (link_) link_->optimizer = nullptr;
+}
 
 Optimizer& Optimizer::operator=(Optimizer&& other) noexcept {
-  if (state_ && this != &other) state_->note_replaced();
+  if (this == &other) return *this;
+  if (state_) state_->note_replaced();
+  if (link_) link_->optimizer = nullptr;
   state_ = std::move(other.state_);
+  link_ = std::move(other.link_);
+  if (link_) link_->optimizer = this;
   return *this;
 }
 

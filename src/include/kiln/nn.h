@@ -10,5 +10,6 @@
 #include "kiln/grad_scaler.h"
 #include "kiln/init.h"
 #include "kiln/layers.h"
+#include "kiln/lr_scheduler.h"
 #include "kiln/module.h"
 #include "kiln/optim.h"

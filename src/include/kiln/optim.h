@@ -23,6 +23,8 @@ class GradScaler;
 
 namespace kiln::optim {
 
+struct ScheduleLink;
+
 struct SGDOptions {
   double lr = 1e-3;
   double momentum = 0;
@@ -110,11 +112,14 @@ class KILN_API Optimizer {
 
  private:
   friend class amp::GradScaler;
+  friend struct ScheduleLink;
 
   /// `skip` may be undefined.
   void run_step(const Tensor& skip);
 
   std::unique_ptr<State> state_;
+  /// Null until a learning-rate schedule is made.
+  std::shared_ptr<ScheduleLink> link_;
 };
 
 class KILN_API SGD : public Optimizer {
