@@ -5,6 +5,7 @@ test_sources += files('convolution_axes_test.cpp', 'normalization_test.cpp', 'po
 test_sources += files('attention_kernels_test.cpp', 'attention_reference.cpp')
 test_sources += files('aten_forms_test.cpp', 'recurrent_test.cpp')
 test_sources += files('row_lengths_test.cpp')
+test_sources += files('checkpoint_test.cpp', 'lr_scheduler_test.cpp')
 test_sources += files('clip_grad_test.cpp', 'custom_optimizer_test.cpp', 'grad_scaler_test.cpp')
 
 # These test what the library does not export, so they link its objects.

@@ -15,6 +15,7 @@
 #include <utility>
 #include <vector>
 
+#include "kiln/checkpoint.h"
 #include "kiln/distributed.h"
 #include "kiln/module.h"
 #include "kiln/optim.h"
@@ -115,12 +116,19 @@ class KILN_API DistributedSampler {
   SamplerOptions options_;
 };
 
-/// `nn::save_checkpoint` by rank 0, with every rank's random state. All ranks call it, and return when the
-/// file is whole. If it cannot be written, all throw.
+/// `nn::save_checkpoint` of rank 0's parts, with every rank's state of the default generator and of each
+/// `Generator` among them. All ranks call it, and return when the file is whole. If it cannot be written, all
+/// throw.
+KILN_API void save_checkpoint(const ProcessGroup& group, const std::string& path,
+                              const nn::CheckpointParts& parts, const NamedTensors& extra = {});
+/// `nn::load_checkpoint` on all ranks, of a file that any number of ranks wrote. Only rank 0 needs to see it.
+KILN_API NamedTensors load_checkpoint(const ProcessGroup& group, const std::string& path,
+                                      const nn::CheckpointParts& parts,
+                                      const nn::LoadCheckpointOptions& options = {});
+
+// The same for the two parts "model" and "optimizer".
 KILN_API void save_checkpoint(const ProcessGroup& group, const std::string& path, const nn::Module& model,
                               const optim::Optimizer& optimizer, const NamedTensors& extra = {});
-
-/// `nn::load_checkpoint` on all ranks, of a file that any number of ranks wrote. Only rank 0 needs to see it.
 KILN_API NamedTensors load_checkpoint(const ProcessGroup& group, const std::string& path, nn::Module& model,
                                       optim::Optimizer& optimizer);
 
