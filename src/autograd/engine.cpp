@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "autograd/hooks.h"
+#include "kiln/autocast.h"
 #include "kiln/autograd.h"
 #include "kiln/extension.h"
 
@@ -180,6 +181,8 @@ void after_backward(std::function<void()> callback) {
 Gradients run_backward(std::vector<Seed> seeds, const std::optional<std::vector<Edge>>& targets,
                        bool retain_graph, const Arithmetic& arithmetic) {
   const NoGradGuard no_grad;
+  // A derivative works in the dtypes that its forward was given.
+  const AutocastGuard no_autocast({.enabled = false});
   Callbacks callbacks;
   Gradients results = Engine(arithmetic, retain_graph).run(seeds, targets);
   callbacks.run();

@@ -77,6 +77,25 @@ TEST_CASE("ranks end with the weights of one CPU process on the joined batch, an
   }
 }
 
+TEST_CASE("under autocast the ranks average float32 gradients") {
+  Net alone(0);
+  Net net(0);
+  const DistributedDataParallel ddp(net, group());
+  const AutocastGuard autocast(bfloat16);
+  const Tensor outputs = ddp(own_batch(0));
+  expect_dtype(outputs, bfloat16);
+  loss_of(outputs.to(float32)).backward();
+  loss_of(alone(own_batch(0)).to(float32)).backward();
+  for (const Tensor& parameter : alone.parameters()) {
+    expect_dtype(parameter.grad(), float32);
+    parameter.set_grad(group().all_gather(parameter.grad()).mean(0));
+  }
+  for (std::size_t i = 0; i < net.parameters().size(); ++i) {
+    expect_close(net.parameters()[i].grad(), alone.parameters()[i].grad(), rounding);
+    expect_same_bits_everywhere(net.parameters()[i].grad());
+  }
+}
+
 TEST_CASE("gradients gather on each rank under no_sync, and the next backward averages their sums") {
   Terms model(2);
   const DistributedDataParallel ddp(model, group());

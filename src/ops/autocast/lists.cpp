@@ -47,7 +47,7 @@ constexpr RuleList rule_lists[] = {
      "logsumexp mse_loss nll_loss norm pdist pow prod reciprocal rms_norm rsqrt sinh "
      "smooth_l1_loss softmax softplus sum tan "
      // Composed:
-     "cross_entropy normalize square sum_to_size trace "},
+     "cross_entropy normalize square sum_to_size "},
     {DeviceType::cuda, Rule::widest,
      "bilinear cross dot grid_sample index_put scatter_add tensordot "
      // Composed:

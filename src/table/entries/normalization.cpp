@@ -27,6 +27,8 @@ Value with_statistics(const Args& a, Tensor (*normalize)(const Args&, Statistics
   if (a.flag("first_only")) return std::vector{normalize(a, nullptr)};
   Statistics statistics;
   const Tensor result = normalize(a, &statistics);
+  // Autocast has then widened the parameters too.
+  if (result.dtype() != a.input().dtype()) return std::vector{result, statistics.mean, statistics.rstd};
   return std::vector{result, as_parameter(a, statistics.mean), as_parameter(a, statistics.rstd)};
 }
 
