@@ -1,6 +1,9 @@
 // Batch norm on the CPU. Both phases stream through memory in its order. Terms are added in the element's
 // precision for a short run, and runs are merged in double.
 #include "batch_norm.h"
+// The generator defines this only for operands, and these tensors are tables.
+#define KILN_HAS_F16
+#include "cpu/halves.h"
 
 using Total = Partial<f64>;
 
@@ -38,20 +41,53 @@ struct ChannelLanes {
   }
 };
 
-KILN_INLINE Terms gather_at(const Context& context, i64 offset, Terms sums, const Channel& channel) {
-  const Sample e{load(context.KILN_INPUT, offset), is_backward ? Real(load(context.KILN_GRAD, offset)) : 0,
-                 stores_masked ? load(context.KILN_OTHER, offset) : 0};
-  if (stores_masked) store(context.KILN_MASKED, offset, masked_grad<false>(e, channel));
-  return add_terms(sums, e, channel);
-}
+constexpr i64 longest_piece = run_steps / 2 * lane_count;
+static_assert(cpu_strip <= longest_piece);
 
-KILN_INLINE void finish_at(const Context& context, i64 offset, const Channel& channel) {
-  Sample e{load(context.KILN_INPUT, offset)};
-  if (is_backward)
-    e.grad = stores_masked ? load(context.KILN_MASKED, offset) : load(context.KILN_GRAD, offset);
-  if (!is_backward && has_residual) e.other = load(context.KILN_OTHER, offset);
-  store(context.KILN_OUTPUT, offset, result(e, channel));
-}
+// A dense stretch of each tensor. Call `fetch`, then `gather` or `finish` for each element, and then `flush`.
+template <bool finishes>
+class Piece {
+ public:
+  KILN_INLINE void fetch(const Context& context, i64 start, i64 length) {
+    x_.fetch(elements(context.KILN_INPUT), start, length);
+    if (is_backward) grad_.fetch(grads(context), start, length);
+    if (has_other) other_.fetch(elements(context.KILN_OTHER), start, length);
+  }
+
+  KILN_INLINE Terms gather(const Context& context, i64 start, i64 i, Terms sums, const Channel& channel) {
+    const Sample e = sample(context, start + i, i);
+    if (stores_masked) written_.put(written(context), start + i, i, masked_grad<false>(e, channel));
+    return add_terms(sums, e, channel);
+  }
+
+  KILN_INLINE void finish(const Context& context, i64 start, i64 i, const Channel& channel) {
+    written_.put(written(context), start + i, i, result(sample(context, start + i, i), channel));
+  }
+
+  KILN_INLINE void flush(const Context& context, i64 start, i64 length) const {
+    if (finishes || stores_masked) written_.flush(written(context), start, length);
+  }
+
+ private:
+  static constexpr bool has_other = finishes ? !is_backward && has_residual : stores_masked;
+
+  // A table that is not touched may have another type.
+  KILN_INLINE static Element* elements(const void* table) { return (Element*)table; }
+  KILN_INLINE static Element* grads(const Context& context) {
+    return finishes && stores_masked ? elements(context.KILN_MASKED) : elements(context.KILN_GRAD);
+  }
+  KILN_INLINE static Element* written(const Context& context) {
+    return finishes ? elements(context.KILN_OUTPUT) : elements(context.KILN_MASKED);
+  }
+
+  KILN_INLINE Sample sample(const Context& context, i64 offset, i64 i) const {
+    return {x_.get(elements(context.KILN_INPUT), offset, i),
+            is_backward ? grad_.get(grads(context), offset, i) : 0,
+            has_other ? other_.get(elements(context.KILN_OTHER), offset, i) : 0};
+  }
+
+  HalfBlock<Element, true, longest_piece> x_, grad_, other_, written_;
+};
 
 // Channels-last: a lane is a channel.
 static void gather_rows(const Arguments& args, const Task task, Total* totals) {
@@ -69,12 +105,15 @@ static void gather_rows(const Arguments& args, const Task task, Total* totals) {
     }
     for (const i64 end = row + count; row < end; ++row) {
       const i64 start = row * width + task.first_channel;
+      Piece<false> piece;
+      piece.fetch(context, start, task.channels);
       KILN_INDEPENDENT
       for (i64 c = 0; c < task.channels; ++c) {
-        const Terms sums = gather_at(context, start + c, {firsts[c], seconds[c]}, lanes.get(c));
+        const Terms sums = piece.gather(context, start, c, {firsts[c], seconds[c]}, lanes.get(c));
         firsts[c] = sums.first;
         seconds[c] = sums.second;
       }
+      piece.flush(context, start, task.channels);
     }
     // All the channels have one count, which takes the divisions out of the loop.
     const f64 before = row - count - task.begin;
@@ -89,8 +128,11 @@ static void finish_rows(const Arguments& args, const Task task, const ChannelLan
   const Context context = args.context;
   for (i64 row = task.begin; row < task.end; ++row) {
     const i64 start = row * args.channels + task.first_channel;
+    Piece<true> piece;
+    piece.fetch(context, start, task.channels);
     KILN_INDEPENDENT
-    for (i64 c = 0; c < task.channels; ++c) finish_at(context, start + c, lanes.get(c));
+    for (i64 c = 0; c < task.channels; ++c) piece.finish(context, start, c, lanes.get(c));
+    piece.flush(context, start, task.channels);
   }
 }
 
@@ -131,10 +173,12 @@ static Total gather_planes(const Arguments& args, const Task task) {
     total = merge(total, summarize<f64>(count, first, second, channel.mean));
     count = steps = 0;
   };
-  for_each_piece(args, task, run_steps / 2 * lane_count, [&](i64 start, i64 length) KILN_LAMBDA {
+  for_each_piece(args, task, longest_piece, [&](i64 start, i64 length) KILN_LAMBDA {
     if (!is_backward && count == 0) channel.mean = load(context.KILN_INPUT, start + length / 2);
+    Piece<false> piece;
+    piece.fetch(context, start, length);
     const auto add = [&](i64 i, i64 lane) KILN_LAMBDA {
-      const Terms sums = gather_at(context, start + i + lane, {firsts[lane], seconds[lane]}, channel);
+      const Terms sums = piece.gather(context, start, i + lane, {firsts[lane], seconds[lane]}, channel);
       firsts[lane] = sums.first;
       seconds[lane] = sums.second;
     };
@@ -145,6 +189,7 @@ static Total gather_planes(const Arguments& args, const Task task) {
     }
     KILN_INDEPENDENT
     for (i64 lane = 0; lane < length - i; ++lane) add(i, lane);
+    piece.flush(context, start, length);
     count += length;
     steps += (length + lane_count - 1) / lane_count;
     if (steps >= run_steps / 2) end_run();
@@ -155,9 +200,12 @@ static Total gather_planes(const Arguments& args, const Task task) {
 
 static void finish_planes(const Arguments& args, const Task task, const Channel channel) {
   const Context context = args.context;
-  for_each_piece(args, task, args.inner, [&](i64 start, i64 length) KILN_LAMBDA {
+  for_each_piece(args, task, longest_piece, [&](i64 start, i64 length) KILN_LAMBDA {
+    Piece<true> piece;
+    piece.fetch(context, start, length);
     KILN_INDEPENDENT
-    for (i64 i = 0; i < length; ++i) finish_at(context, start + i, channel);
+    for (i64 i = 0; i < length; ++i) piece.finish(context, start, i, channel);
+    piece.flush(context, start, length);
   });
 }
 
