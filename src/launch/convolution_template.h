@@ -4,6 +4,7 @@
 
 #include "backends/convolution.h"
 #include "launch/call.h"
+#include "launch/cpu_features.h"
 #include "templates/arguments/convolution.h"
 
 namespace kiln::launch {
@@ -30,7 +31,8 @@ inline templates::ConvolutionArguments convolution_arguments(const backend::Conv
           .padding = extent(c.padding),
           .dilation = extent(c.dilation),
           .has_bias = tensors.bias.defined(),
-          .is_input_gradient = c.pass == backend::ConvolutionPass::input_gradient};
+          .is_input_gradient = c.pass == backend::ConvolutionPass::input_gradient,
+          .has_dot_instruction = cpu_features().has_pair_dot};
 }
 
 }  // namespace kiln::launch

@@ -62,6 +62,8 @@ struct ConvolutionArguments {
   // An element for each of the result's channels. The weight's gradient has none.
   i64 has_bias;
   i64 is_input_gradient;
+  // Whether the CPU has AVX-512's dot product of bfloat16.
+  i64 has_dot_instruction = 0;
   ConvolutionStep step = ConvolutionStep::compute;
   Sharing sharing{};
   Epilogue epilogue{};

@@ -1,9 +1,15 @@
 // A convolution, or the gradient of its input, as a matrix product: windows of pixels times the weight.
 //
 // A packed weight holds sums. It is each group's panels in turn, and each panel has the whole depth.
+// Pairs fill the first half of a panel.
 #include "cpu/patches.h"
 
 constexpr int panels_size = (convolution_sum_depth + 1) * block_columns;
+
+// With an odd number of channels, every other pixel would start in the middle of a pair.
+KILN_INLINE bool pairs_channels(const Arguments& args) {
+  return pairs_steps(args) && source_channels(args) % 2 == 0;
+}
 
 // One group's weight as the right operand.
 struct Filters {
@@ -32,8 +38,9 @@ struct Filters {
     return (group * rounded_up(args.out_channels, panel_columns) + column) * filter_size() +
            p * panel_columns;
   }
+  KILN_INLINE i64 held(i64 steps) const { return pairs_channels(args) ? steps / 2 : steps; }
   KILN_INLINE const Sum* packed(i64 p, i64 column) const {
-    return reinterpret_cast<const Sum*>(args.context.t1) + packed_offset(p, column);
+    return reinterpret_cast<const Sum*>(args.context.t1) + packed_offset(held(p), column);
   }
 
   KILN_INLINE void copy(Sum* to, i64 panel_step, Range depth, Range columns) const {
@@ -47,7 +54,7 @@ struct Filters {
     if (depth.size == 0 || columns.size <= 0) return {};
     if (args.step == ConvolutionStep::compute_packed) {
       return {packed(depth.start, columns.start), filter_size() * panel_columns,
-              columns.pieces(panel_columns), depth.size * panel_columns};
+              columns.pieces(panel_columns), held(depth.size) * panel_columns};
     }
     const Element* first = at(depth.start, columns.start);
     if (args.is_input_gradient) return {first, filter_size(), even_steps(depth), columns.size};
@@ -64,7 +71,7 @@ class Piece {
         down_(down),
         across_(across),
         block_(block),
-        patches_(args, args.context.t0, down, across, block, scratch),
+        patches_(args, args.context.t0, down, across, block, scratch, pairs_channels(args)),
         panels_(scratch + args.sharing.staged_size),
         channels_(result_channels(args)),
         is_direct_(is_native && channels_ % lanes == 0),
@@ -131,6 +138,8 @@ class Piece {
       const Range depth = depth_of(step);
       const i64 panel_step = (is_packed ? patches_.depth() : depth.size + 1) * panel_columns;
       if (!is_packed) filters.copy(panels_, panel_step, depth, columns);
+      for (i64 i = 0; !is_packed && pairs_channels(args_) && i < columns.pieces(panel_columns); ++i)
+        pair_steps(panels_ + i * panel_step, panels_ + i * panel_step, depth.size);
       Run runs[convolution_sum_depth];
       Product product{runs,
                       patches_.list_runs(runs, depth),
@@ -141,6 +150,7 @@ class Piece {
                       is_direct_ ? own.start : 0,
                       !patches_.is_near(),
                       lookahead(filters, columns, step)};
+      product.is_paired = pairs_channels(args_);
       product.pace(rows);
       for (int strip = 0; strip < strips.count; strip += strips_per_chunk_) {
         const Range chunk{strip, smaller(strips_per_chunk_, strips.count - strip)};
@@ -185,6 +195,8 @@ static void pack(const Arguments& args, i64 task) {
                  {p, smaller<i64>(convolution_sum_depth, filters.filter_size() - p)},
                  {column, smaller<i64>(panel_columns, args.out_channels - column)});
   }
+  Sum* const panel = to + filters.packed_offset(0, column);
+  if (pairs_channels(args)) pair_steps(panel, panel, filters.filter_size());
 }
 
 KILN_ENTRY(const Arguments& args, i64 begin, i64 end) {

@@ -2,8 +2,16 @@
 // of its own and consists of runs, so that a window is read where it lies. The right operand is panels in the
 // second cache, over which a strip of rows passes from the first.
 #include "cpu/convolution_sweeps.h"
+#include "cpu/pair_dot.h"
 #include "cpu/panels.h"
 #include "cpu/tile.h"
+
+// Where the processor multiplies pairs of bfloat16, both operands hold two steps of the depth in the place of
+// each sum. Offsets and lengths along the depth then count pairs.
+constexpr bool may_pair_steps = may_dot_pairs && is_same_type<Element, bf16>;
+KILN_INLINE bool pairs_steps(const Arguments& args) {
+  return may_pair_steps && dots_pairs(args.has_dot_instruction);
+}
 
 // Memory is asked for between runs, so they are short.
 constexpr int max_run = 32;
@@ -70,6 +78,7 @@ struct Product {
   bool fetches_left;
   Lookahead ahead;
   i64 lines_per_run = 0;
+  bool is_paired = false;
 
   KILN_INLINE i64 tiles() const { return (columns + tile_width - 1) / tile_width; }
   // Spreads the lookahead over the products of so many rows.
@@ -80,7 +89,7 @@ struct Product {
 };
 
 // Rows after `last` repeat that one. `fetched` are the rows of the next strip that this tile asks for.
-template <int height, int vectors, int depth_step>
+template <int height, int vectors, int depth_step, bool is_paired>
 KILN_INLINE void multiply_tile(Product& product, const Sum* const* left, Sum* const* totals, int last,
                                u64 column, Range fetched) {
   const auto row = [&](int i) KILN_LAMBDA { return height > 4 ? i : smaller(i, last); };
@@ -104,11 +113,18 @@ KILN_INLINE void multiply_tile(Product& product, const Sum* const* left, Sum* co
       __builtin_prefetch(soon + panel_columns);
     }
     const auto add = [&](int p) KILN_LAMBDA {
-      tile.add([&](int i) KILN_LAMBDA { return rows[i][at + p * depth_step]; },
-               [&](int j) KILN_LAMBDA {
-                 return vector_at(panel + j * lanes / panel_columns * panel_step + j * lanes % panel_columns +
-                                  p * panel_columns);
-               });
+      const auto right = [&](int j) KILN_LAMBDA {
+        return panel + j * lanes / panel_columns * panel_step + j * lanes % panel_columns + p * panel_columns;
+      };
+      if constexpr (is_paired) {
+        tile.each([&](int i, int j, Vector& sum) KILN_LAMBDA {
+          sum = add_pair_dot(sum, Lanes<u32>{} + vector_at<u32>(rows[i] + at + p * depth_step),
+                             vector_at<Lanes<u32>>(right(j)));
+        });
+      } else {
+        tile.add([&](int i) KILN_LAMBDA { return rows[i][at + p * depth_step]; },
+                 [&](int j) KILN_LAMBDA { return vector_at(right(j)); });
+      }
     };
     i64 length = run->length;
     // Integers are rare, and unrolling for them would only slow the compiler.
@@ -134,7 +150,7 @@ KILN_INLINE void multiply_tile(Product& product, const Sum* const* left, Sum* co
 }
 
 // With fewer than four rows the sums would wait for each other, so four cost no more.
-template <int height, int depth_step>
+template <int height, int depth_step, bool is_paired>
 __attribute__((noinline)) static void multiply_strip(Product& product, const Sum* const* left,
                                                      Sum* const* totals, int last, int fetched_per_tile) {
   const i64 columns = rounded_up(product.columns, lanes);
@@ -143,7 +159,7 @@ __attribute__((noinline)) static void multiply_strip(Product& product, const Sum
   const auto cover = [&](auto constant) KILN_LAMBDA {
     constexpr int vectors = decltype(constant)::value;
     for (; column + vectors * lanes <= columns; column += vectors * lanes) {
-      multiply_tile<height, vectors, depth_step>(product, left, totals, last, column, fetched);
+      multiply_tile<height, vectors, depth_step, is_paired>(product, left, totals, last, column, fetched);
       fetched = {fetched.end(), smaller(fetched.size, tile_height - fetched.end())};
     }
   };
@@ -175,17 +191,20 @@ struct Rows {
 };
 
 // Step `p` of a run lies `p * depth_step` after its start.
-template <int depth_step = 1>
+template <int depth_step = 1, bool is_paired = false>
 __attribute__((noinline)) static void multiply_strips(Product& product, const Rows<const Sum>& left,
                                                       const Rows<Sum>& totals, Strips strips, Range some) {
+  if constexpr (may_pair_steps && !is_paired) {
+    if (product.is_paired) return multiply_strips<depth_step, true>(product, left, totals, strips, some);
+  }
   const int tiles = product.tiles();
   const int fetched_per_tile = product.fetches_left ? (tile_height + tiles - 1) / tiles : 0;
   for (int strip = some.start; strip < some.end(); ++strip) {
     const int row = strips.start(strip);
     const int height = strips.height(strip);
-    const auto multiply = height == 6   ? multiply_strip<6, depth_step>
-                          : height == 5 ? multiply_strip<5, depth_step>
-                                        : multiply_strip<4, depth_step>;
+    const auto multiply = height == 6   ? multiply_strip<6, depth_step, is_paired>
+                          : height == 5 ? multiply_strip<5, depth_step, is_paired>
+                                        : multiply_strip<4, depth_step, is_paired>;
     multiply(product, left.at + row, totals.at + row, height - 1, fetched_per_tile);
   }
 }

@@ -58,6 +58,17 @@ __attribute__((noinline)) static void copy_strips(Sum* to, const Element* from, 
   }
 }
 
+// Joins each two positions of the strips. The surplus of a vector ends before the next two begin.
+KILN_INLINE void pair_strips(Sum* strip, int count, int depth) {
+  using Words = Lanes<u32, 8>;
+  for (; count > 0; --count, strip += strip_size) {
+    for (int p = 0; p < depth; p += 2) {
+      const Words later = p + 1 < depth ? vector_at<Words>(strip + (p + 1) * tile_height) : Words{};
+      put_bytes(strip + p / 2 * tile_height, paired(vector_at<Words>(strip + p * tile_height), later));
+    }
+  }
+}
+
 __attribute__((noinline)) static void copy_windows(Sum* to, const Patches& patches,
                                                    const FilterLayout& layout, const Rows<const Sum>& windows,
                                                    int depth, Range columns) {
@@ -134,7 +145,10 @@ static void run_piece(const Arguments& args, i64 index, Sum* scratch) {
     patches.locate(windows);
     const Element* const gradient = args.context.t0 + first_position(args, block) * pixel_size + rows.start;
     Run runs[convolution_sum_depth / max_run];
-    Product product{runs, add_runs(runs, 0, depth, tile_height), panels, panel_size};
+    const bool is_paired = pairs_steps(args);
+    Product product{runs, add_runs(runs, 0, is_paired ? (depth + 1) / 2 : depth, tile_height), panels,
+                    panel_size};
+    product.is_paired = is_paired;
     product.fetches_left = strips.count > 16;
     const i64 filters = groups.size == 1 ? rows.size : groups.size * args.out_channels;
     product.ahead = {gradient + depth * pixel_size + groups.start * args.out_channels, pixel_size, depth,
@@ -142,9 +156,12 @@ static void run_piece(const Arguments& args, i64 index, Sum* scratch) {
     for (i64 group = groups.start; group < groups.end(); ++group) {
       patches.stage(group);
       copy_strips(strips_memory, gradient + group * args.out_channels, pixel_size, depth, strips, end);
+      if (is_paired) pair_strips(strips_memory, strips.count, depth);
       for (i64 i = 0; i < column_blocks; ++i) {
         const Range some = columns.part(i, column_blocks, 16);
         copy_windows(panels, patches, layout, windows, depth, some);
+        for (i64 j = 0; is_paired && j < some.pieces(panel_columns); ++j)
+          pair_steps(panels + j * panel_size, panels + j * panel_size, depth);
         product.columns = some.size;
         product.start = step == blocks.start ? zeros : nullptr;
         product.totals_offset = group * args.out_channels * layout.columns() + some.start;

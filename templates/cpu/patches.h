@@ -99,14 +99,15 @@ __attribute__((noinline)) static Sum* stage_runs(Sum* to, const Element* from, i
 class Patches {
  public:
   KILN_INLINE Patches(const Arguments& args, const Element* source, const Sweep& down, const Sweep& across,
-                      const Block& block, Sum* staged)
+                      const Block& block, Sum* staged, bool pairs_channels = false)
       : args_(args),
         source_(source),
         block_(block),
         y_(down, block.down),
         x_(across, block.across),
         channels_(source_channels(args)),
-        staged_(args.sharing.staged_size == 0 ? nullptr : staged) {
+        staged_(args.sharing.staged_size == 0 ? nullptr : staged),
+        pairs_channels_(may_pair_steps && pairs_channels) {
     const i64 line = (staged_ != nullptr ? x_.size : across.source_size) * channels_;
     if (staged_ != nullptr) {
       first_ = staged_;
@@ -131,13 +132,15 @@ class Patches {
     return staged_ != nullptr && block_.images.size * steps_.image * sizeof(Sum) <= 128 << 10;
   }
 
-  KILN_INLINE void locate(Rows<const Sum>& rows) const { locate_rows(rows, block_, first_, steps_); }
+  KILN_INLINE void locate(Rows<const Sum>& rows) const {
+    locate_rows(rows, block_, first_, {held(steps_.image), held(steps_.line), held(steps_.pixel)});
+  }
 
   KILN_INLINE Run* list_runs(Run* to, Range depth) const {
     const i64 length = stretch_length();
     for (i64 p = depth.start; p < depth.end();) {
       const i64 count = smaller(length - p % length, depth.end() - p);
-      to = add_runs(to, stretch_offset(p / length) + p % length, count);
+      to = add_runs(to, held(stretch_offset(p / length) + p % length), held(count));
       p += count;
     }
     return to;
@@ -182,9 +185,16 @@ class Patches {
     }
     // A weight's gradient reads whole vectors.
     put(to, Vector{});
+    if constexpr (may_pair_steps) {
+      for (i64 i = 0; pairs_channels_ && i < to - staged_; i += lanes)
+        put_bytes(staged_ + i / 2,
+                  __builtin_convertvector(vector_at<Lanes<u32>>(staged_ + i) >> 16, Lanes<u16>));
+    }
   }
 
  private:
+  // The room that so many staged elements take.
+  KILN_INLINE i64 held(i64 count) const { return may_pair_steps && pairs_channels_ ? count / 2 : count; }
   KILN_INLINE i64 pixel_size() const { return args_.groups * channels_; }
   KILN_INLINE bool taps_touch() const { return x_.sweep.tap_step == 1; }
 
@@ -195,6 +205,7 @@ class Patches {
   StagedAxis x_;
   i64 channels_;
   Sum* staged_;
+  bool pairs_channels_;
   const Sum* first_;
   BlockSteps steps_;
   Extent tap_steps_;

@@ -146,6 +146,31 @@ TEST_CASE("every level convolves with a bias, a kept weight and an epilogue, in 
   set_num_threads(threads);
 }
 
+TEST_CASE("every level gives the exact sums of bfloat16 in all three passes, in pairs or not") {
+  SKIP_UNLESS(!on_cuda(), "the GPU's template has no pairs");
+  // Odd and even channels and positions, groups, and sums that take several steps.
+  for (Layer layer :
+       {Layer({3, 34, 9, 11}, 150), Layer({1, 3, 7, 7}, 5, 1, 0), Layer({2, 24, 5, 6}, 20, 2)}) {
+    INFO(to_string(layer.input.shape()), " by ", to_string(layer.weight.shape()));
+    // With whole numbers, float32 sums are exact in any order.
+    for (Tensor* operand : {&layer.input, &layer.weight, &layer.grad}) *operand = operand->round();
+    for (const std::int64_t stride : {1, 2}) {
+      if (stride == 2) {
+        layer.sizes.stride = {2, 2};
+        layer.grad = layer.grad.slice(2, 0, {}, 2).slice(3, 0, {}, 2).contiguous(channels_last);
+        layer.sizes.output = {layer.grad.size(2), layer.grad.size(3)};
+      }
+      for (const ConvolutionPass pass : all_passes)
+        expect_equal(layer.run(pass, {}, bfloat16), layer.run(pass).to(bfloat16));
+    }
+    const Tensor expected = layer.run(ConvolutionPass::forward, {}, bfloat16);
+    layer.sizes.dtype = bfloat16;
+    layer.weight = layer.weight.to(bfloat16);
+    expect_equal(layer.run(ConvolutionPass::forward, {.packed_weight = layer.packed(false)}, bfloat16),
+                 expected);
+  }
+}
+
 TEST_CASE("a kept weight gives the same bits as none, at other sizes too") {
   SKIP_UNLESS(!on_cuda(), "a GPU ignores these");
   const Layer small({1, 40, 3, 3}, 24);
