@@ -29,6 +29,7 @@ if add_languages('c', native: false, required: false)
   serve = executable('serve', 'serve.c', dependencies: kiln_dep, link_language: 'cpp')
 endif
 subdir('fashion_mnist')
+subdir('finetune')
 subdir('generate')
 subdir('repl')
 subdir('resnet50')

@@ -23,7 +23,8 @@ class Stopwatch {
 /// A bar on standard error. A terminal shows one line that changes, and a log gets a line now and then.
 class Progress {
  public:
-  explicit Progress(std::string title) : title_(std::move(title)) {}
+  /// `start` is the share that an earlier run has done.
+  explicit Progress(std::string title, double start = 0) : title_(std::move(title)), start_(start) {}
   ~Progress() {
     if (is_terminal_) std::fputs("\r\033[K", stderr);
   }
@@ -39,12 +40,13 @@ class Progress {
     next_ = seconds + (is_terminal_ ? 0.1 : 5);
     const std::string bar(static_cast<std::size_t>(done * width), '#');
     std::string line = fmt::format("{} [{:<{}}] {:3.0f}%  {}", title_, bar, width, 100 * done, note);
-    if (done > 0) line += fmt::format("  {:.0f} s left", seconds / done - seconds);
+    if (done > start_) line += fmt::format("  {:.0f} s left", seconds * (1 - done) / (done - start_));
     std::fputs((is_terminal_ ? "\r" + line + "\033[K" : line + "\n").c_str(), stderr);
   }
 
  private:
   std::string title_;
+  double start_;
   bool is_terminal_ = isatty(STDERR_FILENO) != 0;
   Stopwatch stopwatch_;
   double next_ = 0;

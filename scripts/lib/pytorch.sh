@@ -29,15 +29,20 @@ install_onnxruntime() {
     "$1" -m pip install --quiet --disable-pip-version-check onnxruntime onnx onnxscript
 }
 
-# export_once SCRIPT FILE [PYTHON]: has a script write a model, with the user's own PyTorch if that is recent enough.
+# find_exporter MODULES [PYTHON]: sets $exporter to the user's own Python if it has the modules and a PyTorch
+# that is recent enough, and else to the one in build/peer.
+find_exporter() {
+  exporter=${2:-python3}
+  "$exporter" -c "import sys, torch, $1; sys.exit(torch.__version__ < '2.10')" 2>/dev/null && return
+  install_pytorch
+  exporter=$build/peer/bin/python
+}
+
+# export_once SCRIPT FILE [PYTHON]: has a script write a model.
 export_once() {
-  local python=${3:-python3} probe='import sys, torch, transformers; sys.exit(torch.__version__ < "2.10")'
   [[ -f $2 ]] && return
-  if ! "$python" -c "$probe" 2>/dev/null; then
-    install_pytorch
-    python=$build/peer/bin/python
-  fi
+  find_exporter transformers "${3:-}"
   say "exporting ${2#"$root"/}"
   mkdir -p "$(dirname "$2")"
-  "$python" -B "$1" "$2" || die "the export failed"
+  "$exporter" -B "$1" "$2" || die "the export failed"
 }

@@ -24,6 +24,9 @@ if has_mpirun
   if is_variable('fashion_mnist')
     jobs += {'Examples': ['distributed', false, [fashion_mnist, kiln_resnet50]]}
   endif
+  if is_variable('kiln_finetune')
+    jobs += {'Finetune': ['distributed', false, kiln_finetune]}
+  endif
 endif
 if has_nccl
   nccl_misuse = executable('nccl-misuse', 'nccl_misuse.cpp', link_with: simulated_nccl, dependencies: simulator_dep)

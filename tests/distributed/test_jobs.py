@@ -5,6 +5,7 @@ import fcntl
 import os
 import re
 import shutil
+import signal
 import socket
 import struct
 import subprocess
@@ -15,6 +16,7 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "repl"))
 from fashion_data import write_data
+from finetune_data import read_tensors, write_folder
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(sys.argv[1]).resolve()
@@ -199,6 +201,42 @@ class Examples(Jobs):
         output = self.output_of([*mpirun(2, str(BUILD / "examples/resnet50/kiln-resnet50")), *arguments])
         lines = re.findall(r"kiln resnet50 time: [\d.]+ms \(= [\d.]+ms / 1, (.*)", output)
         self.assertEqual(lines, ["input_shape=[2, 3, 32, 32], ddp, world size=2)"])
+
+
+class Finetune(Jobs):
+    def command(self, ranks: int, *arguments: str) -> list[str]:
+        program = str(BUILD / "examples/finetune/kiln-finetune")
+        return [*(mpirun(ranks, program) if ranks > 1 else [program]), str(self.folder), *arguments]
+
+    def test_ranks_with_uneven_shares_learn_what_one_learns(self) -> None:
+        # In eval mode no rank has dropout masks or batch statistics of its own.
+        write_folder(self.folder, trained="eval.pt2")
+        results = []
+        for ranks in (1, 2):
+            output = self.output_of(self.command(ranks, "--restart", "--epochs", "2"))
+            weights = read_tensors(self.folder / "tuned.safetensors").values()
+            scores = re.findall(r"(?:  loss|held-out loss|accuracy) ([\d.]+)(?=%|,|  held)", output)
+            self.assertEqual(len(scores), 8)
+            results.append([value for tensor in weights for value in tensor] + [float(x) for x in scores])
+        for alone, shared in zip(*results, strict=True):
+            self.assertAlmostEqual(alone, shared, delta=2e-4)
+        output = self.output_of(self.command(2, "--restart", "--batch", "2"), succeeds=False)
+        self.assertIn("2 ranks cannot share a batch of 1", output)
+
+    def test_a_signal_stops_all_ranks_and_they_resume_to_the_same_bits(self) -> None:
+        write_folder(self.folder)
+        command = self.command(2, "--epochs", "1000000")
+        with subprocess.Popen(
+            command, env=ENVIRONMENT, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True
+        ) as job:
+            next(line for line in job.stdout if line.startswith("epoch"))
+            job.send_signal(signal.SIGUSR1)
+            [steps] = re.findall(r"stopped after step (\d+)", job.stdout.read())
+        self.output_of([*command, "--stop-after", "3"], succeeds=False)
+        resumed = read_tensors(Path(self.checkpoint))
+        self.assertEqual(resumed["extra.step"], [int(steps) + 3])
+        self.output_of([*command, "--restart", "--stop-after", str(int(steps) + 3)], succeeds=False)
+        self.assertEqual(read_tensors(Path(self.checkpoint)), resumed)
 
 
 class Nccl(Jobs):

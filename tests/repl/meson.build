@@ -37,3 +37,6 @@ if is_variable('fashion_mnist')
   arguments = program_arguments + ['test_fashion_mnist']
   test('Fashion-MNIST', python, suite: 'cpu', args: arguments, env: {'KILN_DEVICE': 'cpu'}, depends: fashion_mnist, timeout: 300)
 endif
+
+arguments = program_arguments + ['test_finetune', 'test_finetune_tables']
+test('fine-tuning', python, suite: 'cpu', args: arguments, env: {'KILN_DEVICE': 'cpu'}, depends: kiln_finetune, timeout: 300)

@@ -226,6 +226,17 @@ def as_fuzzing_seed(name):
     (HERE / f"../../fuzz/seeds/model/{name}.pt2").write_bytes(data)
 
 
+class Bag(nn.Module):
+    """A classifier of texts, for the fine-tuning example."""
+
+    def __init__(self):
+        super().__init__()
+        self.scores = nn.Embedding(8, 2)
+
+    def forward(self, input_ids, attention_mask):
+        return (self.scores(input_ids) * attention_mask.unsqueeze(2)).sum(1)
+
+
 def main():
     both = ("", "-decomposed")
     torch.manual_seed(0)
@@ -264,6 +275,7 @@ def main():
     export("halves", Halves(), (torch.ones(4),))
     export("lookup", Lookup(), (torch.tensor([0, 1]),))
     export("products", seeded(Products()), (torch.ones(3, 40),), ({0: Dim.AUTO},), None, both)
+    export("bag", seeded(Bag()), (ids % 8, mask.long()), [{0: Dim.AUTO, 1: Dim.AUTO}] * 2)
     export("routes", Routes(), (torch.ones(7), torch.tensor([3, 4])))
     export("insists", Insists(), (torch.ones(200), torch.tensor(150)))
     for name in ("cache", "flow", "sizes"):
