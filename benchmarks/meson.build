@@ -30,6 +30,10 @@ if is_variable('conversation_dep')
   )
 endif
 
+if is_variable('finetune_dep')
+  executable('finetune_worker', 'finetune_worker.cpp', dependencies: finetune_dep, build_by_default: false)
+endif
+
 if is_variable('resnet50_dep')
   # The worker's measure of the FMA peak needs its multiplications and additions fused, whatever the build type.
   executable(
