@@ -67,10 +67,11 @@ void Interpreter::augment(const Node& statement) {
 void Interpreter::import(const Node& statement) {
   const std::string root = statement.text.substr(0, statement.text.find('.'));
   if (root == "__future__") return;
-  if (root != "kiln" && root != "torch" && root != "math" && root != "time") {
+  if (root != "kiln" && root != "torch" && root != "math" && root != "time" && root != "copy" &&
+      root != "collections") {
     throw NameError(
         fmt::format("no module '{}': this is not Python, and has none of its packages; there are kiln, "
-                    "torch, math and time",
+                    "torch, math and time, and a little of copy and collections",
                     root));
   }
   const Value module(Type::module, {.text = root == "kiln" ? "torch" : root});

@@ -50,6 +50,7 @@ table::Value convert_within(const Value& value, int depth) {
     case Type::function:
       return dtype_of_type(value.text());
     default:
+      if (const auto* object = object_as<TableObject>(value)) return object->for_table();
       return table::Value::foreign();
   }
 }
@@ -85,6 +86,14 @@ Value from_table(const table::Value& value) {
 InvocationValues::InvocationValues(std::vector<Value> given) : python(std::move(given)) {
   converted.reserve(python.size());
   for (const Value& value : python) addresses.push_back(&converted.emplace_back(to_table(value)));
+}
+
+SavedCall::SavedCall(const Invocation& a)
+    : interpreter(&a.interpreter()),
+      name(a.name()),
+      parameters(a.parameters()),
+      arguments{.items = a.values()} {
+  for (const Parameter& parameter : parameters) arguments.names.push_back(parameter.name);
 }
 
 std::vector<std::string_view> words_of(std::string_view text) {
@@ -127,15 +136,6 @@ std::vector<Tensor> tensors_in(std::string_view what, const Value& given) {
     tensors.push_back(each.tensor());
   }
   return tensors;
-}
-
-void put(Contents& dict, std::string_view name, const Value& item) {
-  if (Value* existing = dict.find(name)) {
-    *existing = item;
-  } else {
-    dict.names.emplace_back(name);
-    dict.items.push_back(item);
-  }
 }
 
 std::vector<std::pair<std::string, Value>> dict_argument(const Invocation& a, std::string_view name,

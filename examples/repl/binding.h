@@ -11,6 +11,7 @@
 
 #include <functional>
 #include <initializer_list>
+#include <span>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -51,7 +52,7 @@ struct InvocationValues {
 
 class Invocation : private InvocationValues, public table::Args {
  public:
-  Invocation(Interpreter& interpreter, std::string_view name, const std::vector<Parameter>& parameters,
+  Invocation(Interpreter& interpreter, std::string_view name, std::span<const Parameter> parameters,
              std::vector<Value> values)
       : InvocationValues(std::move(values)),
         Args(name, parameters, addresses.data()),
@@ -66,6 +67,24 @@ class Invocation : private InvocationValues, public table::Args {
   std::string describe(std::size_t at) const override { return summary(python[at]); }
 
   Interpreter* interpreter_;
+};
+
+/// A constructor's call, kept so that a copy of its object can be made.
+struct SavedCall {
+  explicit SavedCall(const Invocation& a);
+  Invocation again() const { return {*interpreter, name, parameters, arguments.items}; }
+
+  Interpreter* interpreter;
+  std::string_view name;
+  std::span<const Parameter> parameters;
+  /// By their parameters' names.
+  Contents arguments;
+};
+
+/// An object that the table's entries take too.
+class TableObject : public Object {
+ public:
+  virtual table::Value for_table() const = 0;
 };
 
 /// An object that also has the bindings named `BASE.attribute`, as a Linear has those of Module.
@@ -106,8 +125,6 @@ std::vector<std::pair<std::string, Value>> dict_argument(const Invocation& a, st
                                                          Type type, std::string_view expected);
 NamedTensors named_tensors_argument(const Invocation& a, std::string_view name, std::string_view expected);
 Value dict_of(const NamedTensors& tensors);
-/// Replaces the item of this name, or adds one at the end.
-void put(Contents& dict, std::string_view name, const Value& item);
 
 struct Binding {
   /// `Body` is a lambda without captures. It returns nothing, or anything that converts to a Value.

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <string>
-#include <utility>
 
+#include "bindings/tensor_types.h"
 #include "errors.h"
 #include "text.h"
 
@@ -21,6 +21,14 @@ std::string full_class_name(const Value& value) {
          type_name(value);
 }
 
+}  // namespace
+
+Value class_of(const Value& value) {
+  return {Type::function, {.text = full_class_name(value), .names = {"class"}}};
+}
+
+bool is_class(const Value& value) { return value.is(Type::function) && !value.contents().names.empty(); }
+
 bool names_class(const Value& value) {
   if (!value.is(Type::function) && !value.is(Type::module)) return false;
   constexpr std::string_view lower_case[] = {"bool", "int",   "float", "str",  "tuple",        "list",
@@ -29,25 +37,6 @@ bool names_class(const Value& value) {
   return is_class(value) || initial != to_lower(initial) ||
          std::count(std::begin(lower_case), std::end(lower_case), value.text()) > 0;
 }
-
-bool is_typed_tensor(const Tensor& tensor, const std::string& path) {
-  static constexpr std::pair<DType, std::string_view> kinds[] = {
-      {float32, "Float"}, {float64, "Double"}, {float16, "Half"}, {bfloat16, "BFloat16"}, {int64, "Long"},
-      {int32, "Int"},     {int16, "Short"},    {int8, "Char"},    {uint8, "Byte"},        {bool_, "Bool"}};
-  for (const auto& [dtype, name] : kinds) {
-    if (dtype == tensor.dtype())
-      return path == std::string(tensor.is_cuda() ? "torch.cuda." : "torch.").append(name) + "Tensor";
-  }
-  return false;
-}
-
-}  // namespace
-
-Value class_of(const Value& value) {
-  return {Type::function, {.text = full_class_name(value), .names = {"class"}}};
-}
-
-bool is_class(const Value& value) { return value.is(Type::function) && !value.contents().names.empty(); }
 
 bool is_instance(const Value& value, const Value& classes) {
   const RecursionGuard guard;
@@ -60,7 +49,7 @@ bool is_instance(const Value& value, const Value& classes) {
   const std::string& path = classes.text();
   if (last_name(full_class_name(value)) == last_name(path)) return true;
   if (value.is(Type::object)) return value.contents().object->derives_from(path);
-  if (value.is_tensor()) return path == "torch.Tensor" || is_typed_tensor(value.tensor(), path);
+  if (value.is_tensor()) return path == "torch.Tensor" || has_tensor_type(value.tensor(), path);
   return (path == "int" && value.is_integer()) ||
          (path == "tuple" && value.is_sequence() && !value.is(Type::list));
 }

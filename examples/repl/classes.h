@@ -14,6 +14,8 @@ inline std::string_view last_name(std::string_view path) { return path.substr(pa
 Value class_of(const Value& value);
 /// Whether `class_of` made it.
 bool is_class(const Value& value);
+/// That, or a function such as `int` or `nn.Linear`.
+bool names_class(const Value& value);
 /// `classes` is one, or a tuple of them.
 bool is_instance(const Value& value, const Value& classes);
 

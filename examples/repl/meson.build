@@ -1,13 +1,28 @@
 repl_bindings = files(
   'bindings/autograd.cpp',
+  'bindings/containers.cpp',
+  'bindings/copies.cpp',
   'bindings/creation.cpp',
+  'bindings/data.cpp',
   'bindings/files.cpp',
+  'bindings/function_layers.cpp',
   'bindings/fusion.cpp',
   'bindings/graphs.cpp',
+  'bindings/hooks.cpp',
+  'bindings/layers.cpp',
+  'bindings/mixed_precision.cpp',
   'bindings/models.cpp',
+  'bindings/module_methods.cpp',
+  'bindings/module_object.cpp',
+  'bindings/nn_utils.cpp',
+  'bindings/optimizers.cpp',
+  'bindings/random.cpp',
+  'bindings/recurrent.cpp',
   'bindings/runtime.cpp',
+  'bindings/schedulers.cpp',
   'bindings/tensor.cpp',
   'bindings/tensor_types.cpp',
+  'bindings/transformers.cpp',
 )
 
 repl_builtins = files(

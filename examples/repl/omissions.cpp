@@ -16,14 +16,14 @@ struct Omission {
 constexpr Omission omissions[] = {
     {"linalg inverse pinverse det logdet slogdet svd svd_lowrank pca_lowrank qr geqrf orgqr ormqr lu lu_* "
      "eig symeig "
-     "lobpcg cholesky* solve triangular_solve lstsq matrix_exp matrix_power matrix_rank nn.init.orthogonal_",
+     "lobpcg cholesky* solve triangular_solve lstsq matrix_exp matrix_power matrix_rank",
      "kiln has no linear algebra beyond products and norms"},
     {"fft stft istft", "kiln has no FFT"},
     {"autograd.functional.hessian autograd.functional.hvp autograd.functional.vhp autograd.gradgradcheck "
      "func.hessian",
      "kiln has no second derivatives"},
     {"autograd.functional autograd.forward_ad func vmap",
-     "kiln has no function transforms; use backward or torch.autograd.grad"},
+     "kiln has no function transforms and no second derivatives; use backward or torch.autograd.grad"},
     {"serialization hub package", "kiln reads and writes no pickles; use .safetensors, .npz or .npy files"},
     {"complex* cfloat cdouble chalf polar imag real angle conj conj_physical view_as_complex view_as_real",
      "kiln has no complex numbers"},
@@ -35,6 +35,14 @@ constexpr Omission omissions[] = {
      "model that PyTorch exported"},
     {"utils.data.Dataset utils.data.IterableDataset",
      "the REPL has no classes; use TensorDataset, or a list of samples"},
+    {"optim.Adadelta optim.Adafactor optim.Adagrad optim.Adamax optim.ASGD optim.LBFGS optim.NAdam "
+     "optim.RAdam "
+     "optim.Rprop",
+     "kiln's optimizers are SGD, Adam, AdamW and RMSprop"},
+    {"optim.lr_scheduler.ChainedScheduler optim.lr_scheduler.CosineAnnealingWarmRestarts "
+     "optim.lr_scheduler.CyclicLR "
+     "optim.lr_scheduler.MultiplicativeLR optim.lr_scheduler.OneCycleLR optim.lr_scheduler.PolynomialLR",
+     "write its rates as a LambdaLR"},
     {"backends.cudnn backends.cuda", "kiln's settings for cuDNN and cuBLAS are environment variables"},
 };
 

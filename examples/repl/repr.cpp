@@ -59,7 +59,8 @@ std::string plain_repr(const Value& value) {
     case Type::object:
       return value.contents().object->repr();
     default:
-      if (is_class(value)) return "<class '" + value.text() + "'>";
+      if (is_class(value) || (value.text().starts_with("torch.") && names_class(value)))
+        return "<class '" + value.text() + "'>";
       return "<" + type_name(value) + " " + value.text() + ">";
   }
 }

@@ -19,11 +19,23 @@ class ModelsTest(ProgramTest):
                 "m(x=torch.ones(4)).sum().backward()": None,
                 "m.get_parameter('second').grad.tolist()": [1.0] * 4,
                 "m.state_dict()['first'].tolist()": [0.0, 1.0, 2.0, 3.0],
-                "m.load_state_dict({'first': torch.zeros(4)}, strict=False)": None,
+                "m.load_state_dict({'first': torch.zeros(4)}, strict=False).missing_keys": [
+                    "whole",
+                    "second",
+                ],
                 "m.to(torch.float64)(torch.ones(4)).tolist()": [4.0, 5.0, 6.0, 7.0],
             },
             setup=loading("halves"),
         )
+
+    def test_a_model_is_a_module_like_any_other(self):
+        cases = {
+            "net = torch.nn.Sequential(m, torch.nn.ReLU()); net[0] is m": True,
+            "net(-torch.ones(4)).tolist()": [4.0, 4.0, 4.0, 4.0],
+            "m.second = torch.nn.Parameter(torch.zeros(4)); m(torch.ones(4)).tolist()": [0.0, 1.0, 2.0, 3.0],
+            "net.get_parameter('0.second') is m.second": True,
+        }
+        self.expect(cases, setup=loading("halves"))
 
     def test_explain_shows_a_models_schedule_in_either_grad_mode(self):
         call = ":explain m(torch.ones(4))"

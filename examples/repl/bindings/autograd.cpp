@@ -2,16 +2,18 @@
 
 #include "binding.h"
 #include "interpreter.h"
+#include "kiln/activation_checkpoint.h"
 #include "operators.h"
 #include "signature.h"
 
 namespace kiln::repl {
 namespace {
 
-class GradFunction : public Object {
+class GradFunction : public Subclass {
  public:
   explicit GradFunction(std::string name) : name_(std::move(name)) {}
   std::string type_name() const override { return name_; }
+  std::string base_name() const override { return "Node"; }
 
  private:
   std::string name_;
@@ -23,7 +25,8 @@ Value grad_function(const Tensor& tensor) {
 }
 
 bool retains_graph(const Invocation& a) {
-  if (a.flag("create_graph")) a.refuse("create_graph", "False, because there are no higher derivatives");
+  if (a.flag("create_graph"))
+    a.refuse("create_graph", "False, because kiln has no second or higher derivatives");
   return is_true(a.value("retain_graph"));
 }
 
@@ -78,25 +81,32 @@ class UserFunction : public Object {
   Value backward_;
 };
 
-class Hook : public Object {
- public:
-  explicit Hook(const Invocation& a)
-      : handle(register_post_accumulate_grad_hook(
-            a.input(), [&interpreter = a.interpreter(), lambda = lambda_argument(a, "hook")](
-                           const Tensor& leaf) { interpreter.call(lambda, {{leaf}}); })) {}
-
-  std::string type_name() const override { return "RemovableHandle"; }
-
-  mutable HookHandle handle;
-};
+/// The function runs again during backward, with the other arguments as they were.
+Value checkpointed(const Invocation& a) {
+  if (is_true(a.value("use_reentrant"))) a.refuse("use_reentrant", "False, the only kind that kiln has");
+  require_defaults(a, "preserve_rng_state");
+  const std::vector<Value>& given = a.value("args").items();
+  std::vector<Tensor> inputs;
+  for (const Value& each : given) {
+    if (each.is_tensor()) inputs.push_back(each.tensor());
+  }
+  const auto run = [&interpreter = a.interpreter(), callee = callable_argument(a, "function"),
+                    given](const std::vector<Tensor>& tensors) {
+    Arguments arguments{given};
+    auto next = tensors.begin();
+    for (Value& each : arguments.positional) {
+      if (each.is_tensor()) each = *next++;
+    }
+    return interpreter.call(callee, arguments);
+  };
+  return checkpoint_activations(run, inputs);
+}
 
 const Family gradients{
+    {"utils.checkpoint.checkpoint(function, *args=(), use_reentrant=None, preserve_rng_state=True)", function,
+     [](const Invocation& a) { return checkpointed(a); }},
     {"autograd.Function(forward, backward)", function,
      [](const Invocation& a) { return Value(std::make_shared<const UserFunction>(a)); }},
-    {"register_post_accumulate_grad_hook(input, hook)", method,
-     [](const Invocation& a) { return Value(std::make_shared<const Hook>(a)); }},
-    {"RemovableHandle.remove(self)", global,
-     [](const Invocation& a) { object_argument<Hook>(a, "self", "a RemovableHandle").handle.remove(); }},
     {"requires_grad(input)", method | attribute,
      [](const Invocation& a) { return a.input().requires_grad(); }},
     {"requires_grad=(input, value)", method,
@@ -108,10 +118,15 @@ const Family gradients{
     {"grad=(input, value)", method,
      [](const Invocation& a) { a.input().set_grad(a.optional_tensor("value")); }},
     {"grad_fn(input)", method | attribute, [](const Invocation& a) { return grad_function(a.input()); }},
+    {"Node.name(self)", global, [](const Invocation& a) { return type_name(a.value("self")); }},
+    {"retain_grad(input)", method, [](const Invocation& a) { a.input().retain_grad(); }},
+    {"retains_grad(input)", method | attribute, [](const Invocation& a) { return a.input().retains_grad(); }},
     {"data(input)", method | attribute, [](const Invocation& a) { return a.input().detach(); }},
     {"data=(input, value)", method, [](const Invocation& a) { a.input().set_data(a.tensor("value")); }},
     {"backward(input, gradient=None, retain_graph=None, create_graph=False)", method,
      [](const Invocation& a) { a.input().backward(a.optional_tensor("gradient"), retains_graph(a)); }},
+    {"autograd.backward(input: Tensor, grad_tensors=None, retain_graph=None, create_graph=False)", function,
+     [](const Invocation& a) { a.input().backward(a.optional_tensor("grad_tensors"), retains_graph(a)); }},
     {"autograd.grad(outputs, inputs, grad_outputs=None, retain_graph=None, create_graph=False, *, "
      "allow_unused=None)",
      function,

@@ -1,8 +1,6 @@
-// Tensors from Python's data, and the seed.
+// Tensors from Python's data.
 
 #include "kiln/creation.h"
-
-#include <limits>
 
 #include "binding.h"
 #include "operators.h"
@@ -21,21 +19,11 @@ TensorOptions options_like_input(const Invocation& a) {
   return options;
 }
 
-void seed(const Invocation& a) {
-  const Value seed = as_integer(a.value("seed"));
-  const bool fits = seed.integer() >= std::numeric_limits<std::int64_t>::min() &&
-                    seed.integer() <= std::numeric_limits<std::uint64_t>::max();
-  if (seed.is_none() || !fits) a.refuse("seed", "a 64-bit integer");
-  manual_seed(static_cast<std::uint64_t>(seed.integer()));
-}
-
 const Family creation{
     {"tensor(data, *, " OPTIONS ")", function,
      [](const Invocation& a) { return make_tensor(a.value("data"), a.tensor_options()); }},
     {"new_tensor(input, data, *, " OPTIONS ")", method,
      [](const Invocation& a) { return make_tensor(a.value("data"), options_like_input(a)); }},
-    {"manual_seed(seed)", function, [](const Invocation& a) { seed(a); }},
-    {"initial_seed()", function, [](const Invocation&) { return Value::from_int(get_rng_state().seed); }},
 };
 
 #undef OPTIONS

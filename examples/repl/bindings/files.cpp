@@ -1,5 +1,7 @@
 #include <strings.h>
 
+#include <algorithm>
+
 #include "binding.h"
 #include "kiln/error.h"
 #include "kiln/io.h"
@@ -32,6 +34,14 @@ Value load_file(const Invocation& a) {
 }
 
 void save_file(const Invocation& a) {
+  const Value& object = a.value("obj");
+  const auto is_container = [](const Value& item) { return item.is(Type::dict) || item.is(Type::object); };
+  if (object.is(Type::object) ||
+      (object.is(Type::dict) && std::any_of(object.items().begin(), object.items().end(), is_container))) {
+    throw ValueError(
+        "save: only a pickle could hold this, and kiln writes no pickles; save each state_dict() "
+        "to a .safetensors file");
+  }
   if (a.value("obj").is_tensor()) {
     if (a.has("metadata")) a.refuse("obj", "a dict of tensors when there is metadata");
     return save(a.tensor("obj"), a.text("f"));
@@ -47,7 +57,9 @@ void save_file(const Invocation& a) {
 }
 
 const Family files{
-    {"load(f, map_location=None)", function, [](const Invocation& a) { return load_file(a); }},
+    // No file that kiln reads has anything but weights, so either value of `weights_only` is honoured.
+    {"load(f, map_location=None, *, weights_only=True)", function,
+     [](const Invocation& a) { return load_file(a); }},
     {"save(obj, f, *, metadata=None)", function, [](const Invocation& a) { save_file(a); }},
 };
 

@@ -16,7 +16,20 @@ Value to_list(const Tensor& tensor) {
   return tensor.tolist();
 }
 
+void set_print_options(const Invocation& a) {
+  PrintOptions options{.threshold = a.optional_real("threshold"),
+                       .edgeitems = a.optional_integer("edgeitems"),
+                       .linewidth = a.optional_integer("linewidth"),
+                       .profile = a.optional_text("profile")};
+  if (a.has("precision")) options.precision = Scalar(a.integer("precision")).to<int>();
+  if (a.has("sci_mode")) options.sci_mode = a.flag("sci_mode");
+  set_printoptions(options);
+}
+
 const Family properties{
+    {"set_printoptions(precision=None, threshold=None, edgeitems=None, linewidth=None, profile=None, "
+     "sci_mode=None)",
+     function, [](const Invocation& a) { set_print_options(a); }},
     {"shape(input)", method | attribute,
      [](const Invocation& a) { return Value::sequence(Type::size, a.input().shape()); }},
     {"size(input)", method,

@@ -87,9 +87,13 @@ Value reversed(const Invocation& a) {
 }
 
 Value next_or_default(const Invocation& a) {
-  if (!is_iterator(a.value("iterator"))) a.refuse("iterator", "an iterator, such as iter() makes");
+  const Value& given = a.value("iterator");
+  // A module's `parameters()` and its kin are lists too, for scripts that index them.
+  const bool is_listed = given.is(Type::list) && given.text() == "generator";
+  if (!is_listed && !is_iterator(given)) a.refuse("iterator", "an iterator, such as iter() makes");
   const std::optional<Value> otherwise = optional_argument(a, "default");
-  const std::optional<Value> item = next_item(a.value("iterator"));
+  const std::optional<Value> item = next_item(iterator_over(given));
+  if (is_listed && item) given.contents().erase(0);
   if (!item && !otherwise) throw ValueError("next: the iterator has no more items");
   return item ? *item : *otherwise;
 }

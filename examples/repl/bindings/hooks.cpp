@@ -1,0 +1,55 @@
+// Hooks on gradients.
+
+#include "hooks.h"
+
+#include "binding.h"
+#include "interpreter.h"
+
+namespace kiln::repl {
+namespace {
+
+class RemovableHandle : public Object {
+ public:
+  explicit RemovableHandle(HookHandle hook) : handle(std::move(hook)) {}
+
+  std::string type_name() const override { return "RemovableHandle"; }
+  std::shared_ptr<const Object> rehearsal_copy(
+      const std::function<Value(const Value&)>& /*copy*/) const override {
+    return std::make_shared<const RemovableHandle>(HookHandle());
+  }
+
+  mutable HookHandle handle;
+};
+
+Value hook_gradient(const Invocation& a) {
+  return removable(a.input().register_hook(
+      [&interpreter = a.interpreter(), hook = callable_argument(a, "hook")](const Tensor& grad) {
+        const Value replaced = interpreter.call(hook, {{grad}});
+        if (!replaced.is_tensor() && !replaced.is_none())
+          throw ValueError("register_hook: a hook must give a tensor or None, got " + summary(replaced));
+        return replaced.tensor();
+      }));
+}
+
+Value hook_leaf(const Invocation& a) {
+  return removable(register_post_accumulate_grad_hook(
+      a.input(), [&interpreter = a.interpreter(), hook = callable_argument(a, "hook")](const Tensor& leaf) {
+        interpreter.call(hook, {{leaf}});
+      }));
+}
+
+const Family hooks{
+    {"register_hook(input, hook)", method, [](const Invocation& a) { return hook_gradient(a); }},
+    {"register_post_accumulate_grad_hook(input, hook)", method,
+     [](const Invocation& a) { return hook_leaf(a); }},
+    {"RemovableHandle.remove(self)", global,
+     [](const Invocation& a) {
+       object_argument<RemovableHandle>(a, "self", "a RemovableHandle").handle.remove();
+     }},
+};
+
+}  // namespace
+
+Value removable(HookHandle handle) { return {std::make_shared<const RemovableHandle>(std::move(handle))}; }
+
+}  // namespace kiln::repl
