@@ -24,34 +24,35 @@ std::string fingerprint(const std::string& path) {
 
 }  // namespace
 
-Identity identify(const Settings& settings) {
+Identity::Identity(const Settings& settings) {
   const auto text = [](auto number) { return fmt::format("{}", number); };
-  return {{"a train.pt2", fingerprint(settings.folder + "/train.pt2")},
-          {"a train.safetensors", fingerprint(settings.folder + "/train.safetensors")},
-          {"--epochs", text(settings.epochs)},
-          {"--batch", text(settings.batch)},
-          {"--lr", text(settings.lr)},
-          {"--weight-decay", text(settings.weight_decay)},
-          {"--warmup", text(settings.warmup)},
-          {"--clip", text(settings.clip)},
-          {"--seed", text(settings.seed)},
-          {"--autocast", settings.autocast}};
+  facts_ = {{"a train.pt2", fingerprint(settings.folder + "/train.pt2")},
+            {"a train.safetensors", fingerprint(settings.folder + "/train.safetensors")},
+            {"--epochs", text(settings.epochs)},
+            {"--batch", text(settings.batch)},
+            {"--lr", text(settings.lr)},
+            {"--weight-decay", text(settings.weight_decay)},
+            {"--warmup", text(settings.warmup)},
+            {"--clip", text(settings.clip)},
+            {"--seed", text(settings.seed)},
+            {"--autocast", settings.autocast}};
 }
 
-void add_identity(const Identity& identity, kiln::NamedTensors& checkpoint) {
-  for (const auto& [name, text] : identity) {
+kiln::NamedTensors Identity::state_dict() const {
+  kiln::NamedTensors state;
+  for (const auto& [name, text] : facts_) {
     const std::vector<std::uint8_t> bytes(text.begin(), text.end());
-    checkpoint.insert_or_assign("identity." + name, kiln::tensor(bytes, {.device = "cpu"}));
+    state.insert_or_assign(name, kiln::tensor(bytes, {.device = "cpu"}));
   }
+  return state;
 }
 
-void check_identity(const Identity& identity, const kiln::NamedTensors& checkpoint) {
-  for (const auto& [name, text] : identity) {
-    if (!checkpoint.contains("identity." + name)) throw std::runtime_error("another program wrote it");
-    const std::vector<std::uint8_t> bytes = checkpoint["identity." + name].to_vector<std::uint8_t>();
+void Identity::load_state_dict(const kiln::NamedTensors& state) {
+  for (const auto& [name, text] : facts_) {
+    const std::vector<std::uint8_t> bytes = state[name].to_vector<std::uint8_t>();
     if (const std::string saved(bytes.begin(), bytes.end()); saved != text)
       throw std::runtime_error(
-          fmt::format("its run had {} {}, and this one has {} {}", name, saved, name, text));
+          fmt::format("its run had {0} {1}, and this one has {0} {2}", name, saved, text));
   }
 }
 

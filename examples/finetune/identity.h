@@ -1,7 +1,5 @@
 #pragma once
 
-// What a checkpoint must have in common with the run that resumes from it.
-
 #include <kiln/io.h>
 
 #include <map>
@@ -11,14 +9,19 @@
 
 namespace finetune {
 
-/// Such as {"--lr", "0.001"}.
-using Identity = std::map<std::string, std::string>;
+/// What a checkpoint must have in common with the run that resumes from it: the settings that decide the
+/// weights, and hashes of the model and the training data. It is saved as one of the checkpoint's parts.
+class Identity {
+ public:
+  explicit Identity(const Settings& settings);
 
-/// The settings that decide the weights, and hashes of the model and the training data.
-Identity identify(const Settings& settings);
+  kiln::NamedTensors state_dict() const;
+  /// Loads nothing, but throws std::runtime_error with the first difference.
+  void load_state_dict(const kiln::NamedTensors& state);
 
-void add_identity(const Identity& identity, kiln::NamedTensors& checkpoint);
-/// Throws std::runtime_error, which names the first difference.
-void check_identity(const Identity& identity, const kiln::NamedTensors& checkpoint);
+ private:
+  /// Such as {"--lr", "0.001"}.
+  std::map<std::string, std::string> facts_;
+};
 
 }  // namespace finetune

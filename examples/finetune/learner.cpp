@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <string>
 
 namespace finetune {
 namespace {
@@ -16,6 +17,14 @@ using kiln::Tensor;
 std::optional<kiln::DType> autocast_dtype(const std::string& name) {
   if (name == "off") return std::nullopt;
   return name == "float16" ? kiln::float16 : kiln::bfloat16;
+}
+
+/// The share of the peak learning rate at each step. Neither the first step's nor the last one's is zero.
+kiln::optim::LambdaLR::Factor rise_and_fall(double warmup, double steps) {
+  return [steps, rise = std::ceil(warmup * steps)](std::int64_t number) {
+    const auto step = static_cast<double>(number);
+    return std::min((step + 1) / (rise + 1), (steps - step) / std::max(steps - rise, 1.0));
+  };
 }
 
 /// Texts change their length from step to step, and capturing each anew would cost more than it saves.
@@ -29,26 +38,21 @@ bool takes_one_size(const kiln::Model& model) {
 Learner::Learner(kiln::Model& model, const kiln::distributed::ProcessGroup& group, const Settings& settings,
                  std::int64_t steps)
     : model_(model),
-      group_(group),
       clip_(settings.clip),
       // A graph cannot hold the exchange between ranks.
       is_captured_(!settings.eager && group.size() == 1 && takes_one_size(model)),
       autocast_(autocast_dtype(settings.autocast)),
       optimizer_(model.parameters(), {.lr = settings.lr, .weight_decay = settings.weight_decay}),
-      scaler_({.enabled = autocast_ == kiln::float16}),
-      lr_(settings.lr),
-      rise_(std::ceil(settings.warmup * steps)),
-      steps_(steps) {
+      schedule_(optimizer_, rise_and_fall(settings.warmup, static_cast<double>(steps))),
+      scaler_({.enabled = autocast_ == kiln::float16}) {
   // Convolutions are fastest in this layout.
   model.to(kiln::channels_last);
   if (group.size() > 1) parallel_.emplace(model, group);
 }
 
 double Learner::step(const Batch& batch, double weight) {
-  optimizer_.set_lr(lr_ *
-                    std::min((done_ + 1) / (rise_ + 1), (steps_ - done_) / std::max(steps_ - rise_, 1.0)));
-  ++done_;
   const Tensor loss = is_captured_ ? replay(batch) : learn(batch, weight);
+  schedule_.step();
   return loss.item<double>();
 }
 
@@ -87,22 +91,8 @@ void Learner::share_buffers() const {
   if (parallel_) parallel_->prepare_forward();
 }
 
-void Learner::save(const std::string& path, const kiln::NamedTensors& extra) const {
-  kiln::NamedTensors all = extra;
-  all.insert_or_assign("done", kiln::tensor(done_, {.dtype = kiln::float64}));
-  for (const auto& [name, tensor] : scaler_.state_dict()) all.insert_or_assign("scaler." + name, tensor);
-  kiln::distributed::save_checkpoint(group_, path, model_, optimizer_, all);
-}
-
-kiln::NamedTensors Learner::load(const std::string& path) {
-  kiln::NamedTensors all = kiln::distributed::load_checkpoint(group_, path, model_, optimizer_);
-  done_ = all["done"].item<double>();
-  kiln::NamedTensors scaler;
-  for (const auto& [name, tensor] : all) {
-    if (name.starts_with("scaler.")) scaler.insert_or_assign(name.substr(name.find('.') + 1), tensor);
-  }
-  if (scaler_.is_enabled() && !scaler.empty()) scaler_.load_state_dict(scaler);
-  return all;
+kiln::nn::CheckpointParts Learner::parts() {
+  return {{"model", model_}, {"optimizer", optimizer_}, {"schedule", schedule_}, {"scaler", scaler_}};
 }
 
 }  // namespace finetune

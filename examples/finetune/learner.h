@@ -1,14 +1,15 @@
 #pragma once
 
+#include <kiln/checkpoint.h>
 #include <kiln/data_parallel.h>
 #include <kiln/grad_scaler.h>
 #include <kiln/graph.h>
+#include <kiln/lr_scheduler.h>
 #include <kiln/model.h>
 #include <kiln/optim.h>
 
 #include <cstdint>
 #include <optional>
-#include <string>
 
 #include "finetune/data.h"
 #include "finetune/settings.h"
@@ -28,23 +29,21 @@ class Learner {
   /// Gives all ranks rank 0's running statistics, which are those that get saved.
   void share_buffers() const;
 
-  /// All ranks call these together. `load` returns what `save` was given.
-  void save(const std::string& path, const kiln::NamedTensors& extra) const;
-  kiln::NamedTensors load(const std::string& path);
+  /// What a checkpoint must hold.
+  kiln::nn::CheckpointParts parts();
 
  private:
   kiln::Tensor learn(const Batch& batch, double weight);
   kiln::Tensor replay(const Batch& batch);
 
   kiln::Model& model_;
-  const kiln::distributed::ProcessGroup group_;
   const double clip_;
   const bool is_captured_;
   const std::optional<kiln::DType> autocast_;
   std::optional<kiln::distributed::DistributedDataParallel<kiln::Model>> parallel_;
   kiln::optim::AdamW optimizer_;
+  kiln::optim::LambdaLR schedule_;
   kiln::amp::GradScaler scaler_;
-  double lr_, rise_, steps_, done_ = 0;
 
   /// The step for batches of one shape, the tensors that it reads, and the one that it writes.
   kiln::Graph graph_;

@@ -1,6 +1,7 @@
 #include "finetune/run.h"
 
 #include <fmt/core.h>
+#include <kiln/data_parallel.h>
 #include <kiln/kiln.h>
 
 #include <cmath>
@@ -109,11 +110,16 @@ class Run {
                                          step_ > 1 ? "use --restart with a lower --lr, or " : ""));
   }
 
+  kiln::nn::CheckpointParts parts() {
+    kiln::nn::CheckpointParts all = learner_.parts();
+    all.emplace_back("identity", identity_);
+    return all;
+  }
+
   void save() {
-    kiln::NamedTensors extra{{"step", kiln::tensor(step_)},
-                             {"epoch_loss", kiln::tensor(epoch_loss_, {.dtype = kiln::float64})}};
-    add_identity(identity_, extra);
-    learner_.save(settings_.checkpoint, extra);
+    const kiln::NamedTensors extra{{"step", kiln::tensor(step_)},
+                                   {"epoch_loss", kiln::tensor(epoch_loss_, {.dtype = kiln::float64})}};
+    kiln::distributed::save_checkpoint(group_, settings_.checkpoint, parts(), extra);
     since_save_ = {};
   }
 
@@ -123,8 +129,7 @@ class Run {
     const kiln::Tensor exists = kiln::tensor(std::filesystem::exists(path), {.device = "cpu"});
     if (settings_.restart || !group_.broadcast(exists).item<bool>()) return false;
     try {
-      const kiln::NamedTensors extra = learner_.load(path);
-      check_identity(identity_, extra);
+      const kiln::NamedTensors extra = kiln::distributed::load_checkpoint(group_, path, parts());
       step_ = extra["step"].item<std::int64_t>();
       epoch_loss_ = extra["epoch_loss"].item<double>();
       if (step_ < 0 || step_ > steps_) throw std::runtime_error(fmt::format("it claims {} steps", step_));
@@ -150,7 +155,7 @@ class Run {
   kiln::Model evaluated_ = kiln::load_model(settings_.folder + "/eval.pt2");
   const Dataset training_{settings_.folder + "/train.safetensors", trained_};
   const Dataset held_out_{settings_.folder + "/eval.safetensors", evaluated_};
-  const Identity identity_ = identify(settings_);
+  Identity identity_{settings_};
   Dealer dealer_{training_.size(), settings_.batch, settings_.seed, group_};
   const std::int64_t steps_ = settings_.epochs * dealer_.steps_per_epoch();
   Learner learner_{trained_, group_, settings_, steps_};
