@@ -66,8 +66,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
     parser.add_argument("--inference", action="store_true", help="from a uint8 frame to the top five")
     parser.add_argument("--dtype", default="float32", choices=["float32", "float16"], help="of inference")
+    parser.add_argument("--autocast", choices=["bfloat16", "float16"], help="train in mixed precision")
     parser.add_argument(
-        "--graph", action="store_true", help="also time kiln's graph, as is always done on a GPU"
+        "--graph", action="store_true", help="also time kiln's graph, as float32 does on a GPU"
     )
     parser.add_argument("--batch", type=sizes, help="by default 16,8,4,2,1, or 1 with --inference")
     parser.add_argument("--size", type=positive, default=224, help="the images' height and width")
@@ -79,6 +80,9 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if arguments.dtype != "float32" and not arguments.inference:
         parser.error("--dtype needs --inference")
+    if arguments.autocast and arguments.inference:
+        parser.error("--autocast is for training")
+    arguments.dtype = arguments.autocast or arguments.dtype
     if not arguments.python.exists():
         parser.error(f"{arguments.python} does not exist")
     arguments.batch = arguments.batch or ([1] if arguments.inference else [16, 8, 4, 2, 1])
@@ -88,6 +92,10 @@ def parse_arguments() -> argparse.Namespace:
 def comparisons(arguments: argparse.Namespace) -> dict[tuple[str, str], float | None]:
     """Which side is set against which, and the least relative speed that is aimed for."""
     plain, tuned = ("kiln", "PyTorch"), ("kiln", "PyTorch channels-last")
+    if arguments.autocast:
+        # At a batch that fills a GPU, launches cost little, and graphs' copies of the step might not fit.
+        captured: dict[tuple[str, str], float | None] = {("kiln graph", tuned[1]): None}
+        return {plain: 1.0, tuned: 1.0} | (captured if arguments.graph else {})
     if arguments.device == "cpu":
         eager = {plain: 1.25, tuned: None if arguments.inference else 1.05}
         captured = {
@@ -120,7 +128,7 @@ def start_sides(stack: ExitStack, arguments: argparse.Namespace, batch: int) -> 
 
 def check_agreement(sides: list[Side], arguments: argparse.Namespace) -> None:
     """Ends the run unless the first loss, or the first top five probabilities, are the same everywhere."""
-    # TF32 and float16 have ten bits.
+    # TF32 and float16 have ten bits, and bfloat16 has seven.
     tolerance = 1e-3 if arguments.device == "cpu" and arguments.dtype == "float32" else 5e-2
     ours, *others = answers = [side.numbers("prepare") for side in sides]
     if not all(
@@ -159,7 +167,8 @@ def time_line(side: Side, arguments: argparse.Namespace, batch: int) -> str:
     typical = milliseconds(side.seconds, arguments)
     if not arguments.inference:
         total = milliseconds(sum(side.times), arguments)
-        return f"{side.name} resnet50 time: {typical} (= {total} / {count}, {shape})"
+        work = f"autocast to {arguments.autocast}, {shape}" if arguments.autocast else shape
+        return f"{side.name} resnet50 time: {typical} (= {total} / {count}, {work})"
     p99 = milliseconds(sorted(side.times)[math.ceil(count * 99 / 100) - 1], arguments)
     work = f"{count} requests, {arguments.dtype}, {shape}"
     return f"{side.name} resnet50 latency: median {typical}, p99 {p99} ({work})"

@@ -3,7 +3,7 @@
 Usage: resnet50_peer.py STATE DEVICE THREADS BATCH SIZE DTYPE train|infer eager|graph plain|tuned TF32
 
 "plain" is torchvision's model as it comes. "tuned" is channels-last, lets cuDNN time its engines, and for
-inference folds batch norm into the convolutions.
+inference folds batch norm into the convolutions. In training, a half DTYPE is autocast's.
 """
 
 import sys
@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 import torchvision
+from cuda_graphs import graphed
 from safetensors.torch import load_file
 
 path, device, threads, batch, size, dtype_name, task, mode, style, tf32 = sys.argv[1:]
@@ -23,35 +24,26 @@ Run = Callable[[], list[float]]
 
 def as_asked(work: Callable[[], Any]) -> Callable[[], Any]:
     """The work itself, or the replay of its CUDA graph."""
-    if mode == "eager" or device == "cpu":
-        return work
-    side = torch.cuda.Stream()
-    side.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(side):
-        for _ in range(3):
-            work()
-    torch.cuda.current_stream().wait_stream(side)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        result = work()
-
-    def replay() -> Any:
-        graph.replay()
-        return result
-
-    return replay
+    return work if mode == "eager" or device == "cpu" else graphed(work)
 
 
 def prepare_training(model: Any, state: dict[str, Any]) -> Run:
     images = state.pop("images").to(device, memory_format=layout, copy=True)
     labels = state.pop("labels").to(device, copy=True)
     model.to(device, memory_format=layout)
-    optimizer = torch.optim.SGD(model.parameters(), lr=1e-3, momentum=0.9)
+    dtype = getattr(torch, dtype_name)
+    is_scaled = dtype == torch.float16
+    # Only the fused step leaves an overflow to the device, where the usual one makes the host wait for it.
+    optimizer = torch.optim.SGD(model.parameters(), lr=1e-3, momentum=0.9, fused=is_scaled or None)
+    scaler = torch.amp.GradScaler(device, enabled=is_scaled)
 
     def step() -> Any:
-        loss = torch.nn.functional.cross_entropy(model(images), labels)
-        loss.backward()
-        optimizer.step()
+        # Each weight is cast once anyway, and a graph cannot use the cache.
+        with torch.autocast(device, dtype, enabled=dtype != torch.float32, cache_enabled=False):
+            loss = torch.nn.functional.cross_entropy(model(images), labels)
+        scaler.scale(loss).backward()
+        scaler.step(optimizer)
+        scaler.update()
         optimizer.zero_grad()
         return loss.detach()
 

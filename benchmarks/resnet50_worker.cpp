@@ -1,6 +1,8 @@
 // kiln's side of resnet50_compare.py, which sends one command a line and reads one line back.
 //
 // Usage: resnet50_worker STATE DEVICE THREADS BATCH SIZE DTYPE train|infer eager|graph
+//
+// In training, a half DTYPE is autocast's.
 
 #include <kiln/cudnn.h>
 #include <kiln/kiln.h>
@@ -10,6 +12,7 @@
 #include <functional>
 #include <iostream>
 #include <memory>
+#include <optional>
 #include <string>
 #include <thread>
 #include <vector>
@@ -73,10 +76,12 @@ Run prepare_inference(const resnet50::WorkloadOptions& options, const std::strin
 void serve(const std::vector<std::string>& arguments) {
   set_default_device(Device(arguments.at(1)));
   set_num_threads(std::stoi(arguments.at(2)));
+  const DType dtype = parse_dtype(arguments.at(5)).value();
   const resnet50::WorkloadOptions options{.batch = std::stoi(arguments.at(3)),
                                           .size = std::stoi(arguments.at(4)),
                                           .graph = arguments.at(7) == "graph",
-                                          .dtype = arguments.at(5) == "float16" ? float16 : float32};
+                                          .dtype = dtype,
+                                          .autocast = dtype != float32 ? std::optional(dtype) : std::nullopt};
   std::cout.precision(9);
   std::cout << "kiln on " << describe(default_device()) << std::endl;
   Run run;

@@ -11,6 +11,7 @@ from pathlib import Path
 import gpt_peer
 import torch
 from compare import duration, print_heading, print_row
+from cuda_graphs import graphed
 from safetensors.torch import save_file
 from schedules_encoder import Encoder, Shape
 from workers import Worker, in_turns
@@ -21,20 +22,6 @@ TOLERANCE = 1e-3
 TINY = Shape(layers=1, width=32, heads=2, hidden=32, vocabulary=64, positions=8)
 
 Step = Callable[[], torch.Tensor]
-
-
-def graphed(step: Step) -> Callable[[], None]:
-    stream = torch.cuda.Stream()
-    stream.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(stream):
-        for _ in range(3):
-            step()
-    torch.cuda.current_stream().wait_stream(stream)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        step()
-    replay: Callable[[], None] = graph.replay
-    return replay
 
 
 def timer_of(step: Callable[[], object]) -> Callable[[int], float]:

@@ -67,6 +67,14 @@ CLI::App& add_speed(CLI::App& app, SpeedOptions& options) {
   CLI::Option* inference = command.add_flag("--inference", options.inference,
                                             "Latency from a uint8 frame on the device to the top five");
   add_dtype_option(command, options.workload.dtype)->needs(inference);
+  const auto choose_autocast = [&options](const std::string& name) {
+    options.workload.autocast = parse_dtype(name);
+  };
+  command
+      .add_option_function<std::string>("--autocast", choose_autocast,
+                                        "Train in mixed precision; float16 also scales the gradients")
+      ->check(CLI::IsMember({"bfloat16", "float16"}))
+      ->excludes(inference);
   command.add_flag("--ddp")
       ->description("Average the gradients over the ranks of mpirun, each with a batch of its own")
       ->excludes(graph)

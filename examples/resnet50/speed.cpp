@@ -31,8 +31,9 @@ double percentile(const std::vector<double>& sorted, std::size_t percent) {
   return sorted[(sorted.size() * percent + 99) / 100 - 1];
 }
 
-std::string input_shape(const WorkloadOptions& options) {
-  return fmt::format("input_shape=[{0}, 3, {1}, {1}]", options.batch, options.size);
+std::string describe_input(const WorkloadOptions& options) {
+  const std::string shape = fmt::format("input_shape=[{0}, 3, {1}, {1}]", options.batch, options.size);
+  return options.autocast ? fmt::format("autocast to {}, {}", to_string(*options.autocast), shape) : shape;
 }
 
 template <class Workload>
@@ -50,7 +51,7 @@ void print_step_time(double total, const SpeedOptions& options, const std::strin
 void time_training(const SpeedOptions& options, const WorkloadOptions& workload) {
   const ResNet50 model;
   Training training(model, workload);
-  print_step_time(total_milliseconds(training, options), options, input_shape(workload));
+  print_step_time(total_milliseconds(training, options), options, describe_input(workload));
 }
 
 void time_parallel_training(const SpeedOptions& options, const WorkloadOptions& workload) {
@@ -61,7 +62,7 @@ void time_parallel_training(const SpeedOptions& options, const WorkloadOptions& 
   ranks.all_reduce(slowest, distributed::ReduceOp::max);
   if (ranks.rank() != 0) return;
   print_step_time(slowest.item<double>(), options,
-                  fmt::format("{}, ddp, world size={}", input_shape(workload), ranks.size()));
+                  fmt::format("{}, ddp, world size={}", describe_input(workload), ranks.size()));
 }
 
 void time_inference(const SpeedOptions& options, const WorkloadOptions& workload) {
@@ -75,7 +76,7 @@ void time_inference(const SpeedOptions& options, const WorkloadOptions& workload
   std::sort(times.begin(), times.end());
   fmt::print("kiln resnet50 latency: median {:.3f}ms, p99 {:.3f}ms, first {:.3f}ms ({} requests, {}, {})\n",
              percentile(times, 50), percentile(times, 99), first, options.iterations,
-             to_string(workload.dtype), input_shape(workload));
+             to_string(workload.dtype), describe_input(workload));
 }
 
 }  // namespace

@@ -17,12 +17,28 @@ Training::Training(const nn::Layer& model, const WorkloadOptions& options)
     : images(randn({options.batch, 3, options.size, options.size})),
       labels(randint(0, 1000, {options.batch})),
       model_(model),
-      optimizer_(model.parameters(), {.lr = 1e-3, .momentum = 0.9}) {
-  if (options.graph) graph_ = Graph([this] { loss_ = train_step(model_, optimizer_, images, labels); });
+      optimizer_(model.parameters(), {.lr = 1e-3, .momentum = 0.9}),
+      autocast_(options.autocast),
+      scaler_({.enabled = autocast_ == float16}) {
+  if (options.graph) graph_ = Graph([this] { loss_ = step(); });
+}
+
+Tensor Training::step() {
+  if (!autocast_) return train_step(model_, optimizer_, images, labels);
+  Tensor loss;
+  {
+    const AutocastGuard autocast(*autocast_);
+    loss = cross_entropy(model_(images), labels);
+  }
+  scaler_.scale(loss).backward();
+  scaler_.step(optimizer_);
+  scaler_.update();
+  optimizer_.zero_grad();
+  return loss.detach();
 }
 
 double Training::run() {
-  if (!graph_.defined()) return train_step(model_, optimizer_, images, labels).item<double>();
+  if (!graph_.defined()) return step().item<double>();
   graph_.replay();
   return loss_.item<double>();
 }

@@ -3,9 +3,11 @@
 // What `speed` and the benchmark time. Both work on the default device, on random inputs that are already
 // there.
 
+#include <kiln/grad_scaler.h>
 #include <kiln/graph.h>
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "resnet50/folded.h"
@@ -21,6 +23,8 @@ struct WorkloadOptions {
   bool graph = false;
   /// Inference only.
   DType dtype = float32;
+  /// Training only. With float16 the gradients are scaled too.
+  std::optional<DType> autocast{};
 };
 
 /// Forward, cross-entropy, backward, the update, and clearing the gradients. The loss stays on the device.
@@ -39,8 +43,12 @@ class Training {
   const Tensor labels;
 
  private:
+  Tensor step();
+
   const nn::Layer& model_;
   optim::SGD optimizer_;
+  std::optional<DType> autocast_;
+  amp::GradScaler scaler_;
   Tensor loss_;
   Graph graph_;
 };

@@ -157,7 +157,12 @@ class ResNet50Test(ProgramTest):
         )
 
     def test_bad_options_are_refused(self) -> None:
-        for option, value in [("--batch", "4,0"), ("--dtype", "float16"), ("--iterations", "many")]:
+        for option, value in [
+            ("--batch", "4,0"),
+            ("--dtype", "float16"),
+            ("--iterations", "many"),
+            ("--autocast", "float32"),
+        ]:
             status, _, diagnostics = run(PROGRAM, "speed", option, value)
             self.assertEqual(status, 2)
             self.assertIn(option, diagnostics.splitlines()[0])

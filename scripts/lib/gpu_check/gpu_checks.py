@@ -245,6 +245,8 @@ def speed(machine: Machine, quick: bool) -> list[Check]:
     inference = [*beside, "--inference", "--dtype", "float16", "--iterations", "500"]
     tiny = ["--size", "33", "--iterations", "1", "--warmups", "1"] if machine.is_simulated else []
     batches = ["--batch", "2"] if machine.is_simulated else []
+    # A step at this batch is long enough for twenty to give a steady mean.
+    mixed = [*beside, "--autocast", "bfloat16", "--batch", "256", "--iterations", "20", "--warmups", "3"]
     parallel = resnet50("on two GPUs", "resnet50_ddp.py", [DDP_WORKER], beside + tiny + batches)
     if machine.gpu_count < 2 or not machine.has_library("NCCL") or not shutil.which("mpirun"):
         parallel.skipped = parallel.skipped or "it needs two GPUs, NCCL and mpirun"
@@ -254,6 +256,7 @@ def speed(machine: Machine, quick: bool) -> list[Check]:
         resnet50("first request", "resnet50_first_request.py", [RESNET50, KILN_CACHE], []),
         exported_there(machine, quick, "decoding", "generate_gpu.py", GENERATE_WORKER),
         exported_there(machine, quick, "MiniLM and a GPT's step", "schedules_gpu.py", SCHEDULES_WORKER),
+        resnet50("with autocast", "resnet50_compare.py", [RESNET50_WORKER], mixed + tiny + batches),
         resnet50("training", "resnet50_compare.py", [RESNET50_WORKER], beside + tiny + batches),
         parallel,
     ]
