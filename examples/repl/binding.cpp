@@ -83,9 +83,11 @@ Value from_table(const table::Value& value) {
   }
 }
 
-InvocationValues::InvocationValues(std::vector<Value> given) : python(std::move(given)) {
+InvocationValues::InvocationValues(std::vector<Value> given, unsigned forms) : python(std::move(given)) {
   converted.reserve(python.size());
-  for (const Value& value : python) addresses.push_back(&converted.emplace_back(to_table(value)));
+  const bool is_kept = (forms & keeps_sequences) != 0;
+  for (const Value& value : python)
+    addresses.push_back(&converted.emplace_back(is_kept ? convert_within(value, 0) : to_table(value)));
 }
 
 SavedCall::SavedCall(const Invocation& a)
@@ -142,6 +144,7 @@ std::vector<std::pair<std::string, Value>> dict_argument(const Invocation& a, st
                                                          Type type, std::string_view expected) {
   const Value& dict = a.value(name);
   if (!dict.is(Type::dict)) a.refuse(name, expected);
+  if (!dict.contents().keys.empty()) a.refuse(name, "a dict whose keys are strings");
   std::vector<std::pair<std::string, Value>> items;
   for (const Value& item : dict.items()) {
     if (!item.is(type)) a.refuse(name, expected);

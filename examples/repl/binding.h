@@ -32,6 +32,8 @@ using table::Parameter;
 
 /// The form for exactly the name written: "len", "math.sqrt", or "dict.keys" for a method of that type.
 inline constexpr unsigned global = 1U << 16;
+/// The binding reads sequences through `Invocation::value` alone, so they are not converted for the table.
+inline constexpr unsigned keeps_sequences = 1U << 17;
 
 /// What an entry of the table sees of a value.
 table::Value to_table(const Value& value);
@@ -41,7 +43,7 @@ Value from_table(const table::Value& value);
 /// A call's arguments both as Python's values and as the table's. It is a base so that it is made before the
 /// `Args` that point into it.
 struct InvocationValues {
-  explicit InvocationValues(std::vector<Value> given);
+  InvocationValues(std::vector<Value> given, unsigned forms);
   InvocationValues(const InvocationValues&) = delete;
   InvocationValues& operator=(const InvocationValues&) = delete;
 
@@ -53,8 +55,8 @@ struct InvocationValues {
 class Invocation : private InvocationValues, public table::Args {
  public:
   Invocation(Interpreter& interpreter, std::string_view name, std::span<const Parameter> parameters,
-             std::vector<Value> values)
-      : InvocationValues(std::move(values)),
+             std::vector<Value> values, unsigned forms = 0)
+      : InvocationValues(std::move(values), forms),
         Args(name, parameters, addresses.data()),
         interpreter_(&interpreter) {}
 

@@ -156,7 +156,7 @@ const Table::value_type& find_entry(std::string_view path) {
 
 /// `torch.add(a, b, out=c)`. No operation of the library takes a destination, so the result is copied there.
 Value call_with_out(Interpreter& interpreter, std::string_view path, Arguments arguments, std::ptrdiff_t at) {
-  const Value out = arguments.keyword_values[at];
+  Value out = arguments.keyword_values[at];
   arguments.keywords.erase(arguments.keywords.begin() + at);
   arguments.keyword_values.erase(arguments.keyword_values.begin() + at);
   Value result = call_function(interpreter, path, arguments);
@@ -234,7 +234,7 @@ Value call_function(Interpreter& interpreter, std::string_view path, const Argum
     match = match_arguments(overload.parameters(), arguments, path.starts_with("Tensor."));
     if (!match.problem.empty()) continue;
     const Invocation call(interpreter, last_component(entry.first), overload.parameters(),
-                          std::move(match.values));
+                          std::move(match.values), overload.forms);
     return run_overload(overload, call);
   }
   const auto out = std::find(arguments.keywords.begin(), arguments.keywords.end(), "out");

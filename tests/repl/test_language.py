@@ -33,6 +33,8 @@ list(map(pow, [2, 3], [3, 2])), list(filter(None, [0, 1])), list(filter(lambda x
 list(reversed([1, 2])), list(reversed('hé')), list(reversed({'a': 1, 'b': 2})), next(iter([]), None)
 sorted('bca'), sorted([1, -2, 2, -1], key=abs), sorted([1, -2, 2, -1], key=abs, reverse=True)
 max(['a', 'bb', 'cc'], key=len), min([], default=None), max({'a': 2, 'b': 1}, key={'a': 2, 'b': 1}.get)
+len(range(10 ** 15)), range(10 ** 15)[-1], list(range(10 ** 15)[5:99:40]), next(reversed(range(10 ** 15)))
+10 ** 14 in range(0, 10 ** 15, 2), 7 in range(9, 0, -3), next(zip(range(10 ** 15), enumerate(range(10 ** 9))))
 round(2.5), round(-3.5), round(2.675, 2), round(25, -1), round(-35, -1), round(25.001, -1), round(-4., -1)
 round(999.0, -2), round(1e300, -299), round(5, 2), round(0.1, 999), round(7, -999), divmod(-7, 2), pow(2, -1)
 type(1), type(1.), type(''), type([]), type(()), type({}), type(None), type(range(1)), type(type(1))
@@ -179,6 +181,7 @@ class Language(PythonTest):
             "a[0] = b[0] = 0; [0] * 10 ** 12": "limit",
             "range(10 ** 12)": "limit",
             "2 ** 10 ** 10": "128 bits",
+            "a = [1]; [a.append(x) for x in a]": "keeps growing",
             "d = {0: 0}; [d.update({k + 1: 0}) for k in d]": "changed size",
             "g = (next(g) for i in 'a'); next(g)": "its own next item",
             "it = 'a'; for i in range(999): it = enumerate(it); i == 998 and next(it)": "nested",
@@ -203,6 +206,10 @@ class Language(PythonTest):
             "[(i, a.item(), b.item()) for i, (a, b) in enumerate(x)]": [[0, 1, 2], [1, 3, 4]],
         }
         self.expect(cases, setup="x = torch.tensor([[1, 2], [3, 4]])")
+
+    def test_a_file_takes_only_strings_as_keys(self) -> None:
+        line = f"torch.save({{1: torch.empty(1)}}, '{self.folder()}/a.safetensors')"
+        self.expect_errors("value", {line: "keys are strings"})
 
     def test_a_long_chain_of_lists_is_freed(self) -> None:
         self.assertEqual(self.values("a = []", "a = [[[[a]]]];" * 20_000, "a = 1", "a")[-1], 1)

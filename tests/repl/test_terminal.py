@@ -103,7 +103,7 @@ class Interactive(ProgramTest):
 
     def test_ctrl_c_stops_a_loop_and_leaves_its_with(self) -> None:
         terminal = self.start()
-        for loop in ("while True: pass", "for i in range(10 ** 15): pass"):
+        for loop in ("while True: pass", "for i in range(10 ** 15): pass", "sum(range(10 ** 15))"):
             terminal.press(f"with torch.no_grad(): x = 42; print('-' * 9); {loop}\n")
             terminal.until("-" * 9)
             terminal.press(CTRL_C)

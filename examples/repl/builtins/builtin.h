@@ -10,9 +10,8 @@
 
 namespace kiln::repl {
 
-/// A built-in reads a sequence through `Invocation::value` alone, so that `append` takes constant time and a
-/// range stays lazy.
-inline constexpr unsigned builtin = global;
+/// Keeping sequences lets `append` take constant time, and a range stay lazy.
+inline constexpr unsigned builtin = global | keeps_sequences;
 
 /// The argument for a parameter `*name=()` that stands for one which may be left out, and may be None.
 inline std::optional<Value> optional_argument(const Invocation& a, std::string_view name) {
