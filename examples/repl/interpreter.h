@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -58,6 +59,8 @@ class Interpreter {
   /// Such a call runs eagerly, which `:explain` points out.
   void note_tracked_model() { has_tracked_model_ = true; }
   bool has_tracked_model() const { return has_tracked_model_; }
+  /// Expires with the interpreter. A command's may leave a hook on a tensor of a model that it shares.
+  std::weak_ptr<const void> lifetime() const { return lifetime_; }
 
  private:
   /// How a statement ended. `reached_else` is for a branch or a loop that has no `else` to run.
@@ -98,6 +101,7 @@ class Interpreter {
   std::size_t place_ = 0;
   std::optional<MissingElse> missing_else_;
   bool has_tracked_model_ = false;
+  std::shared_ptr<const void> lifetime_ = std::make_shared<char>();
 };
 
 }  // namespace kiln::repl

@@ -18,7 +18,9 @@ constexpr std::pair<std::string_view, const char*> left_out[] = {
     {"global", "'global' is not supported, since there is no 'def'"},
     {"nonlocal", "'nonlocal' is not supported, since there is no 'def'"},
     {"yield", "'yield' is not supported; use a generator expression"},
-    {"class", "'class' is not supported; join layers with nn.Sequential, or call them in a lambda"},
+    {"class",
+     "'class' is not supported, so nn.Module has no subclasses here; join layers with nn.Sequential, or "
+     "assign layers and a forward lambda to an nn.Module()"},
     {"try", "'try' is not supported"},
     {"except", "'except' is not supported"},
     {"finally", "'finally' is not supported"},

@@ -37,6 +37,11 @@ class ModelsTest(ProgramTest):
         }
         self.expect(cases, setup=loading("halves"))
 
+    def test_a_hook_that_a_command_leaves_on_a_model_does_nothing(self):
+        hook = ":explain m.second.register_hook(lambda grad: grad * 0)"
+        backward = "m(torch.ones(4)).sum().backward(); m.second.grad.tolist()"
+        self.assertEqual(self.values(loading("halves"), hook, backward)[2], [1.0] * 4)
+
     def test_explain_shows_a_models_schedule_in_either_grad_mode(self):
         call = ":explain m(torch.ones(4))"
         lines = [

@@ -21,21 +21,25 @@ class RemovableHandle : public Object {
   mutable HookHandle handle;
 };
 
+/// It does nothing once the command that registered it has ended.
+std::function<Value(const Tensor&)> hook_argument(const Invocation& a) {
+  return [&interpreter = a.interpreter(), lifetime = a.interpreter().lifetime(),
+          hook = callable_argument(a, "hook")](const Tensor& tensor) {
+    return lifetime.expired() ? Value() : interpreter.call(hook, {{tensor}});
+  };
+}
+
 Value hook_gradient(const Invocation& a) {
-  return removable(a.input().register_hook(
-      [&interpreter = a.interpreter(), hook = callable_argument(a, "hook")](const Tensor& grad) {
-        const Value replaced = interpreter.call(hook, {{grad}});
-        if (!replaced.is_tensor() && !replaced.is_none())
-          throw ValueError("register_hook: a hook must give a tensor or None, got " + summary(replaced));
-        return replaced.tensor();
-      }));
+  return removable(a.input().register_hook([hook = hook_argument(a)](const Tensor& grad) {
+    const Value replaced = hook(grad);
+    if (!replaced.is_tensor() && !replaced.is_none())
+      throw ValueError("register_hook: a hook must give a tensor or None, got " + summary(replaced));
+    return replaced.tensor();
+  }));
 }
 
 Value hook_leaf(const Invocation& a) {
-  return removable(register_post_accumulate_grad_hook(
-      a.input(), [&interpreter = a.interpreter(), hook = callable_argument(a, "hook")](const Tensor& leaf) {
-        interpreter.call(hook, {{leaf}});
-      }));
+  return removable(register_post_accumulate_grad_hook(a.input(), hook_argument(a)));
 }
 
 const Family hooks{
