@@ -7,7 +7,7 @@ python = find_program('python3')
 programs_to_test = [kiln_repl, tour, edges, fit]
 program_arguments = ['-B', files('run.py'), meson.project_build_root()]
 
-foreach name : ['language', 'input', 'terminal', 'bindings', 'extending', 'files', 'models', 'training', 'commands', 'examples']
+foreach name : ['language', 'blocks', 'format', 'input', 'terminal', 'bindings', 'extending', 'files', 'models', 'training', 'commands', 'examples']
   test(
     'programs ' + name,
     python,
