@@ -30,8 +30,6 @@ class RewoundWrites {
     for (const auto& entry : storages) {
       const OuterStorage& outer = entry.second;
       if (!outer.before.defined()) continue;
-      exempt_from_capture(outer.elements);
-      exempt_from_capture(outer.before);
       present_.push_back({&outer, outer.elements.clone(), outer.storage->version()});
     }
   }
@@ -202,6 +200,9 @@ class Checkpointed : public std::enable_shared_from_this<Checkpointed> {
 
   void recompute(const ops::Backward& backward) {
     check_unwritten(trace_.outer);
+    // To a graph of backward alone, the tensors that this object holds are variables, which must live on.
+    if (Capture* capture = Capture::active(); capture != nullptr && capture != first_capture_)
+      capture->conditions.emplace_back([self = shared_from_this()](const Capture&) {});
     const std::vector<Tensor> inputs = inputs_again(backward);
     CallTrace again;
     const RecomputingGuard recomputing;
@@ -253,6 +254,8 @@ class Checkpointed : public std::enable_shared_from_this<Checkpointed> {
 
   Function function_;
   AutocastState autocast_ = AutocastState::current();
+  /// Only compared.
+  const Capture* first_capture_ = Capture::of_thread();
   std::vector<Input> inputs_;
   std::vector<ops::Draw> draws_;
   CallTrace trace_;

@@ -193,5 +193,26 @@ TEST_CASE("a captured checkpoint replays as eager steps run") {
   }
 }
 
+TEST_CASE("backward through dropout may be a graph of its own, with a checkpoint or without") {
+  const Tensor x = ones({64}, {.requires_grad = true});
+  const WithPasses passes("0");
+  for (const bool is_checkpointed : {false, true}) {
+    Tensor y;
+    Tensor gradient;
+    const Graph forward([&] {
+      const auto function = [scale = x.detach() * 3](const Tensor& given) {
+        return nn::functional::dropout(given, 0.5) * scale * given;
+      };
+      y = is_checkpointed ? checkpoint_activations(function, x) : function(x);
+    });
+    const Graph backward([&] { gradient = autograd::grad({y.sum()}, {x})[0]; });
+    for (int step = 0; step < 3; ++step) {
+      forward.replay();
+      backward.replay();
+      expect_equal(gradient, y.detach() * 2);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace kiln::test

@@ -91,6 +91,9 @@ void Draw::take_place(Device device, const Generator& generator) {
 }
 
 void Draw::add_to(launch::Call& call) const {
+  // A derivative holds the draw, and may run in another capture.
+  exempt_from_capture(base_);
+  exempt_from_capture(replayed_seed_);
   call.counter({&shape_, &positions_}).input(base_);
   if (replayed_seed_.defined()) {
     call.input(replayed_seed_);

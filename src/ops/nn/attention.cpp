@@ -6,6 +6,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/handle_log.h"
 #include "core/promotion.h"
 #include "kiln/functional.h"
 #include "launch/attention.h"
@@ -101,6 +102,8 @@ launch::AttentionResults saved_results(const ops::Backward& backward, const laun
 /// Dropout stores no mask: backward makes the same draw again.
 struct AttentionDerivative {
   ops::Gradients operator()(const ops::Backward& backward) const {
+    exempt_from_capture(dropout.seed_word);
+    exempt_from_capture(dropout.offset_word);
     const launch::Attention attention{backward.saved(0),
                                       backward.saved(1),
                                       backward.saved(2),
