@@ -265,7 +265,7 @@ class Checkpointed : public std::enable_shared_from_this<Checkpointed> {
   std::recursive_mutex mutex_;
 };
 
-Tensor run_layers(const Sequential& layers, std::int64_t first, std::int64_t end, Tensor x) {
+Tensor run_segment(const Sequential& layers, std::int64_t first, std::int64_t end, Tensor x) {
   for (std::int64_t i = first; i < end; ++i) x = layers[i](x);
   return x;
 }
@@ -290,11 +290,11 @@ Tensor checkpoint_sequential(const nn::Sequential& layers, std::int64_t segments
   for (std::int64_t first = 0; first < last; first += length) {
     x = checkpoint_activations(
         [&layers, first, length](const Tensor& given) {
-          return nn::run_layers(layers, first, first + length, given);
+          return nn::run_segment(layers, first, first + length, given);
         },
         x);
   }
-  return nn::run_layers(layers, last, count, x);
+  return nn::run_segment(layers, last, count, x);
 }
 
 }  // namespace kiln

@@ -6,10 +6,11 @@
 namespace kiln::test {
 namespace {
 
-using Forward = std::function<Tensor(const Tensor&)>;
+using StepForward = std::function<Tensor(const Tensor&)>;
 
 /// Everything that a step leaves behind, and the next random number.
-std::vector<Tensor> results_of_step(const nn::Module& module, const Forward& forward, const Tensor& input) {
+std::vector<Tensor> results_of_step(const nn::Module& module, const StepForward& forward,
+                                    const Tensor& input) {
   manual_seed(5);
   const Tensor output = forward(input);
   (output * output).sum().backward();

@@ -100,7 +100,7 @@ TEST_CASE("a hook's result must fit, and its exception passes through backward")
 }
 
 TEST_CASE("a hook dies with its tensor, and a tensor that it returns is not written") {
-  const Tensor kept = tensor({5.0, 6.0});
+  Tensor kept = tensor({5.0, 6.0});
   auto witness = std::make_shared<int>();
   HookHandle handle;
   {

@@ -1,6 +1,6 @@
 distributed_tests = executable(
   'kiln-distributed-tests',
-  files('collectives_test.cpp', 'data_parallel_test.cpp', 'grad_scaler_test.cpp', 'main.cpp', 'scenarios.cpp'),
+  files('checkpoints_test.cpp', 'collectives_test.cpp', 'data_parallel_test.cpp', 'grad_scaler_test.cpp', 'main.cpp', 'scenarios.cpp'),
   link_with: test_support,
   dependencies: [test_support_dep, kiln_distributed_dep],
   override_options: test_options,

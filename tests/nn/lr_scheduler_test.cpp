@@ -95,7 +95,7 @@ TEST_CASE("learning-rate schedules on one optimizer chain") {
 }
 
 TEST_CASE("ReduceLROnPlateau follows the metric as PyTorch's does") {
-  const auto with = [](Rates metrics) {
+  const auto with = [](const Rates& metrics) {
     return [metrics](optim::ReduceLROnPlateau& schedule, std::size_t i) { schedule.step(metrics[i]); };
   };
   expect_rates(
