@@ -6,7 +6,7 @@
 
 namespace kiln::nn {
 
-detail::Activation::Activation(Kind kind, bool inplace, Scalar first, Scalar second)
+[[gnu::cold]] detail::Activation::Activation(Kind kind, bool inplace, Scalar first, Scalar second)
     : kind_(kind), inplace_(inplace), first_(first), second_(second) {
   if (kind == Kind::hardtanh && !(first.to<double>() < second.to<double>()))
     fail("Hardtanh", "min_val must be less than max_val, got {} and {}", first, second);
@@ -72,7 +72,7 @@ Tensor detail::Activation::forward(const Tensor& input) const {
   return input.softmax(-3);
 }
 
-std::string detail::Activation::extra_repr() const {
+[[gnu::cold]] std::string detail::Activation::extra_repr() const {
   const char* form = "";
   switch (kind_) {
     case Kind::leaky_relu:
@@ -113,15 +113,17 @@ std::string detail::Activation::extra_repr() const {
   return text;
 }
 
-GELU::GELU(const Options& options)
+[[gnu::cold]] GELU::GELU(const Options& options)
     : approximate_(checked_choice("GELU", "approximate", options.approximate, {"none", "tanh"})) {}
 Tensor GELU::forward(const Tensor& input) const { return gelu(input, {.approximate = approximate_}); }
-std::string GELU::extra_repr() const { return fmt::format("approximate='{}'", approximate_); }
+[[gnu::cold]] std::string GELU::extra_repr() const { return fmt::format("approximate='{}'", approximate_); }
 
-PReLU::PReLU(std::int64_t num_parameters, double init)
+[[gnu::cold]] PReLU::PReLU(std::int64_t num_parameters, double init)
     : weight(register_parameter("weight",
                                 full(checked_size("PReLU", "num_parameters", num_parameters), init))) {}
 Tensor PReLU::forward(const Tensor& input) const { return prelu(input, weight); }
-std::string PReLU::extra_repr() const { return fmt::format("num_parameters={}", weight.numel()); }
+[[gnu::cold]] std::string PReLU::extra_repr() const {
+  return fmt::format("num_parameters={}", weight.numel());
+}
 
 }  // namespace kiln::nn

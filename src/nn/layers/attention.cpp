@@ -148,7 +148,8 @@ Tensor with_added_positions(const Tensor& sequence, const Tensor& learned, bool 
 
 }  // namespace
 
-MultiheadAttention::MultiheadAttention(std::int64_t embed_dim, std::int64_t num_heads, const Options& options)
+[[gnu::cold]] MultiheadAttention::MultiheadAttention(std::int64_t embed_dim, std::int64_t num_heads,
+                                                     const Options& options)
     : embed_dim_(embed_dim),
       num_heads_(num_heads),
       options_(checked_attention(embed_dim, num_heads, options)),

@@ -21,7 +21,7 @@ Tensor Sequential::forward(const Tensor& input) const {
   return value;
 }
 
-ParameterList::ParameterList(TensorList tensors) {
+[[gnu::cold]] ParameterList::ParameterList(TensorList tensors) {
   for (const Tensor& tensor : tensors) append(tensor);
 }
 
@@ -30,7 +30,7 @@ Tensor& ParameterList::append(Tensor tensor) {
   return add_item(register_parameter(fmt::format("{}", size()), std::move(tensor)));
 }
 
-std::string ParameterList::extra_repr() const {
+[[gnu::cold]] std::string ParameterList::extra_repr() const {
   std::string text;
   int index = 0;
   for (const Tensor& tensor : *this) {

@@ -10,8 +10,9 @@ namespace kiln::nn {
 namespace {
 
 /// [first, second / groups, kernel...], with its initial values.
-Tensor convolution_weight(OpName op, int axes, std::int64_t in_channels, std::int64_t out_channels,
-                          const Dims& kernel_size, std::int64_t groups, bool is_transposed) {
+[[gnu::cold]] Tensor convolution_weight(OpName op, int axes, std::int64_t in_channels,
+                                        std::int64_t out_channels, const Dims& kernel_size,
+                                        std::int64_t groups, bool is_transposed) {
   checked_size(op, "in_channels", in_channels);
   checked_size(op, "out_channels", out_channels);
   if (groups < 1 || in_channels % groups != 0 || out_channels % groups != 0) {
@@ -31,14 +32,14 @@ Tensor convolution_bias(bool is_wanted, std::int64_t out_channels, const Tensor&
 }
 
 /// ", name=(1, 2)", unless all of the sizes are the usual one.
-std::string unusual_sizes(std::string_view name, const Dims& sizes, std::int64_t usual) {
+[[gnu::cold]] std::string unusual_sizes(std::string_view name, const Dims& sizes, std::int64_t usual) {
   if (std::count(sizes.begin(), sizes.end(), usual) == sizes.size()) return {};
   return fmt::format(", {}={}", name, python_tuple(sizes));
 }
 
-std::string describe_convolution(std::int64_t in_channels, std::int64_t out_channels, const Tensor& weight,
-                                 const Tensor& bias, const Dims& stride, std::string_view sizes,
-                                 std::int64_t groups) {
+[[gnu::cold]] std::string describe_convolution(std::int64_t in_channels, std::int64_t out_channels,
+                                               const Tensor& weight, const Tensor& bias, const Dims& stride,
+                                               std::string_view sizes, std::int64_t groups) {
   const Dims kernel(std::span(weight.shape().begin() + 2, weight.shape().end()));
   std::string text = fmt::format("{}, {}, kernel_size={}, stride={}{}", in_channels, out_channels,
                                  python_tuple(kernel), python_tuple(stride), sizes);
@@ -49,8 +50,8 @@ std::string describe_convolution(std::int64_t in_channels, std::int64_t out_chan
 
 }  // namespace
 
-ConvNd::ConvNd(const char* name, int axes, std::int64_t in_channels, std::int64_t out_channels,
-               const Dims& kernel_size, const Options& options)
+[[gnu::cold]] ConvNd::ConvNd(const char* name, int axes, std::int64_t in_channels, std::int64_t out_channels,
+                             const Dims& kernel_size, const Options& options)
     : weight(register_parameter("weight", convolution_weight(name, axes, in_channels, out_channels,
                                                              kernel_size, options.groups, false))),
       bias(register_parameter("bias", convolution_bias(options.bias, out_channels, weight))),
@@ -82,7 +83,7 @@ Tensor ConvNd::forward(const Tensor& input) const {
   return convolve(pad(input, amounts, padding_mode_), weight, bias, options_);
 }
 
-std::string ConvNd::extra_repr() const {
+[[gnu::cold]] std::string ConvNd::extra_repr() const {
   std::string sizes = padding_.is_same() ? ", padding=same" : unusual_sizes("padding", padding_.sizes(), 0);
   sizes += unusual_sizes("dilation", options_.dilation, 1);
   std::string text = describe_convolution(weight.size(1) * options_.groups, weight.size(0), weight, bias,
@@ -91,8 +92,9 @@ std::string ConvNd::extra_repr() const {
   return text;
 }
 
-ConvTransposeNd::ConvTransposeNd(const char* name, int axes, std::int64_t in_channels,
-                                 std::int64_t out_channels, const Dims& kernel_size, const Options& options)
+[[gnu::cold]] ConvTransposeNd::ConvTransposeNd(const char* name, int axes, std::int64_t in_channels,
+                                               std::int64_t out_channels, const Dims& kernel_size,
+                                               const Options& options)
     : weight(register_parameter("weight", convolution_weight(name, axes, in_channels, out_channels,
                                                              kernel_size, options.groups, true))),
       bias(register_parameter("bias", convolution_bias(options.bias, out_channels, weight))),
@@ -129,7 +131,7 @@ Tensor ConvTransposeNd::forward(const Tensor& input, const Dims& output_size) co
   return convolve(input, weight, bias, options);
 }
 
-std::string ConvTransposeNd::extra_repr() const {
+[[gnu::cold]] std::string ConvTransposeNd::extra_repr() const {
   std::string sizes = unusual_sizes("padding", options_.padding, 0);
   sizes += unusual_sizes("dilation", options_.dilation, 1);
   sizes += unusual_sizes("output_padding", options_.output_padding, 0);

@@ -6,7 +6,7 @@
 
 namespace kiln::nn {
 
-DropoutNd::DropoutNd(const char* name, int axes, double p, bool inplace)
+[[gnu::cold]] DropoutNd::DropoutNd(const char* name, int axes, double p, bool inplace)
     : name_(name), axes_(axes), p_(p), inplace_(inplace) {
   ops::check_fraction(name, "p", p);
 }
@@ -22,7 +22,7 @@ Tensor DropoutNd::forward(const Tensor& input) const {
   return inplace_ ? input : dropped.squeeze(0);
 }
 
-std::string DropoutNd::extra_repr() const {
+[[gnu::cold]] std::string DropoutNd::extra_repr() const {
   return fmt::format("p={}, inplace={}", python_float(p_), python_bool(inplace_));
 }
 

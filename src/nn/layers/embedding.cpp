@@ -15,15 +15,16 @@ std::optional<std::int64_t> checked_padding_row(OpName op, std::optional<std::in
   return *row < 0 ? *row + rows : *row;
 }
 
-Tensor embedding_table(OpName op, std::int64_t rows, std::int64_t columns,
-                       std::optional<std::int64_t> padding_idx) {
+[[gnu::cold]] Tensor embedding_table(OpName op, std::int64_t rows, std::int64_t columns,
+                                     std::optional<std::int64_t> padding_idx) {
   Tensor table =
       randn({checked_size(op, "num_embeddings", rows), checked_size(op, "embedding_dim", columns)});
   if (const auto row = checked_padding_row(op, padding_idx, rows)) table[*row].zero_();
   return table;
 }
 
-std::string describe_row_scaling(std::optional<double> max_norm, double norm_type, bool scale_grad_by_freq) {
+[[gnu::cold]] std::string describe_row_scaling(std::optional<double> max_norm, double norm_type,
+                                               bool scale_grad_by_freq) {
   std::string text;
   if (max_norm) text += fmt::format(", max_norm={}", python_float(max_norm));
   if (norm_type != 2) text += fmt::format(", norm_type={}", python_float(norm_type));
@@ -31,13 +32,14 @@ std::string describe_row_scaling(std::optional<double> max_norm, double norm_typ
   return text;
 }
 
-std::string describe_padding_row(std::optional<std::int64_t> row) {
+[[gnu::cold]] std::string describe_padding_row(std::optional<std::int64_t> row) {
   return row ? fmt::format(", padding_idx={}", *row) : "";
 }
 
 }  // namespace
 
-Embedding::Embedding(std::int64_t num_embeddings, std::int64_t embedding_dim, const Options& options)
+[[gnu::cold]] Embedding::Embedding(std::int64_t num_embeddings, std::int64_t embedding_dim,
+                                   const Options& options)
     : weight(register_parameter(
           "weight", embedding_table("Embedding", num_embeddings, embedding_dim, options.padding_idx))),
       options_(options) {
@@ -51,7 +53,7 @@ Embedding Embedding::from_pretrained(const Tensor& embeddings, bool freeze, cons
   return {embeddings.detach(), freeze, options};
 }
 
-Embedding::Embedding(const Tensor& embeddings, bool freeze, const Options& options)
+[[gnu::cold]] Embedding::Embedding(const Tensor& embeddings, bool freeze, const Options& options)
     : weight(register_parameter("weight", embeddings)), options_(options) {
   weight.requires_grad_(!freeze);
   options_.padding_idx = checked_padding_row("Embedding", options.padding_idx, weight.size(0));
@@ -62,13 +64,14 @@ Tensor Embedding::forward(const Tensor& input) const {
                    {options_.max_norm, options_.norm_type, options_.scale_grad_by_freq});
 }
 
-std::string Embedding::extra_repr() const {
+[[gnu::cold]] std::string Embedding::extra_repr() const {
   return fmt::format(
       "{}, {}{}{}", weight.size(0), weight.size(1), describe_padding_row(options_.padding_idx),
       describe_row_scaling(options_.max_norm, options_.norm_type, options_.scale_grad_by_freq));
 }
 
-EmbeddingBag::EmbeddingBag(std::int64_t num_embeddings, std::int64_t embedding_dim, const Options& options)
+[[gnu::cold]] EmbeddingBag::EmbeddingBag(std::int64_t num_embeddings, std::int64_t embedding_dim,
+                                         const Options& options)
     : weight(register_parameter(
           "weight", embedding_table("EmbeddingBag", num_embeddings, embedding_dim, options.padding_idx))),
       options_{.max_norm = options.max_norm,
@@ -86,7 +89,7 @@ Tensor EmbeddingBag::forward(const Tensor& input, const Tensor& offsets,
   return embedding_bag(input, weight, options);
 }
 
-std::string EmbeddingBag::extra_repr() const {
+[[gnu::cold]] std::string EmbeddingBag::extra_repr() const {
   return fmt::format("{}, {}{}, mode='{}'{}", weight.size(0), weight.size(1),
                      describe_row_scaling(options_.max_norm, options_.norm_type, options_.scale_grad_by_freq),
                      options_.mode, describe_padding_row(options_.padding_idx));

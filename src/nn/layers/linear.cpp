@@ -4,7 +4,7 @@
 
 namespace kiln::nn {
 
-Linear::Linear(std::int64_t in_features, std::int64_t out_features, const Options& options)
+[[gnu::cold]] Linear::Linear(std::int64_t in_features, std::int64_t out_features, const Options& options)
     : weight(register_parameter("weight", {})), bias(register_parameter("bias", {})) {
   checked_size("Linear", "in_features", in_features);
   checked_size("Linear", "out_features", out_features);
@@ -14,13 +14,13 @@ Linear::Linear(std::int64_t in_features, std::int64_t out_features, const Option
 
 Tensor Linear::forward(const Tensor& input) const { return linear(input, weight, bias); }
 
-std::string Linear::extra_repr() const {
+[[gnu::cold]] std::string Linear::extra_repr() const {
   return fmt::format("in_features={}, out_features={}, bias={}", weight.size(1), weight.size(0),
                      python_bool(bias.defined()));
 }
 
-Bilinear::Bilinear(std::int64_t in1_features, std::int64_t in2_features, std::int64_t out_features,
-                   const Options& options)
+[[gnu::cold]] Bilinear::Bilinear(std::int64_t in1_features, std::int64_t in2_features,
+                                 std::int64_t out_features, const Options& options)
     : weight(register_parameter("weight", {})), bias(register_parameter("bias", {})) {
   checked_positive("Bilinear", "in1_features", in1_features);
   checked_size("Bilinear", "in2_features", in2_features);
@@ -29,7 +29,7 @@ Bilinear::Bilinear(std::int64_t in1_features, std::int64_t in2_features, std::in
   if (options.bias) bias = uniform_for_fan_in(out_features, in1_features);
 }
 
-std::string Bilinear::extra_repr() const {
+[[gnu::cold]] std::string Bilinear::extra_repr() const {
   return fmt::format("in1_features={}, in2_features={}, out_features={}, bias={}", weight.size(1),
                      weight.size(2), weight.size(0), python_bool(bias.defined()));
 }

@@ -20,8 +20,8 @@ const Dims& checked_normalized_shape(OpName op, const Dims& shape) {
 
 }  // namespace
 
-detail::RunningNorm::RunningNorm(const char* name, int axes, std::int64_t num_features,
-                                 const Options& options)
+[[gnu::cold]] detail::RunningNorm::RunningNorm(const char* name, int axes, std::int64_t num_features,
+                                               const Options& options)
     : weight(register_parameter("weight",
                                 ones_if(options.affine, checked_size(name, "num_features", num_features)))),
       bias(register_parameter("bias", zeros_if(options.affine && options.bias, num_features))),
@@ -38,7 +38,7 @@ detail::RunningNorm::RunningNorm(const char* name, int axes, std::int64_t num_fe
   num_batches_tracked = zeros({}, {.dtype = int64});
 }
 
-std::string detail::RunningNorm::extra_repr() const {
+[[gnu::cold]] std::string detail::RunningNorm::extra_repr() const {
   return fmt::format("{}, eps={}, momentum={}, affine={}, bias={}, track_running_stats={}{}", num_features_,
                      python_float(options_.eps), python_float(options_.momentum),
                      python_bool(options_.affine), python_bool(bias.defined()),
@@ -64,7 +64,8 @@ Tensor BatchNormNd::forward(const Tensor& input, const Tensor& residual) const {
                      .num_batches_tracked = is_training() ? num_batches_tracked : Tensor()});
 }
 
-InstanceNormNd::InstanceNormNd(const char* name, int axes, std::int64_t num_features, const Options& options)
+[[gnu::cold]] InstanceNormNd::InstanceNormNd(const char* name, int axes, std::int64_t num_features,
+                                             const Options& options)
     : RunningNorm(
           name, axes, num_features,
           {options.eps, options.momentum, options.affine, options.track_running_stats, false, options.bias}) {
@@ -88,7 +89,7 @@ Tensor InstanceNormNd::forward(const Tensor& input) const {
   return is_batched ? output : output.squeeze(0);
 }
 
-GroupNorm::GroupNorm(std::int64_t num_groups, std::int64_t num_channels, const Options& options)
+[[gnu::cold]] GroupNorm::GroupNorm(std::int64_t num_groups, std::int64_t num_channels, const Options& options)
     : weight(register_parameter(
           "weight", ones_if(options.affine, checked_size("GroupNorm", "num_channels", num_channels)))),
       bias(register_parameter("bias", zeros_if(options.affine && options.bias, num_channels))),
@@ -104,12 +105,12 @@ Tensor GroupNorm::forward(const Tensor& input) const {
   return group_norm(input, num_groups_, weight, bias, eps_);
 }
 
-std::string GroupNorm::extra_repr() const {
+[[gnu::cold]] std::string GroupNorm::extra_repr() const {
   return fmt::format("{}, {}, eps={}, affine={}, bias={}", num_groups_, num_channels_, python_float(eps_),
                      python_bool(weight.defined()), python_bool(bias.defined()));
 }
 
-LayerNorm::LayerNorm(const Dims& normalized_shape, const Options& options)
+[[gnu::cold]] LayerNorm::LayerNorm(const Dims& normalized_shape, const Options& options)
     : weight(register_parameter("weight", ones_if(options.elementwise_affine,
                                                   checked_normalized_shape("LayerNorm", normalized_shape)))),
       bias(
@@ -121,12 +122,12 @@ Tensor LayerNorm::forward(const Tensor& input) const {
   return layer_norm(input, normalized_shape_, weight, bias, eps_);
 }
 
-std::string LayerNorm::extra_repr() const {
+[[gnu::cold]] std::string LayerNorm::extra_repr() const {
   return fmt::format("{}, eps={}, elementwise_affine={}, bias={}", python_tuple(normalized_shape_),
                      python_float(eps_), python_bool(weight.defined()), python_bool(bias.defined()));
 }
 
-RMSNorm::RMSNorm(const Dims& normalized_shape, const Options& options)
+[[gnu::cold]] RMSNorm::RMSNorm(const Dims& normalized_shape, const Options& options)
     : weight(register_parameter("weight", ones_if(options.elementwise_affine,
                                                   checked_normalized_shape("RMSNorm", normalized_shape)))),
       normalized_shape_(normalized_shape),
@@ -136,12 +137,12 @@ Tensor RMSNorm::forward(const Tensor& input) const {
   return rms_norm(input, normalized_shape_, weight, eps_);
 }
 
-std::string RMSNorm::extra_repr() const {
+[[gnu::cold]] std::string RMSNorm::extra_repr() const {
   return fmt::format("{}, eps={}, elementwise_affine={}", python_tuple(normalized_shape_), python_float(eps_),
                      python_bool(weight.defined()));
 }
 
-LocalResponseNorm::LocalResponseNorm(std::int64_t size, const Options& options)
+[[gnu::cold]] LocalResponseNorm::LocalResponseNorm(std::int64_t size, const Options& options)
     : size_(checked_positive("LocalResponseNorm", "size", size)), options_(options) {}
 
 Tensor LocalResponseNorm::forward(const Tensor& input) const {
@@ -154,7 +155,7 @@ Tensor LocalResponseNorm::forward(const Tensor& input) const {
   return input.div(means.mul(options_.alpha).add(options_.k).pow(options_.beta));
 }
 
-std::string LocalResponseNorm::extra_repr() const {
+[[gnu::cold]] std::string LocalResponseNorm::extra_repr() const {
   return fmt::format("{}, alpha={}, beta={}, k={}", size_, python_float(options_.alpha),
                      python_float(options_.beta), python_float(options_.k));
 }

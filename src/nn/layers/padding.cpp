@@ -5,7 +5,7 @@
 
 namespace kiln::nn {
 
-PadNd::PadNd(const char* name, int axes, Mode mode, const Dims& padding, Scalar value)
+[[gnu::cold]] PadNd::PadNd(const char* name, int axes, Mode mode, const Dims& padding, Scalar value)
     : mode_(mode),
       padding_(padding.size() == 1 ? Dims::filled(2 * axes, padding[0]) : padding),
       value_(value) {
@@ -20,7 +20,7 @@ Tensor PadNd::forward(const Tensor& input) const {
                                         : "circular");
 }
 
-std::string PadNd::extra_repr() const {
+[[gnu::cold]] std::string PadNd::extra_repr() const {
   if (mode_ != Mode::constant) return python_tuple(padding_);
   return fmt::format("padding={}, value={}", python_tuple(padding_), kiln::to_string(value_));
 }

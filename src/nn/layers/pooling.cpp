@@ -22,14 +22,15 @@ const Dims& checked_window(OpName op, int axes, const Dims& kernel_size, const D
   return stride;
 }
 
-std::string describe_window(std::string (*show)(const Dims&), const Dims& kernel_size, const Dims& stride,
-                            const Dims& padding) {
+[[gnu::cold]] std::string describe_window(std::string (*show)(const Dims&), const Dims& kernel_size,
+                                          const Dims& stride, const Dims& padding) {
   return fmt::format("kernel_size={}, stride={}, padding={}", show(kernel_size), show(stride), show(padding));
 }
 
 }  // namespace
 
-MaxPoolNd::MaxPoolNd(const char* name, int axes, const Dims& kernel_size, const Options& options)
+[[gnu::cold]] MaxPoolNd::MaxPoolNd(const char* name, int axes, const Dims& kernel_size,
+                                   const Options& options)
     : axes_(axes), kernel_size_(kernel_size), options_(options) {
   options_.stride = checked_window(name, axes, kernel_size, options.stride, options.padding);
   checked_axes(name, "dilation", options.dilation, axes, 1);
@@ -45,13 +46,14 @@ ValuesIndices MaxPoolNd::forward_with_indices(const Tensor& input) const {
   return pool(input, kernel_size_, options_);
 }
 
-std::string MaxPoolNd::extra_repr() const {
+[[gnu::cold]] std::string MaxPoolNd::extra_repr() const {
   return fmt::format("{}, dilation={}, ceil_mode={}",
                      describe_window(python_size, kernel_size_, options_.stride, options_.padding),
                      python_size(options_.dilation), python_bool(options_.ceil_mode));
 }
 
-AvgPoolNd::AvgPoolNd(const char* name, int axes, const Dims& kernel_size, const Options& options)
+[[gnu::cold]] AvgPoolNd::AvgPoolNd(const char* name, int axes, const Dims& kernel_size,
+                                   const Options& options)
     : axes_(axes), kernel_size_(kernel_size), options_(options) {
   options_.stride = checked_window(name, axes, kernel_size, options.stride, options.padding);
 }
@@ -60,12 +62,12 @@ Tensor AvgPoolNd::forward(const Tensor& input) const {
   return for_axes(axes_, avg_pool1d, avg_pool2d, avg_pool3d)(input, kernel_size_, options_);
 }
 
-std::string AvgPoolNd::extra_repr() const {
+[[gnu::cold]] std::string AvgPoolNd::extra_repr() const {
   return describe_window(axes_ == 1 ? python_tuple : python_size, kernel_size_, options_.stride,
                          options_.padding);
 }
 
-AdaptiveAvgPoolNd::AdaptiveAvgPoolNd(const char* name, int axes, const Dims& output_size)
+[[gnu::cold]] AdaptiveAvgPoolNd::AdaptiveAvgPoolNd(const char* name, int axes, const Dims& output_size)
     : axes_(axes), output_size_(output_size) {
   checked_axes(name, "output_size", output_size, axes, 0);
 }
@@ -74,9 +76,11 @@ Tensor AdaptiveAvgPoolNd::forward(const Tensor& input) const {
   return for_axes(axes_, adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d)(input, output_size_);
 }
 
-std::string AdaptiveAvgPoolNd::extra_repr() const { return "output_size=" + python_size(output_size_); }
+[[gnu::cold]] std::string AdaptiveAvgPoolNd::extra_repr() const {
+  return "output_size=" + python_size(output_size_);
+}
 
-AdaptiveMaxPoolNd::AdaptiveMaxPoolNd(const char* name, int axes, const Dims& output_size)
+[[gnu::cold]] AdaptiveMaxPoolNd::AdaptiveMaxPoolNd(const char* name, int axes, const Dims& output_size)
     : axes_(axes), output_size_(output_size) {
   checked_axes(name, "output_size", output_size, axes, 0);
 }
@@ -91,10 +95,12 @@ ValuesIndices AdaptiveMaxPoolNd::forward_with_indices(const Tensor& input) const
   return pool(input, output_size_);
 }
 
-std::string AdaptiveMaxPoolNd::extra_repr() const { return "output_size=" + python_size(output_size_); }
+[[gnu::cold]] std::string AdaptiveMaxPoolNd::extra_repr() const {
+  return "output_size=" + python_size(output_size_);
+}
 
-LPPoolNd::LPPoolNd(const char* name, int axes, Scalar norm_type, const Dims& kernel_size,
-                   const Options& options)
+[[gnu::cold]] LPPoolNd::LPPoolNd(const char* name, int axes, Scalar norm_type, const Dims& kernel_size,
+                                 const Options& options)
     : axes_(axes), norm_type_(norm_type), kernel_size_(kernel_size), options_(options) {
   checked_window(name, axes, kernel_size, options.stride, 0);
   if (norm_type.to<double>() == 0) fail(name, "norm_type must not be 0");
@@ -117,7 +123,7 @@ Tensor LPPoolNd::forward(const Tensor& input) const {
   return means.masked_fill(means.eq(0), 0).mul(count).pow(1 / order);
 }
 
-std::string LPPoolNd::extra_repr() const {
+[[gnu::cold]] std::string LPPoolNd::extra_repr() const {
   return fmt::format("norm_type={}, kernel_size={}, stride={}, ceil_mode={}", kiln::to_string(norm_type_),
                      python_size(kernel_size_),
                      options_.stride.empty() ? "None" : python_size(options_.stride),

@@ -65,8 +65,8 @@ RecurrenceKind detail::plain_recurrence(const char* layer, std::string_view nonl
   return is_tanh ? RecurrenceKind::tanh : RecurrenceKind::relu;
 }
 
-RNNBase::RNNBase(RecurrenceKind kind, std::int64_t input_size, std::int64_t hidden_size,
-                 const Options& options)
+[[gnu::cold]] RNNBase::RNNBase(RecurrenceKind kind, std::int64_t input_size, std::int64_t hidden_size,
+                               const Options& options)
     : kind_(kind), input_size_(input_size), hidden_size_(hidden_size), options_(options) {
   const OpName op = recurrent_name(kind, false);
   const std::int64_t rows = gate_rows(op, kind, input_size, hidden_size);
@@ -146,7 +146,7 @@ RnnResult RNNBase::run(const Tensor& input, const Tensor& hx) const {
   return {result.output, result.hidden};
 }
 
-std::string RNNBase::extra_repr() const {
+[[gnu::cold]] std::string RNNBase::extra_repr() const {
   std::string text = fmt::format("{}, {}", input_size_, hidden_size_);
   if (options_.proj_size != 0) text += fmt::format(", proj_size={}", options_.proj_size);
   if (options_.num_layers != 1) text += fmt::format(", num_layers={}", options_.num_layers);
@@ -157,7 +157,8 @@ std::string RNNBase::extra_repr() const {
   return text;
 }
 
-RNNCellBase::RNNCellBase(RecurrenceKind kind, std::int64_t input_size, std::int64_t hidden_size, bool bias)
+[[gnu::cold]] RNNCellBase::RNNCellBase(RecurrenceKind kind, std::int64_t input_size, std::int64_t hidden_size,
+                                       bool bias)
     : weight_ih(register_parameter("weight_ih", {})),
       weight_hh(register_parameter("weight_hh", {})),
       bias_ih(register_parameter("bias_ih", {})),
@@ -191,7 +192,7 @@ LstmState RNNCellBase::step(const Tensor& input, const LstmState& hx) const {
   return {layout.last(state.hidden), layout.last(state.cell)};
 }
 
-std::string RNNCellBase::extra_repr() const {
+[[gnu::cold]] std::string RNNCellBase::extra_repr() const {
   return fmt::format("{}, {}{}{}", weight_ih.size(1), weight_hh.size(1),
                      bias_ih.defined() ? "" : ", bias=False",
                      kind_ == RecurrenceKind::relu ? ", nonlinearity=relu" : "");

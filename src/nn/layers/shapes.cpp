@@ -14,7 +14,7 @@ const UnfoldOptions& checked_columns(OpName op, const Dims& kernel_size, const U
   return options;
 }
 
-std::string describe_columns(const Dims& kernel_size, const UnfoldOptions& options) {
+[[gnu::cold]] std::string describe_columns(const Dims& kernel_size, const UnfoldOptions& options) {
   return fmt::format("kernel_size={}, dilation={}, padding={}, stride={}", python_size(kernel_size),
                      python_size(options.dilation), python_size(options.padding),
                      python_size(options.stride));
@@ -22,39 +22,42 @@ std::string describe_columns(const Dims& kernel_size, const UnfoldOptions& optio
 
 }  // namespace
 
-Flatten::Flatten(std::int64_t start_dim, std::int64_t end_dim) : start_dim_(start_dim), end_dim_(end_dim) {}
+[[gnu::cold]] Flatten::Flatten(std::int64_t start_dim, std::int64_t end_dim)
+    : start_dim_(start_dim), end_dim_(end_dim) {}
 Tensor Flatten::forward(const Tensor& input) const { return input.flatten(start_dim_, end_dim_); }
-std::string Flatten::extra_repr() const {
+[[gnu::cold]] std::string Flatten::extra_repr() const {
   return fmt::format("start_dim={}, end_dim={}", start_dim_, end_dim_);
 }
 
-Unflatten::Unflatten(std::int64_t dim, const Dims& unflattened_size)
+[[gnu::cold]] Unflatten::Unflatten(std::int64_t dim, const Dims& unflattened_size)
     : dim_(dim), unflattened_size_(unflattened_size) {}
 Tensor Unflatten::forward(const Tensor& input) const { return input.unflatten(dim_, unflattened_size_); }
-std::string Unflatten::extra_repr() const {
+[[gnu::cold]] std::string Unflatten::extra_repr() const {
   return fmt::format("dim={}, unflattened_size={}", dim_, python_tuple(unflattened_size_));
 }
 
-PixelShuffle::PixelShuffle(std::int64_t upscale_factor)
+[[gnu::cold]] PixelShuffle::PixelShuffle(std::int64_t upscale_factor)
     : upscale_factor_(checked_positive("PixelShuffle", "upscale_factor", upscale_factor)) {}
 Tensor PixelShuffle::forward(const Tensor& input) const { return pixel_shuffle(input, upscale_factor_); }
-std::string PixelShuffle::extra_repr() const { return fmt::format("upscale_factor={}", upscale_factor_); }
+[[gnu::cold]] std::string PixelShuffle::extra_repr() const {
+  return fmt::format("upscale_factor={}", upscale_factor_);
+}
 
-PixelUnshuffle::PixelUnshuffle(std::int64_t downscale_factor)
+[[gnu::cold]] PixelUnshuffle::PixelUnshuffle(std::int64_t downscale_factor)
     : downscale_factor_(checked_positive("PixelUnshuffle", "downscale_factor", downscale_factor)) {}
 Tensor PixelUnshuffle::forward(const Tensor& input) const {
   return pixel_unshuffle(input, downscale_factor_);
 }
-std::string PixelUnshuffle::extra_repr() const {
+[[gnu::cold]] std::string PixelUnshuffle::extra_repr() const {
   return fmt::format("downscale_factor={}", downscale_factor_);
 }
 
-ChannelShuffle::ChannelShuffle(std::int64_t groups)
+[[gnu::cold]] ChannelShuffle::ChannelShuffle(std::int64_t groups)
     : groups_(checked_positive("ChannelShuffle", "groups", groups)) {}
 Tensor ChannelShuffle::forward(const Tensor& input) const { return channel_shuffle(input, groups_); }
-std::string ChannelShuffle::extra_repr() const { return fmt::format("groups={}", groups_); }
+[[gnu::cold]] std::string ChannelShuffle::extra_repr() const { return fmt::format("groups={}", groups_); }
 
-Upsample::Upsample(const Options& options) : options_(options) {
+[[gnu::cold]] Upsample::Upsample(const Options& options) : options_(options) {
   options_.mode = checked_choice(
       "Upsample", "mode", options.mode,
       {"nearest", "nearest-exact", "area", "linear", "bilinear", "trilinear", "bicubic", "lanczos"});
@@ -64,7 +67,7 @@ Upsample::Upsample(const Options& options) : options_(options) {
 
 Tensor Upsample::forward(const Tensor& input) const { return interpolate(input, options_); }
 
-std::string Upsample::extra_repr() const {
+[[gnu::cold]] std::string Upsample::extra_repr() const {
   if (!options_.size.empty())
     return fmt::format("size={}, mode='{}'", python_size(options_.size), options_.mode);
   std::string factors;
@@ -74,14 +77,14 @@ std::string Upsample::extra_repr() const {
   return fmt::format("scale_factor={}, mode='{}'", factors, options_.mode);
 }
 
-Unfold::Unfold(const Dims& kernel_size, const Options& options)
+[[gnu::cold]] Unfold::Unfold(const Dims& kernel_size, const Options& options)
     : kernel_size_(kernel_size), options_(checked_columns("Unfold", kernel_size, options)) {}
 Tensor Unfold::forward(const Tensor& input) const {
   return functional::unfold(input, kernel_size_, options_);
 }
-std::string Unfold::extra_repr() const { return describe_columns(kernel_size_, options_); }
+[[gnu::cold]] std::string Unfold::extra_repr() const { return describe_columns(kernel_size_, options_); }
 
-Fold::Fold(const Dims& output_size, const Dims& kernel_size, const Options& options)
+[[gnu::cold]] Fold::Fold(const Dims& output_size, const Dims& kernel_size, const Options& options)
     : output_size_(output_size),
       kernel_size_(kernel_size),
       options_(checked_columns("Fold", kernel_size, options)) {
@@ -92,7 +95,7 @@ Tensor Fold::forward(const Tensor& input) const {
   return functional::fold(input, output_size_, kernel_size_, options_);
 }
 
-std::string Fold::extra_repr() const {
+[[gnu::cold]] std::string Fold::extra_repr() const {
   return fmt::format("output_size={}, {}", python_size(output_size_),
                      describe_columns(kernel_size_, options_));
 }

@@ -45,16 +45,16 @@ Tensor zeros_if(bool is_wanted, const Dims& shape) {
   return is_wanted ? zeros(shape).requires_grad_() : Tensor();
 }
 
-std::string python_float(std::optional<double> value) {
+[[gnu::cold]] std::string python_float(std::optional<double> value) {
   return value ? kiln::to_string(Scalar(*value)) : "None";
 }
 
-std::string python_tuple(const Dims& values) {
+[[gnu::cold]] std::string python_tuple(const Dims& values) {
   const std::string list = kiln::to_string(values);
   return fmt::format("({}{})", list.substr(1, list.size() - 2), values.size() == 1 ? "," : "");
 }
 
-std::string python_size(const Dims& values) {
+[[gnu::cold]] std::string python_size(const Dims& values) {
   return values.size() == 1 ? fmt::format("{}", values[0]) : python_tuple(values);
 }
 

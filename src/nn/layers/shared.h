@@ -1,6 +1,8 @@
 #pragma once
 
 // What the files of layers share: checks of arguments, initial values, and Python's way of printing.
+//
+// Constructors and printing are marked cold in those files, so that they are compiled for size.
 
 #include <cstdint>
 #include <initializer_list>

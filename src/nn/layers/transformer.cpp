@@ -12,15 +12,15 @@
 namespace kiln::nn {
 namespace {
 
-MultiheadAttention& add_attention(Module& layer, const char* name, std::int64_t d_model, std::int64_t nhead,
-                                  const TransformerLayerOptions& options) {
+[[gnu::cold]] MultiheadAttention& add_attention(Module& layer, const char* name, std::int64_t d_model,
+                                                std::int64_t nhead, const TransformerLayerOptions& options) {
   const MultiheadAttention::Options own{
       .dropout = options.dropout, .bias = options.bias, .batch_first = options.batch_first};
   return layer.register_module(name, std::make_unique<MultiheadAttention>(d_model, nhead, own));
 }
 
-Linear& add_linear(Module& layer, const char* name, std::int64_t in_features, std::int64_t out_features,
-                   bool bias) {
+[[gnu::cold]] Linear& add_linear(Module& layer, const char* name, std::int64_t in_features,
+                                 std::int64_t out_features, bool bias) {
   return layer.register_module(name,
                                std::make_unique<Linear>(in_features, out_features, Linear::Options{bias}));
 }
@@ -30,12 +30,12 @@ std::unique_ptr<LayerNorm> transformer_norm(std::int64_t d_model, const Transfor
                                      LayerNorm::Options{.eps = options.layer_norm_eps, .bias = options.bias});
 }
 
-LayerNorm& add_norm(Module& layer, const char* name, std::int64_t d_model,
-                    const TransformerLayerOptions& options) {
+[[gnu::cold]] LayerNorm& add_norm(Module& layer, const char* name, std::int64_t d_model,
+                                  const TransformerLayerOptions& options) {
   return layer.register_module(name, transformer_norm(d_model, options));
 }
 
-Dropout& add_dropout(Module& layer, const char* name, double p) {
+[[gnu::cold]] Dropout& add_dropout(Module& layer, const char* name, double p) {
   return layer.register_module(name, std::make_unique<Dropout>(p));
 }
 
@@ -72,7 +72,7 @@ struct ResidualBlock {
 using TensorCopies = std::vector<std::pair<Tensor, Tensor>>;
 
 /// Gives a new module the values, dtypes, devices, ties and mode of another of its class.
-void copy_members(OpName op, const Module& from, Module& to, TensorCopies& copies) {
+[[gnu::cold]] void copy_members(OpName op, const Module& from, Module& to, TensorCopies& copies) {
   const auto& source = ModuleAccess::members(from);
   auto& target = ModuleAccess::members(to);
   if (typeid(from) != typeid(to) || source.names.size() != target.names.size())
@@ -96,7 +96,8 @@ void copy_members(OpName op, const Module& from, Module& to, TensorCopies& copie
 }
 
 template <class Item>
-ModuleList<Item>& add_copies(OpName op, Module& stack, const Item& layer, std::int64_t num_layers) {
+[[gnu::cold]] ModuleList<Item>& add_copies(OpName op, Module& stack, const Item& layer,
+                                           std::int64_t num_layers) {
   checked_size(op, "num_layers", num_layers);
   // A layer that has been moved from has nothing left to read.
   ModuleAccess::members(layer);
@@ -110,13 +111,13 @@ ModuleList<Item>& add_copies(OpName op, Module& stack, const Item& layer, std::i
   return layers;
 }
 
-Layer* add_last_norm(Module& stack, std::unique_ptr<Layer> norm) {
+[[gnu::cold]] Layer* add_last_norm(Module& stack, std::unique_ptr<Layer> norm) {
   return norm ? &stack.register_module("norm", std::move(norm)) : nullptr;
 }
 
 template <class Stack, class Item>
-Stack& add_stack(Module& transformer, const char* name, std::int64_t num_layers,
-                 const Transformer::Options& options) {
+[[gnu::cold]] Stack& add_stack(Module& transformer, const char* name, std::int64_t num_layers,
+                               const Transformer::Options& options) {
   const TransformerLayerOptions each{
       options.dim_feedforward, options.dropout,    options.activation, options.layer_norm_eps,
       options.batch_first,     options.norm_first, options.bias};
@@ -127,13 +128,13 @@ Stack& add_stack(Module& transformer, const char* name, std::int64_t num_layers,
 
 }  // namespace
 
-TransformerActivation::TransformerActivation(std::string_view name) {
+[[gnu::cold]] TransformerActivation::TransformerActivation(std::string_view name) {
   const bool is_relu = checked_choice("Transformer", "activation", name, {"relu", "gelu"}) == "relu";
   function_ = [is_relu](const Tensor& input) { return is_relu ? input.relu() : gelu(input); };
 }
 
-TransformerEncoderLayer::TransformerEncoderLayer(std::int64_t d_model, std::int64_t nhead,
-                                                 const Options& options)
+[[gnu::cold]] TransformerEncoderLayer::TransformerEncoderLayer(std::int64_t d_model, std::int64_t nhead,
+                                                               const Options& options)
     : self_attn(add_attention(*this, "self_attn", d_model, nhead, options)),
       linear1(add_linear(*this, "linear1", d_model, options.dim_feedforward, options.bias)),
       dropout(add_dropout(*this, "dropout", options.dropout)),
@@ -154,8 +155,8 @@ Tensor TransformerEncoderLayer::forward(const Tensor& src, const ForwardOptions&
   return second.feed_forward(x, linear1, options_.activation, dropout, linear2);
 }
 
-TransformerDecoderLayer::TransformerDecoderLayer(std::int64_t d_model, std::int64_t nhead,
-                                                 const Options& options)
+[[gnu::cold]] TransformerDecoderLayer::TransformerDecoderLayer(std::int64_t d_model, std::int64_t nhead,
+                                                               const Options& options)
     : self_attn(add_attention(*this, "self_attn", d_model, nhead, options)),
       multihead_attn(add_attention(*this, "multihead_attn", d_model, nhead, options)),
       linear1(add_linear(*this, "linear1", d_model, options.dim_feedforward, options.bias)),
@@ -181,8 +182,9 @@ Tensor TransformerDecoderLayer::forward(const Tensor& tgt, const Tensor& memory,
   return third.feed_forward(x, linear1, options_.activation, dropout, linear2);
 }
 
-TransformerEncoder::TransformerEncoder(const TransformerEncoderLayer& encoder_layer, std::int64_t num_layers,
-                                       std::unique_ptr<Layer> last_norm)
+[[gnu::cold]] TransformerEncoder::TransformerEncoder(const TransformerEncoderLayer& encoder_layer,
+                                                     std::int64_t num_layers,
+                                                     std::unique_ptr<Layer> last_norm)
     : layers(add_copies("TransformerEncoder", *this, encoder_layer, num_layers)),
       norm(add_last_norm(*this, std::move(last_norm))) {}
 
@@ -196,8 +198,9 @@ Tensor TransformerEncoder::forward(const Tensor& src, const ForwardOptions& opti
   return norm != nullptr ? norm->forward(x) : x;
 }
 
-TransformerDecoder::TransformerDecoder(const TransformerDecoderLayer& decoder_layer, std::int64_t num_layers,
-                                       std::unique_ptr<Layer> last_norm)
+[[gnu::cold]] TransformerDecoder::TransformerDecoder(const TransformerDecoderLayer& decoder_layer,
+                                                     std::int64_t num_layers,
+                                                     std::unique_ptr<Layer> last_norm)
     : layers(add_copies("TransformerDecoder", *this, decoder_layer, num_layers)),
       norm(add_last_norm(*this, std::move(last_norm))) {}
 
@@ -208,7 +211,7 @@ Tensor TransformerDecoder::forward(const Tensor& tgt, const Tensor& memory,
   return norm != nullptr ? norm->forward(x) : x;
 }
 
-Transformer::Transformer(const Options& options)
+[[gnu::cold]] Transformer::Transformer(const Options& options)
     : encoder(add_stack<TransformerEncoder, TransformerEncoderLayer>(*this, "encoder",
                                                                      options.num_encoder_layers, options)),
       decoder(add_stack<TransformerDecoder, TransformerDecoderLayer>(*this, "decoder",
