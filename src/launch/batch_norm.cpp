@@ -127,11 +127,9 @@ void run_batch_norm(const Definition& definition, const NormOperands& operands) 
   call.number(operands.eps, float64).number(operands.momentum.value_or(0), float64).promoted(input.dtype);
   call.attribute(0, operands.relu ? 1 : 0).attribute(1, operands.other.defined() ? 1 : 0);
 
-  const Geometry geometry{
-      .tasks = split.strips() * split.splits,
-      .cycles = split.cycles(),
-      .grid = {static_cast<std::uint32_t>(std::min<std::int64_t>(split.strips(), INT32_MAX)),
-               static_cast<std::uint32_t>(split.splits), 1}};
+  const Geometry geometry{.tasks = split.strips() * split.splits,
+                          .cycles = split.cycles(),
+                          .grid = grid_of(split.strips(), split.splits)};
   const auto launch = [&](bool gathering, bool finishing) {
     const templates::BatchNormArguments arguments{
         .outer = split.outer,

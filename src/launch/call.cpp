@@ -1,5 +1,6 @@
 #include "launch/call.h"
 
+#include <algorithm>
 #include <array>
 
 #include "core/capture.h"
@@ -240,6 +241,11 @@ void transfer(const Tensor& to, const Tensor& from, bool non_blocking) {
   // Waiting is also how an error that an earlier kernel found reaches the reader of its result.
   const bool reads_gpu = source.device.is_cuda() && target.device.is_cpu();
   if (pinned ? !non_blocking : reads_gpu) stream.synchronize();
+}
+
+std::array<std::uint32_t, 3> grid_of(std::int64_t blocks, std::int64_t rows) {
+  return {static_cast<std::uint32_t>(std::min<std::int64_t>(blocks, INT32_MAX)),
+          static_cast<std::uint32_t>(rows), 1};
 }
 
 }  // namespace kiln::launch

@@ -16,6 +16,9 @@ struct Geometry {
   std::uint32_t shared_bytes = 0;
 };
 
+/// For a kernel whose blocks go on to further tasks when the grid is too small for them all.
+std::array<std::uint32_t, 3> grid_of(std::int64_t blocks, std::int64_t rows = 1);
+
 /// One use of a definition: give it the arguments, outputs last, then run it. The operation has made its
 /// checks, and all tensors are on the device. Tensors and `Dims` are not copied, so they must outlive the
 /// run.

@@ -14,9 +14,7 @@ constexpr std::int64_t sum_block = 256;
 /// Enough to keep the largest GPU busy.
 constexpr std::int64_t wanted_blocks = 512;
 
-Geometry blocks(std::int64_t count) {
-  return {.grid = {static_cast<std::uint32_t>(std::min<std::int64_t>(count, INT32_MAX)), 1, 1}};
-}
+Geometry blocks(std::int64_t count) { return {.grid = grid_of(count)}; }
 
 /// The blocks for a matrix of results in each group, when there are `channels` in a group.
 std::int64_t blocks_for(const Convolution& c, std::int64_t rows, std::int64_t columns,

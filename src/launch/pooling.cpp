@@ -56,7 +56,7 @@ void run_pooling(const Definition& definition, const Pooling& pooling, const Poo
                                                 .writes_indices = operands.indices.defined()};
   call.run_template({.tasks = rows * (pooling.is_channels_last ? 1 : groups),
                      .cycles = 2 * static_cast<double>(target.numel + operands.source.numel()),
-                     .grid = {static_cast<std::uint32_t>(std::min<std::int64_t>(blocks, INT32_MAX)), 1, 1}},
+                     .grid = grid_of(blocks)},
                     arguments);
 }
 

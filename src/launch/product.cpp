@@ -50,10 +50,7 @@ void run_tiles(Call& call, const MergedProduct& product, const TensorImpl& out) 
   const double cycles = has_cpu_work ? plan_cpu_product(product, out.dtype, arguments) : 0;
   const std::int64_t tiles = product.batch * divide_up(product.m(), arguments.tile_rows) *
                              divide_up(product.n(), arguments.tile_columns);
-  const Geometry geometry{
-      .tasks = tiles,
-      .cycles = cycles,
-      .grid = {static_cast<std::uint32_t>(std::min<std::int64_t>(tiles, INT32_MAX)), 1, 1}};
+  const Geometry geometry{.tasks = tiles, .cycles = cycles, .grid = grid_of(tiles)};
   call.run_template(geometry, arguments);
 }
 

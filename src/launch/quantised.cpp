@@ -10,10 +10,6 @@
 namespace kiln::launch {
 namespace {
 
-std::array<std::uint32_t, 3> grid_of(std::int64_t blocks) {
-  return {static_cast<std::uint32_t>(std::min<std::int64_t>(blocks, INT32_MAX)), 1, 1};
-}
-
 /// Each task rounds its rows of the input anew, so tasks are wide, and the columns are cut only to give every
 /// thread an equal share, or a few.
 void share_quantised(int threads, templates::ProductArguments& arguments) {

@@ -23,7 +23,7 @@ struct AttentionBlocks {
   }
 
   void run(AttentionPass pass, std::int64_t blocks) const {
-    Geometry geometry{.grid = {static_cast<std::uint32_t>(std::min<std::int64_t>(blocks, INT32_MAX)), 1, 1}};
+    Geometry geometry{.grid = grid_of(blocks)};
     if (kernel == nullptr)
       return work.run(work.is_backward() ? attention_backward_definition : attention_definition, pass,
                       geometry);
