@@ -1,4 +1,4 @@
-kiln_sources += files(
+compact_sources += files(
   'graph.cpp',
   'host_values.cpp',
   'variable.cpp',

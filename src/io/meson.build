@@ -6,7 +6,8 @@ if not cpp.has_header('dlpack/dlpack.h')
 endif
 private_deps += [dependency('libzip', include_type: 'system'), dependency('libdeflate', include_type: 'system')]
 
-kiln_sources += files(
+kiln_sources += files('stored_array.cpp')
+compact_sources += files(
   'dlpack.cpp',
   'files.cpp',
   'input.cpp',
@@ -17,6 +18,5 @@ kiln_sources += files(
   'print.cpp',
   'safetensors.cpp',
   'safetensors_header.cpp',
-  'stored_array.cpp',
   'zip.cpp',
 )

@@ -1,4 +1,5 @@
-kiln_sources += files(
+kiln_sources += files('interpreter.cpp', 'schedules.cpp', 'schema.cpp', 'segment.cpp')
+compact_sources += files(
   'analysis.cpp',
   'archive.cpp',
   'arithmetic.cpp',
@@ -8,7 +9,6 @@ kiln_sources += files(
   'graph_reader.cpp',
   'input_check.cpp',
   'int8_weights.cpp',
-  'interpreter.cpp',
   'loading.cpp',
   'model.cpp',
   'nesting.cpp',
@@ -16,9 +16,6 @@ kiln_sources += files(
   'precision.cpp',
   'program_reader.cpp',
   'samples.cpp',
-  'schedules.cpp',
-  'schema.cpp',
-  'segment.cpp',
   'segment_graph.cpp',
   'survey.cpp',
   'weights.cpp',

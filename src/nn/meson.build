@@ -1,4 +1,4 @@
-kiln_sources += files(
+compact_sources += files(
   'activation_checkpoint.cpp',
   'checkpoint.cpp',
   'clip_grad.cpp',

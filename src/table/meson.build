@@ -1,5 +1,5 @@
-kiln_sources += files(
-  'args.cpp',
+kiln_sources += files('args.cpp', 'value.cpp')
+compact_sources += files(
   'entries/activations.cpp',
   'entries/assertions.cpp',
   'entries/attention.cpp',
@@ -21,5 +21,4 @@ kiln_sources += files(
   'lookup.cpp',
   'signature.cpp',
   'trace.cpp',
-  'value.cpp',
 )

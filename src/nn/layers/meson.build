@@ -1,4 +1,4 @@
-kiln_sources += files(
+compact_sources += files(
   'activations.cpp',
   'attention.cpp',
   'containers.cpp',
