@@ -2,11 +2,11 @@
 
 #include <cmath>
 
+#include "backends/capture_stream.h"
 #include "core/promotion.h"
 #include "core/tensor_impl.h"
 #include "kiln/creation.h"
 #include "nn/gradient_kernels.h"
-#include "nn/optimizer.h"
 
 namespace kiln::nn::utils {
 namespace {
@@ -21,7 +21,7 @@ Tensor checked_norm(OpName op, TensorList tensors, double norm_type, bool error_
   if (std::isnan(norm_type) || norm_type == 0)
     fail(op, "norm_type must be a number other than 0, or infinite, got {}", norm_type);
   if (error_if_nonfinite)
-    optim::refuse_during_capture(op, "error_if_nonfinite reads the norm on the host, so leave it off");
+    backend::refuse_capture(op, "error_if_nonfinite reads the norm on the host; leave it off");
   if (tensors.empty()) return zeros({}, {.dtype = float32, .device = fallback});
   Tensor norm = total_norm_of(tensors, norm_type);
   if (error_if_nonfinite && !std::isfinite(norm.item<double>())) {

@@ -5,9 +5,9 @@
 #include <limits>
 
 #include "autograd/history.h"
+#include "backends/capture_stream.h"
 #include "kiln/creation.h"
 #include "kiln/graph.h"
-#include "nn/optimizer.h"
 #include "nn/state.h"
 
 namespace kiln::amp {
@@ -59,7 +59,7 @@ GradScaler::GradScaler(const GradScalerOptions& options) : state_(std::make_shar
   constexpr OpName op = "GradScaler";
   state_->options = options;
   if (!options.enabled) return;
-  optim::refuse_during_capture(op, "make the scaler first");
+  backend::refuse_capture(op, "a replay would make no scaler; make it first");
   check_scale(op, "init_scale", options.init_scale);
   state_->set(op, options, 0);
 }
@@ -116,9 +116,7 @@ void GradScaler::step(optim::Optimizer& optimizer) {
     fail(op, "no inf checks were recorded for this optimizer, because none of its parameters has a gradient");
   }
   optimizer.step_unless(own->has_overflowed);
-  const bool is_first = std::none_of(self.unscaled.begin(), self.unscaled.end(),
-                                     [](const State::Unscaled& each) { return each.has_stepped; });
-  self.was_skipped.copy_(is_first ? own->has_overflowed : self.was_skipped.logical_or(own->has_overflowed));
+  self.was_skipped.logical_or_(own->has_overflowed);
   own->has_stepped = true;
 }
 
@@ -181,7 +179,7 @@ NamedTensors GradScaler::state_dict() const {
 void GradScaler::load_state_dict(const NamedTensors& saved) {
   constexpr OpName op = "load_state_dict";
   if (!is_enabled()) return;
-  optim::refuse_during_capture(op, "load it before the capture, or between replays");
+  backend::refuse_capture(op, "a replay would load nothing; load it before the capture, or between replays");
   if (saved.empty()) fail(op, "the state is empty, as that of a GradScaler that is not enabled is");
   nn::check_version(op, "the state", "a GradScaler's state", saved, scaler_version);
   nn::StateCheck check(saved);

@@ -136,6 +136,7 @@ GradScaler::State::Unscaled& GradScaler::State::unscale(OpName op, const void* o
           "float32, and use autocast");
     }
   }
+  if (unscaled.empty()) was_skipped.zero_();
   // A rank without gradients still takes part, since the others may have some.
   Unscaled& added = unscaled.emplace_back(
       Unscaled{optimizer, nn::unscale(gradients, scale), !gradients.empty() || is_shared()});

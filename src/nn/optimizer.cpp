@@ -4,7 +4,6 @@
 
 #include "autograd/history.h"
 #include "kiln/custom_optimizer.h"
-#include "kiln/graph.h"
 #include "nn/gradients.h"
 #include "nn/lr_scheduler.h"
 
@@ -51,7 +50,7 @@ class GroupStep {
  private:
   void add(Slot& slot, const Tensor& gradient) {
     const Tensor& parameter = slot.parameter;
-    group_.prepare_step(rule_, slot);
+    group_.prepare_step(rule_, slot, gradient);
     const ops::Write write("step", parameter, {&gradient});
     KernelOperands update{laid_out_for(parameter, parameter), laid_out_for(parameter, gradient),
                           &slot.moments, &slot.tally};
@@ -67,10 +66,6 @@ class GroupStep {
 };
 
 }  // namespace
-
-void refuse_during_capture(OpName op, std::string_view advice) {
-  if (is_capturing()) fail(op, "this cannot be captured in a graph; {}", advice);
-}
 
 Optimizer::Optimizer(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Optimizer::Optimizer(Optimizer&& other) noexcept { *this = std::move(other); }

@@ -67,8 +67,8 @@ struct Group {
   void set_numbers(const Numbers& values);
   /// Early, so that a step takes no memory and the state does not lie among the activations.
   void make_ready(const Rule& rule);
-  /// Puts the slot's state where and how a step needs it.
-  void prepare_step(const Rule& rule, Slot& slot);
+  /// Puts the slot's state where and how a step needs it, and refuses a gradient that does not fit.
+  void prepare_step(const Rule& rule, Slot& slot, const Tensor& gradient);
 
   Numbers numbers;
   std::vector<Slot> slots{};
@@ -114,8 +114,5 @@ class [[gnu::visibility("hidden")]] Optimizer::State {
 
 /// Whether the tensor's elements lie in the order of a dense copy of the parameter.
 bool is_laid_out_for(const Tensor& parameter, const Tensor& tensor);
-
-/// For work that changes what the host knows, which a replay would not repeat.
-void refuse_during_capture(OpName op, std::string_view advice);
 
 }  // namespace kiln::optim

@@ -107,8 +107,9 @@ void CustomOptimizer::update_all(const Tensor& skip) {
   for (std::size_t g = 0; g < group_count(); ++g) {
     Group& group = state().groups[g];
     for (Slot& slot : group.slots) {
-      if (!slot.parameter.grad().defined()) continue;
-      group.prepare_step(rule, slot);
+      const Tensor gradient = slot.parameter.grad();
+      if (!gradient.defined()) continue;
+      group.prepare_step(rule, slot, gradient);
       due.emplace_back(g, &slot);
     }
   }

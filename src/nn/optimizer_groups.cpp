@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/capture_stream.h"
 #include "core/overlap.h"
 #include "core/promotion.h"
 #include "kiln/creation.h"
@@ -12,7 +13,7 @@
 namespace kiln::optim {
 namespace {
 
-constexpr std::string_view between_replays = "call it between replays";
+constexpr std::string_view between_replays = "a replay would not change an option; call it between replays";
 
 bool suits(const Slot& slot, const Moment& kind, const Tensor& moment) {
   const Tensor& parameter = slot.parameter;
@@ -112,8 +113,15 @@ void Group::make_ready(const Rule& rule) {
   }
 }
 
-void Group::prepare_step(const Rule& rule, Slot& slot) {
-  const Device device = slot.parameter.device();
+void Group::prepare_step(const Rule& rule, Slot& slot, const Tensor& gradient) {
+  const TensorImpl& own = impl(slot.parameter);
+  const Device device = own.device;
+  // `set_grad` has checked it, but `set_data` or `t_` may have changed it since.
+  if (const TensorImpl& given = impl(gradient);
+      given.shape != own.shape || given.dtype != own.dtype || given.device != device) {
+    fail("step", "a gradient is {} {} on {} but its parameter is {} {} on {}", given.dtype, given.shape,
+         given.device, own.dtype, own.shape, device);
+  }
   const auto is_used = [&](std::size_t i) { return rule.moments[i].is_used(numbers); };
   bool is_ready = slot.tally.device() == device && find_table(device) != nullptr;
   for (std::size_t i = 0; i < slot.moments.size(); ++i)
@@ -126,7 +134,7 @@ void Group::prepare_step(const Rule& rule, Slot& slot) {
 }
 
 std::size_t Optimizer::State::add_group(TensorList added, const Numbers& numbers) {
-  refuse_during_capture(rule.name, "make the optimizer and its groups first");
+  backend::refuse_capture(rule.name, "a replay would add no group; make the optimizer and its groups first");
   rule.check(rule.name, numbers);
   // A later group may be what a filter has left, but an optimizer of nothing is a mistake.
   if (added.empty() && groups.empty()) fail(rule.name, "the list of parameters is empty");
@@ -181,7 +189,7 @@ double Optimizer::State::option(OpName op, std::string_view name, std::size_t in
 
 void Optimizer::State::set_option(OpName op, std::string_view name, double value, std::size_t first,
                                   std::size_t last) {
-  refuse_during_capture(op, between_replays);
+  backend::refuse_capture(op, between_replays);
   const std::size_t place = rule.find_option(op, name);
   const auto changed = [&](std::size_t index) {
     Numbers numbers = group(op, index).numbers;
@@ -200,7 +208,7 @@ void Optimizer::State::set_option(OpName op, std::string_view name, double value
 
 void Optimizer::State::set_options(std::size_t index, const Numbers& numbers) {
   constexpr OpName op = "set_options";
-  refuse_during_capture(op, between_replays);
+  backend::refuse_capture(op, between_replays);
   Group& changed = group(op, index);
   rule.check(op, numbers);
   changed.set_numbers(numbers);

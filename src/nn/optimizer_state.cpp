@@ -1,5 +1,6 @@
 // An optimizer's state as named tensors; docs/optimizers.md lists the names.
 
+#include "backends/capture_stream.h"
 #include "io/input.h"
 #include "kiln/autograd.h"
 #include "kiln/creation.h"
@@ -96,7 +97,8 @@ NamedTensors Optimizer::state_dict() const {
 }
 
 void Optimizer::load_state_dict(const NamedTensors& saved) {
-  refuse_during_capture(load_op, "load it before the capture, or between replays");
+  backend::refuse_capture(load_op,
+                          "a replay would load nothing; load it before the capture, or between replays");
   const NoGradGuard no_grad;
   const Rule& rule = state().rule;
   nn::check_version(load_op, "the state", "an optimizer's state", saved, format_version);

@@ -91,6 +91,10 @@ TEST_CASE("each optimizer skips for its own gradients, and the scale falls once"
   expect_values(run.weight, {1, 1, 1});
   expect_values(other, {0, 0, 0});
   CHECK(run.scaler.get_scale() == 4);
+  // An iteration without a step has skipped none.
+  run.scaler.unscale_(sound);
+  run.scaler.update();
+  CHECK(!run.scaler.was_step_skipped());
 }
 
 TEST_CASE("the scale stays finite, and a gradient that overflows when it is unscaled skips the step") {

@@ -335,6 +335,19 @@ TEST_CASE("optimizers refuse bad parameters, options and states") {
   CHECK(optimizer.lr() == 0.5);
 }
 
+TEST_CASE("a step refuses a gradient that no longer fits its parameter, before anything changes") {
+  const Tensor sound = ones({2}, {.requires_grad = true});
+  const Tensor weight = ones({2, 3}, {.requires_grad = true});
+  optim::SGD optimizer({sound, weight});
+  sound.set_grad(ones({2}));
+  for (const Tensor& unfit : {empty({1, 3}), empty(6), empty({2, 3}, {.dtype = float16})}) {
+    weight.set_grad(ones({2, 3}));
+    weight.grad().set_data(unfit);
+    CHECK_ERROR(optimizer.step(), "step", "gradient", "its parameter is float32 [2, 3]");
+  }
+  expect_values(sound, {1, 1});
+}
+
 TEST_CASE("a later group may be empty") {
   const Tensor weight = ones({2}, {.requires_grad = true});
   optim::SGD optimizer({weight}, {.lr = 0.25});
