@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "interpreter.h"
 #include "operators.h"
 
 namespace kiln::repl {
@@ -91,12 +92,11 @@ InvocationValues::InvocationValues(std::vector<Value> given, unsigned forms) : p
 }
 
 SavedCall::SavedCall(const Invocation& a)
-    : interpreter(&a.interpreter()),
-      name(a.name()),
-      parameters(a.parameters()),
-      arguments{.items = a.values()} {
+    : name(a.name()), parameters(a.parameters()), arguments{.items = a.values()} {
   for (const Parameter& parameter : parameters) arguments.names.push_back(parameter.name);
 }
+
+Invocation SavedCall::again() const { return {Interpreter::running(), name, parameters, arguments.items}; }
 
 std::vector<std::string_view> words_of(std::string_view text) {
   std::vector<std::string_view> words;
@@ -124,10 +124,14 @@ void require_defaults(const Invocation& a, std::string_view names) {
   }
 }
 
+bool is_callable(const Value& value) {
+  return value.is(Type::object) ? value.contents().object->is_callable()
+                                : value.is(Type::lambda) || value.is(Type::function);
+}
+
 const Value& callable_argument(const Invocation& a, std::string_view name) {
   const Value& given = a.value(name);
-  if (!given.is(Type::lambda) && !given.is(Type::function) && !given.is(Type::object))
-    a.refuse(name, "a lambda or a function");
+  if (!is_callable(given)) a.refuse(name, "a lambda or a function");
   return given;
 }
 

@@ -74,9 +74,8 @@ class Invocation : private InvocationValues, public table::Args {
 /// A constructor's call, kept so that a copy of its object can be made.
 struct SavedCall {
   explicit SavedCall(const Invocation& a);
-  Invocation again() const { return {*interpreter, name, parameters, arguments.items}; }
+  Invocation again() const;
 
-  Interpreter* interpreter;
   std::string_view name;
   std::span<const Parameter> parameters;
   /// By their parameters' names.
@@ -117,7 +116,8 @@ bool is_default(const Parameter& parameter, const Value& value);
 /// For PyTorch's arguments that kiln lacks: refuses any of these names that the signature has and that is not
 /// at its default.
 void require_defaults(const Invocation& a, std::string_view names);
-/// A function, a lambda or an object.
+/// A function, a lambda, or an object such as a layer.
+bool is_callable(const Value& value);
 const Value& callable_argument(const Invocation& a, std::string_view name);
 /// One tensor, or anything that a loop gets tensors from.
 std::vector<Tensor> tensors_in(std::string_view what, const Value& given);

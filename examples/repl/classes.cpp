@@ -15,7 +15,7 @@ std::string full_class_name(const Value& value) {
   if (value.is_parameter()) return "torch.nn.parameter.Parameter";
   if (value.is(Type::list) && !value.text().empty()) return value.text();
   if (value.is(Type::tuple) && value.text().starts_with("torch.")) return value.text();
-  if (is_class(value)) return "type";
+  if (value.is(Type::function) && names_class(value)) return "type";
   constexpr Type of_torch[] = {Type::tensor, Type::dtype, Type::device, Type::memory_format, Type::size};
   return (std::count(std::begin(of_torch), std::end(of_torch), value.type()) > 0 ? "torch." : "") +
          type_name(value);

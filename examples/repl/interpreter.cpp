@@ -10,14 +10,19 @@ namespace kiln::repl {
 namespace {
 
 Interpreter* running_interpreter = nullptr;
+std::uint64_t interpreters_made = 0;
 
 }  // namespace
 
-Interpreter::Interpreter(void (*output)(std::string_view), bool waits) : output_(output), waits_(waits) {
+Interpreter::Interpreter(void (*output)(std::string_view), bool waits)
+    : output_(output), waits_(waits), outer_(running_interpreter), serial_(++interpreters_made) {
   const Value torch(Type::module, {.text = "torch"});
   variables_.names = {"kiln", "torch", "F"};
   variables_.items = {torch, torch, Value(Type::module, {.text = "torch.nn.functional"})};
+  running_interpreter = this;
 }
+
+Interpreter::~Interpreter() { running_interpreter = outer_; }
 
 void Interpreter::note_device(Device device) {
   if (std::find(devices_.begin(), devices_.end(), device) == devices_.end()) devices_.push_back(device);
@@ -45,7 +50,6 @@ void Interpreter::recover() {
 Interpreter& Interpreter::running() { return *running_interpreter; }
 
 void Interpreter::execute(const NodePtr& statement, const Echo& echo) {
-  running_interpreter = this;
   const bool is_branch = statement->kind == Node::Kind::branch;
   const bool is_clause = is_branch && statement->text != "if";
   const std::optional<MissingElse> before = std::exchange(missing_else_, {});

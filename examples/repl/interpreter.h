@@ -3,7 +3,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -24,6 +23,8 @@ struct Echo {
   std::function<void(const Value&)> show;
   /// Off by default, since a loop's calls are made for their effects: `w.grad.zero_()`.
   bool in_loops = false;
+  /// What a call of `load_state_dict` gives. Scripts written when it gave nothing keep their output.
+  bool load_reports = false;
 };
 
 /// Variables, and the evaluation of parsed statements on them.
@@ -32,7 +33,11 @@ class Interpreter {
   /// With `kiln`, `torch` and `F` bound. `print` writes to `output`. If `waits`, each simple statement waits
   /// for the devices, so that an error in the data belongs to it and no variable is bound to its result.
   explicit Interpreter(void (*output)(std::string_view), bool waits = true);
-  /// The one that is executing a statement.
+  ~Interpreter();
+  Interpreter(const Interpreter&) = delete;
+  Interpreter& operator=(const Interpreter&) = delete;
+  /// The latest that is alive: a command's while there is one. An object calls the lambdas that it keeps
+  /// through this, since it may be copied for a command, or outlive the command that made it.
   static Interpreter& running();
 
   void execute(const NodePtr& statement, const Echo& echo);
@@ -59,8 +64,8 @@ class Interpreter {
   /// Such a call runs eagerly, which `:explain` points out.
   void note_tracked_model() { has_tracked_model_ = true; }
   bool has_tracked_model() const { return has_tracked_model_; }
-  /// Expires with the interpreter. A command's may leave a hook on a tensor of a model that it shares.
-  std::weak_ptr<const void> lifetime() const { return lifetime_; }
+  /// Unlike its address, this is never used again.
+  std::uint64_t serial() const { return serial_; }
 
  private:
   /// How a statement ended. `reached_else` is for a branch or a loop that has no `else` to run.
@@ -101,7 +106,8 @@ class Interpreter {
   std::size_t place_ = 0;
   std::optional<MissingElse> missing_else_;
   bool has_tracked_model_ = false;
-  std::shared_ptr<const void> lifetime_ = std::make_shared<char>();
+  Interpreter* outer_;
+  std::uint64_t serial_;
 };
 
 }  // namespace kiln::repl

@@ -126,6 +126,12 @@ Value iterator_over(const Value& iterable) {
   return make_iterator("iterator", step_container, {container, 0, Value::from_int(length(container))});
 }
 
+Iterator iterator_of(std::vector<Value> items) {
+  return [items = std::move(items), next = std::size_t{0}]() mutable {
+    return next < items.size() ? std::optional(items[next++]) : std::nullopt;
+  };
+}
+
 bool is_iterator(const Value& value) { return cursor_of(value) != nullptr; }
 
 std::optional<Value> next_item(const Value& iterator) { return cursor_of(iterator)->next(); }

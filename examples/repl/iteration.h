@@ -16,6 +16,8 @@ using Step = std::optional<Value> (*)(std::vector<Value>& state);
 Value make_iterator(const char* type, Step step, std::vector<Value> state);
 /// Python's `iter`: an iterator is its own.
 Value iterator_over(const Value& iterable);
+/// For `Object::iterator`, where the items are known at the start.
+Iterator iterator_of(std::vector<Value> items);
 bool is_iterator(const Value& value);
 /// Ctrl-C takes effect here.
 std::optional<Value> next_item(const Value& iterator);

@@ -6,6 +6,7 @@
 #include <list>
 #include <map>
 
+#include "classes.h"
 #include "interpreter.h"
 #include "kiln/autograd.h"
 #include "omissions.h"
@@ -60,8 +61,6 @@ const Table& full_table() {
   }();
   return paths;
 }
-
-std::string_view last_component(std::string_view path) { return path.substr(path.rfind('.') + 1); }
 
 bool is_module_path(std::string_view path) {
   if ((!path.starts_with("torch") && path != "math") || full_table().contains(path)) return false;
@@ -127,7 +126,7 @@ Value run_overload(const Overload& overload, const Invocation& call) {
 
 [[noreturn]] void throw_mismatch(const Table::value_type& entry, const Arguments& arguments,
                                  const std::string& problem) {
-  const std::string_view name = last_component(entry.first);
+  const std::string_view name = last_name(entry.first);
   std::string forms = describe_function(entry.first);
   for (auto at = forms.find('\n'); at != std::string::npos; at = forms.find('\n'))
     forms.replace(at, 1, " or ");
@@ -162,18 +161,16 @@ Value call_with_out(Interpreter& interpreter, std::string_view path, Arguments a
   Value result = call_function(interpreter, path, arguments);
   if (out.is_none()) return result;
   if (!out.is_tensor() || !result.is_tensor())
-    throw ValueError(
-        fmt::format("{}: out= takes one tensor, for a result that is one", last_component(path)));
+    throw ValueError(fmt::format("{}: out= takes one tensor, for a result that is one", last_name(path)));
   const Tensor& from = result.tensor();
   const Tensor& to = out.tensor();
   if (is_grad_enabled() && (from.requires_grad() || to.requires_grad()))
-    throw ValueError(
-        fmt::format("{}: out= records no gradient, but a tensor requires one", last_component(path)));
+    throw ValueError(fmt::format("{}: out= records no gradient, but a tensor requires one", last_name(path)));
   const bool fits = to.shape() == from.shape();
   if ((!fits && to.numel() != 0) || to.dtype() != from.dtype() || to.device() != from.device()) {
-    throw ValueError(fmt::format("{}: out must be like the result, {} on {}, got {} on {}",
-                                 last_component(path), summary(result), to_string(from.device()),
-                                 summary(out), to_string(to.device())));
+    throw ValueError(fmt::format("{}: out must be like the result, {} on {}, got {} on {}", last_name(path),
+                                 summary(result), to_string(from.device()), summary(out),
+                                 to_string(to.device())));
   }
   if (fits) {
     to.copy_(from);
@@ -233,8 +230,8 @@ Value call_function(Interpreter& interpreter, std::string_view path, const Argum
   for (const Overload& overload : entry.second) {
     match = match_arguments(overload.parameters(), arguments, path.starts_with("Tensor."));
     if (!match.problem.empty()) continue;
-    const Invocation call(interpreter, last_component(entry.first), overload.parameters(),
-                          std::move(match.values), overload.forms);
+    const Invocation call(interpreter, last_name(entry.first), overload.parameters(), std::move(match.values),
+                          overload.forms);
     return run_overload(overload, call);
   }
   const auto out = std::find(arguments.keywords.begin(), arguments.keywords.end(), "out");
@@ -271,7 +268,7 @@ std::string describe_function(std::string_view path) {
   for (const Overload& overload : find_entry(path).second) {
     const std::string_view signature = overload.signature;
     if (!text.empty()) text += '\n';
-    text.append(last_component(path));
+    text.append(last_name(path));
     // A default's line break is shown as Python writes it.
     for (const char c : signature.substr(signature.find('('))) text += c == '\n' ? "\\n" : std::string(1, c);
   }

@@ -14,6 +14,7 @@ repl_bindings = files(
   'bindings/models.cpp',
   'bindings/module_methods.cpp',
   'bindings/module_object.cpp',
+  'bindings/module_state.cpp',
   'bindings/nn_utils.cpp',
   'bindings/optimizers.cpp',
   'bindings/random.cpp',

@@ -43,6 +43,8 @@ constexpr Omission omissions[] = {
      "optim.lr_scheduler.CyclicLR "
      "optim.lr_scheduler.MultiplicativeLR optim.lr_scheduler.OneCycleLR optim.lr_scheduler.PolynomialLR",
      "write its rates as a LambdaLR"},
+    {"set_default_tensor_type",
+     "kiln's default dtype is always float32; set_default_device chooses the device"},
     {"backends.cudnn backends.cuda", "kiln's settings for cuDNN and cuBLAS are environment variables"},
 };
 

@@ -100,7 +100,9 @@ bool contains(Interpreter& interpreter, const Value& container, const Value& ite
   }
   if (container.is_tensor())
     return is_true(call_function(interpreter, "torch.eq", {{container, item}}).tensor().any());
-  if (container.is(Type::dict)) return container.contents().find(key_name(item)) != nullptr;
+  // A tensor is never a key here, but Python lets one ask.
+  if (container.is(Type::dict))
+    return !item.is_tensor() && container.contents().find(key_name(item)) != nullptr;
   if (const std::optional<Range> range = container.lazy_range(); range && item.is_integer()) {
     // A range's items fit in int64, so no difference that matters overflows.
     return range->contains(std::clamp(item.integer(), -(Int{1} << 64), Int{1} << 64));
@@ -214,6 +216,8 @@ std::size_t length(const Value& value) {
   if (value.is(Type::string)) return character_count(value.text());
   if (value.is_tensor() && value.tensor().dim() > 0) return value.tensor().size(0);
   if (value.is(Type::object)) {
+    // A loader's length is its dataset's, and so on.
+    const RecursionGuard guard;
     if (const std::optional<std::size_t> size = value.contents().object->length()) return *size;
   }
   throw ValueError("len: " + summary(value) + " has no length");

@@ -153,7 +153,9 @@ void Session::run(const Source& source, bool has_indented_block) {
     if (as_json) last = value;
     if (!as_json && !value.is_none()) write_output(repr(value) + "\n");
   };
-  const Echo echo{.show = show, .in_loops = mode_ == Mode::terminal && !has_indented_block};
+  const Echo echo{.show = show,
+                  .in_loops = mode_ == Mode::terminal && !has_indented_block,
+                  .load_reports = mode_ == Mode::terminal};
   attempt(source, [&] {
     if (source.text[source.text.find_first_not_of(" \t")] == ':') {
       last = run_command(interpreter_, source.text);

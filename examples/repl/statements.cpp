@@ -7,6 +7,14 @@
 #include "operators.h"
 
 namespace kiln::repl {
+namespace {
+
+bool loads_state(const Node& statement) {
+  return statement.kind == Node::Kind::call && statement.children[0]->kind == Node::Kind::attribute &&
+         statement.children[0]->text == "load_state_dict";
+}
+
+}  // namespace
 
 Interpreter::Flow Interpreter::run(const NodePtr& statement, const Echo* echo) {
   place_ = statement->offset;
@@ -56,7 +64,7 @@ void Interpreter::run_simple(const NodePtr& statement, const Echo* echo) {
     default: {
       const Value value = evaluate(statement, {});
       wait();
-      if (echo != nullptr) echo->show(value);
+      if (echo != nullptr && (echo->load_reports || !loads_state(*statement))) echo->show(value);
       return;
     }
   }

@@ -185,8 +185,11 @@ void Object::set_item(const Value& /*index*/, const Value& /*item*/) const {
 
 Iterator Object::iterator() const {
   if (!length()) throw ValueError("cannot iterate over a " + type_name());
-  return [this, next = std::size_t{0}]() mutable -> std::optional<Value> {
-    if (next >= length().value_or(0)) return {};
+  return [this, count = length(), next = std::size_t{0}]() mutable -> std::optional<Value> {
+    if (length() != count)
+      throw ValueError("the " + type_name() +
+                       " changed size while a loop ran over it; loop over a list() of it");
+    if (next == count) return {};
     return get_item(static_cast<std::int64_t>(next++));
   };
 }

@@ -194,7 +194,8 @@ class Object {
   /// object is always an instance of a function whose last name is that of `class_name()`.
   virtual bool derives_from(std::string_view /*function*/) const { return false; }
   virtual std::string repr() const { return "<" + type_name() + ">"; }
-  /// Refuses, unless overridden.
+  virtual bool is_callable() const { return false; }
+  /// Refuses, unless overridden along with `is_callable`.
   virtual Value call(Interpreter& interpreter, const Arguments& arguments) const;
   /// Throws for an object that only keeps the place of a missing value in a dict.
   virtual void check_usable() const {}

@@ -49,6 +49,7 @@ dict(a=1), dict([(1, 2)], other=3), dict({'a': 1}, **{'b': 2}), list({2: 3}.item
 'a' "b" f'{1}' 'c', r'\n\'', '\101\0\U0001F600', chr(0x1F600), '''it's''', (1, 2, 1).count(1)
 (lambda x, k=2: x * k)(3), (lambda x=1, k=2: x * k)(k=5), [f() for f in [lambda i=i: i for i in range(2)]]
 {**{'a': 1, 2: 3}, 'a': 4, **{}}, '-3'.zfill(4), ''.zfill(1), 'aB'.capitalize(), math.log(8, 2)
+math.factorial(0), math.factorial(33), math.tau, math.log1p(1), math.atan(1), math.erf(1)
 math.prod([2, 3]), math.log2(8), math.isclose(1, 1 + 1e-12), math.isnan(math.nan), getattr(math, 'no', 1)
 """
 
@@ -106,6 +107,7 @@ class Language(PythonTest):
         cases = "1 +|1 2|f(a=1, 2)|f(a=1, a=2)|[1, 2|1]|'a|012|1__0|1e|0x|a.|lambda x, x: 1|x[]|$|1 if 2|*[1]"
         cases += "|[1][1]|{}['a']|1 + 'a'|[1] + (1,)|1 < 'a'|len(1)|int('1.5')|float('x')|0 ** -1|1 << -1"
         cases += "|10.0 ** 400|int(1e400)|math.sqrt(-1)|(lambda x: x)()|(1)(2)|max([])|range(1, 2, 0)"
+        cases += "|math.factorial(-1)|math.factorial(2.5)"
         cases += (
             "|f(i for i in [], 1)|[*a for a in []]|[i for 1 in []]|[i for i in 1]|next(iter(''))|next([1])"
         )

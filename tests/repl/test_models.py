@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from harness import ProgramTest
+from harness import REPL, ProgramTest, run
 
 DATA = Path(__file__).resolve().parents[1] / "model/data"
 
@@ -19,10 +19,8 @@ class ModelsTest(ProgramTest):
                 "m(x=torch.ones(4)).sum().backward()": None,
                 "m.get_parameter('second').grad.tolist()": [1.0] * 4,
                 "m.state_dict()['first'].tolist()": [0.0, 1.0, 2.0, 3.0],
-                "m.load_state_dict({'first': torch.zeros(4)}, strict=False).missing_keys": [
-                    "whole",
-                    "second",
-                ],
+                "m.load_state_dict({'first': torch.zeros(4)}, strict=False)": None,
+                "m.load_state_dict({}, strict=False).missing_keys": ["whole", "first", "second"],
                 "m.to(torch.float64)(torch.ones(4)).tolist()": [4.0, 5.0, 6.0, 7.0],
             },
             setup=loading("halves"),
@@ -36,6 +34,22 @@ class ModelsTest(ProgramTest):
             "net.get_parameter('0.second') is m.second": True,
         }
         self.expect(cases, setup=loading("halves"))
+
+    def test_a_load_that_is_not_strict_skips_another_shape_with_a_warning(self):
+        load = "m.load_state_dict({'first': torch.ones(5), 'second': torch.zeros(4)}, strict=False)"
+        script = f"{loading('halves')}\n{load}\n{load}.misshapen_keys\nm.second.tolist()\n"
+        status, output, diagnostics = run(REPL, stdin=script.encode())
+        self.assertEqual((status, output), (0, "['first']\n[0.0, 0.0, 0.0, 0.0]\n"))
+        self.assertIn("warning: load_state_dict skipped ['first']", diagnostics)
+
+    def test_a_models_hooks_change_no_variable_during_a_command(self):
+        hooks = (
+            "seen = []; m.second.register_hook(lambda grad: seen.append('backward'))"
+            "; m.register_forward_hook(lambda module, x, y: seen.append('forward'))"
+        )
+        step = "m(torch.ones(4)).sum().backward()"
+        values = self.values(loading("halves"), hooks, f":explain {step}", f"{step}; seen")
+        self.assertEqual(values[-1], ["forward", "backward"])
 
     def test_a_hook_that_a_command_leaves_on_a_model_does_nothing(self):
         hook = ":explain m.second.register_hook(lambda grad: grad * 0)"

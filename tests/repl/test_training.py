@@ -119,7 +119,7 @@ class TrainingTest(ProgramTest):
             f"net = {net}; str(net)": printed,
             "net.conv.kernel_size, net.rest[2].hidden_size": [[3, 3], 3],
             "str(nn.Parameter(torch.ones(1)))": "Parameter containing:\ntensor([1.], requires_grad=True)",
-            "net.load_state_dict(net.state_dict())": "<All keys matched successfully>",
+            "str(net.load_state_dict(net.state_dict()))": "<All keys matched successfully>",
         }
         self.expect(cases, IMPORTS)
 
@@ -166,10 +166,45 @@ class TrainingTest(ProgramTest):
         self.assertIn("sgd", explained.lower())
         self.assertEqual(before, after)
 
+    def test_a_command_calls_an_objects_lambdas_with_its_own_variables(self):
+        setup = (
+            "; calls = []; k = 2; note = lambda: calls.append(sum(k for _ in 'a')) or 1"
+            "; batches = iter(data.DataLoader([1, 2, 3], collate_fn=lambda samples: note())); next(batches)"
+            "; s = optim.lr_scheduler.LambdaLR(optim.SGD([torch.empty(1)]), lambda epoch: note())"
+        )
+        commands = [":explain next(batches)", ":explain s.step()", ":help next(batches)"]
+        self.assertEqual(self.values(IMPORTS + setup, *commands, "calls")[-1], [2, 2])
+
+    def test_tutorials_can_ask_what_a_value_is(self):
+        cases = {
+            "[callable(v) for v in (len, lambda: 0, lin, nn.Linear, x, o, nn)]": [True] * 4 + [False] * 3,
+            "isinstance(o, optim.Optimizer), isinstance(nn.Linear, type)": [True, True],
+            "x in {'a': x}": False,
+            "x.layout, x.layout == torch.strided": ["torch.strided", True],
+            "torch.set_default_dtype(torch.float32); torch.get_default_dtype()": "torch.float32",
+            "setattr(lin, 'tag', 3); lin.tag, hasattr(nn.MultiheadAttention(2, 1), 'bias')": [3, False],
+            "nn.Embedding.from_pretrained(x).embedding_dim, nn.Identity(1, a=2)(x) is x": [3, True],
+        }
+        self.expect(cases, IMPORTS + "; x = torch.ones(2, 3); lin = nn.Linear(1, 1); o = optim.SGD([x])")
+
+    def test_a_deep_copy_keeps_what_is_shared(self):
+        cases = {
+            "b = copy.deepcopy(a); b[0] is b[1], b[0] is a[0], b[2] is b[3], b[4] is b": [
+                True,
+                False,
+                True,
+                True,
+            ],
+            "del a[4], b[4]": None,
+            "len(copy.deepcopy([[] for _ in range(50000)]))": 50000,
+        }
+        self.expect(cases, IMPORTS + "; a = [[1]] * 2 + [torch.ones(1)] * 2; a.append(a)")
+
     def test_a_loader_gives_each_sample_once(self):
         cases = {
             "[b[0].tolist() for b in data.DataLoader(d, 2)]": [[0, 1], [2, 3], [4]],
             "len(data.DataLoader(d, 2)), len(list(data.DataLoader(d, 2, drop_last=True)))": [3, 2],
+            "next(iter(data.DataLoader([{7: 1}, {7: 2}], 2)))[7].tolist()": [1, 2],
             "seeded = lambda: torch.Generator().manual_seed(1)": None,
             "shuffled = lambda: data.DataLoader(range(20), 20, True, generator=seeded())": None,
             "order = lambda: next(iter(shuffled())).tolist()": None,
@@ -208,7 +243,13 @@ class TrainingTest(ProgramTest):
             "s[0].in_features = 2": "cannot change",
             "s.append(nn.Sequential(s))": "cannot contain itself",
             "s.append(torch.relu)": "must be a module",
-            "s.load_state_dict({'0.bias': torch.ones(2)}, strict=False)": "should be [1]",
+            "s.load_state_dict({'0.bias': torch.ones(2)})": "should be [1]",
+            "t = s[:]; for layer in t: t.append(layer)": "changed size",
+            "d = [0]; for _ in range(1000): d = data.DataLoader(d)": "nested more than",
+            "nn.MultiheadAttention(2, 1).training = False": "call train() or eval()",
+            "optim.SGD(s.parameters()).param_groups[0]['params'][0] = None": "cannot assign",
+            "s.apply(optim.SGD(s.parameters()))": "a lambda or a function",
+            "torch.set_default_dtype(torch.float64)": "default dtype is fixed",
             "nn.MultiheadAttention(2, 1).out_proj = s": "cannot be replaced",
             "nn.ModuleList()(torch.ones(1))": "has no forward",
             "torch.save(s, 'model.pth')": "pickle",

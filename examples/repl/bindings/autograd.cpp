@@ -54,6 +54,7 @@ class UserFunction : public Object {
       : forward_(lambda_argument(a, "forward")), backward_(lambda_argument(a, "backward")) {}
 
   std::string type_name() const override { return "Function"; }
+  bool is_callable() const override { return true; }
 
   Value call(Interpreter& interpreter, const Arguments& arguments) const override {
     if (!arguments.keywords.empty()) throw ValueError("Function: arguments are given by position");
@@ -65,11 +66,10 @@ class UserFunction : public Object {
               return tensors_of("forward's results", interpreter.call(forward_, arguments));
             },
         .backward =
-            [&interpreter, lambda = backward_](autograd::FunctionContext& context,
-                                               const std::vector<Tensor>& grads) {
+            [lambda = backward_](autograd::FunctionContext& context, const std::vector<Tensor>& grads) {
               Arguments given{{grads.begin(), grads.end()}};
               for (const Tensor& input : context.saved_tensors()) given.positional.emplace_back(input);
-              return tensors_of("backward's results", interpreter.call(lambda, given));
+              return tensors_of("backward's results", Interpreter::running().call(lambda, given));
             }};
     const std::vector<Tensor> results =
         function.apply(tensors_of("the arguments", Value::sequence(Type::tuple, arguments.positional)));
@@ -90,14 +90,13 @@ Value checkpointed(const Invocation& a) {
   for (const Value& each : given) {
     if (each.is_tensor()) inputs.push_back(each.tensor());
   }
-  const auto run = [&interpreter = a.interpreter(), callee = callable_argument(a, "function"),
-                    given](const std::vector<Tensor>& tensors) {
+  const auto run = [callee = callable_argument(a, "function"), given](const std::vector<Tensor>& tensors) {
     Arguments arguments{given};
     auto next = tensors.begin();
     for (Value& each : arguments.positional) {
       if (each.is_tensor()) each = *next++;
     }
-    return interpreter.call(callee, arguments);
+    return Interpreter::running().call(callee, arguments);
   };
   return checkpoint_activations(run, inputs);
 }

@@ -5,12 +5,15 @@
 #include <algorithm>
 
 #include "interpreter.h"
+#include "iteration.h"
 #include "library.h"
 #include "module_object.h"
 #include "operators.h"
 
 namespace kiln::repl {
 namespace {
+
+Value list_of(std::vector<Value> items) { return Value::sequence(Type::list, std::move(items)); }
 
 /// From a dict, or from pairs of a name and a module.
 void add_named(const ModuleObject& container, const Value& modules) {
@@ -137,4 +140,42 @@ const Family containers{
 };
 
 }  // namespace
+
+std::vector<Value> ModuleObject::items() const {
+  if (name_ != "ParameterList") return children_.items;
+  std::vector<Value> parameters;
+  for (const nn::TensorSlot& slot : native_->slots()) parameters.push_back(value_of(slot));
+  return parameters;
+}
+
+std::optional<std::size_t> ModuleObject::length() const {
+  const bool is_container = is_list() || name_ == "ModuleDict" || name_ == "ParameterList";
+  return is_container ? std::optional(items().size()) : std::nullopt;
+}
+
+Value ModuleObject::get_item(const Value& index) const {
+  if (name_ == "ModuleDict") return repl::get_item(Value(Type::dict, children_), index);
+  if (!length()) return Object::get_item(index);
+  Value chosen = repl::get_item(list_of(items()), index);
+  if (!index.is(Type::slice) || !is_list()) return chosen;
+  const auto part = std::make_shared<ModuleObject>(name_);
+  part->set_numbered_children(chosen.items());
+  if (name_ == "Sequential") {
+    const Value names = repl::get_item(list_of({children_.names.begin(), children_.names.end()}), index);
+    for (std::size_t i = 0; i < names.items().size(); ++i) part->children_.names[i] = names.items()[i].text();
+  }
+  return {part};
+}
+
+void ModuleObject::set_item(const Value& index, const Value& item) const {
+  if (name_ == "ModuleDict" && index.is(Type::string)) return set_child(index.text(), item);
+  if (!is_list() || index.is(Type::slice)) return Object::set_item(index, item);
+  set_child(repl::get_item(list_of({children_.names.begin(), children_.names.end()}), index).text(), item);
+}
+
+Iterator ModuleObject::iterator() const {
+  if (name_ != "ModuleDict") return Object::iterator();
+  return iterator_of({children_.names.begin(), children_.names.end()});
+}
+
 }  // namespace kiln::repl

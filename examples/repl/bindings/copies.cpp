@@ -1,5 +1,7 @@
 // What tutorials take from Python's `copy` and `collections`.
 
+#include <map>
+#include <utility>
 #include <vector>
 
 #include "binding.h"
@@ -14,11 +16,12 @@ class DeepCopier {
     const RecursionGuard guard;
     const bool is_container = value.is_sequence() || value.is(Type::dict);
     if (!value.is_tensor() && !value.is(Type::object) && !is_container) return value;
-    for (const auto& [original, twin] : known_) {
-      if (are_one(original, value)) return twin;
+    std::vector<std::pair<Value, Value>>& known = known_[address_of(value)];
+    for (const auto& [original, twin] : known) {
+      if (!value.is_tensor() || original.tensor().is_same(value.tensor())) return twin;
     }
     Value twin = is_container ? Value(value.type(), value.contents()) : copy_whole(value);
-    known_.emplace_back(value, twin);
+    known.emplace_back(value, twin);
     if (is_container) {
       for (Value& item : twin.contents().items) item = copy(item);
     }
@@ -26,10 +29,11 @@ class DeepCopier {
   }
 
  private:
-  static bool are_one(const Value& a, const Value& b) {
-    if (a.type() != b.type()) return false;
-    if (a.is_tensor()) return a.tensor().is_same(b.tensor());
-    return a.is(Type::object) ? a.contents().object == b.contents().object : a.shares_contents(b);
+  /// Null for every tensor, which shows none.
+  static const void* address_of(const Value& value) {
+    if (value.is_tensor()) return nullptr;
+    if (value.is(Type::object)) return value.contents().object.get();
+    return &value.contents();
   }
 
   Value copy_whole(const Value& value) {
@@ -47,7 +51,8 @@ class DeepCopier {
     return twin;
   }
 
-  std::vector<std::pair<Value, Value>> known_;
+  /// The originals are held, so that no address is used again.
+  std::map<const void*, std::vector<std::pair<Value, Value>>> known_;
 };
 
 const Family copies{

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "binding.h"
+#include "dicts.h"
 #include "interpreter.h"
 #include "kiln/creation.h"
 #include "kiln/shapes.h"
@@ -73,13 +74,13 @@ Value collated(const std::vector<Value>& samples) {
   if (!first.is_sequence() && !first.is(Type::dict))
     throw ValueError("DataLoader: cannot make a batch of " + summary(first));
   Contents batch;
-  if (first.is(Type::dict)) batch.names = first.contents().names;
+  if (first.is(Type::dict)) batch = {.names = first.contents().names, .keys = first.contents().keys};
   for (std::size_t i = 0; i < first.items().size(); ++i) {
     std::vector<Value> column;
     for (const Value& sample : samples) {
       if (length(sample) != length(first))
         throw ValueError("DataLoader: the samples of a batch differ in length");
-      column.push_back(get_item(sample, first.is(Type::dict) ? Value(batch.names[i]) : Value(i)));
+      column.push_back(get_item(sample, first.is(Type::dict) ? key_at(batch, i) : Value(i)));
     }
     batch.items.push_back(collated(column));
   }
@@ -130,8 +131,8 @@ struct DataLoader : Record<DataLoader> {
         positions.push_back(order.empty() ? static_cast<std::int64_t>(next) : order[next]);
       if (positions.empty()) return {};
       if (field("collate_fn").is_none()) return batch_at(field("dataset"), std::move(positions));
-      return call.interpreter->call(field("collate_fn"),
-                                    {{Value::sequence(Type::list, samples_at(field("dataset"), positions))}});
+      return Interpreter::running().call(
+          field("collate_fn"), {{Value::sequence(Type::list, samples_at(field("dataset"), positions))}});
     };
   }
   std::size_t batch_size() const { return static_cast<std::size_t>(field("batch_size").integer()); }

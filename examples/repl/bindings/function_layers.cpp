@@ -200,7 +200,7 @@ const Family layers([] {
 const Family others{
     {"relu(input, inplace)", functional,
      [](const Invocation& a) { return a.in_place() ? a.input().relu_() : a.input().relu(); }},
-    {"nn.Identity(*args=())", function,
+    {"nn.Identity(*args=(), **kwargs)", function,
      [](const Invocation&) { return Value(std::make_shared<const ModuleObject>("Identity")); }},
     {"Identity.forward(self, input)", global, [](const Invocation& a) { return a.value("input"); }},
 };

@@ -70,6 +70,7 @@ class Callable : public Object {
       : type_(std::move(type)), returns_tuple_(returns_tuple), run_(std::move(run)) {}
 
   std::string type_name() const override { return type_; }
+  bool is_callable() const override { return true; }
   Value call(Interpreter& interpreter, const Arguments& arguments) const override {
     const std::vector<Tensor> results = run_(operands_of(type_, arguments));
     interpreter.note_device(results[0].device());

@@ -21,11 +21,12 @@ class RemovableHandle : public Object {
   mutable HookHandle handle;
 };
 
-/// It does nothing once the command that registered it has ended.
+/// Commands share the tensors of an exported model. A command's hook must not act after it, and no other
+/// hook may change a variable during it.
 std::function<Value(const Tensor&)> hook_argument(const Invocation& a) {
-  return [&interpreter = a.interpreter(), lifetime = a.interpreter().lifetime(),
-          hook = callable_argument(a, "hook")](const Tensor& tensor) {
-    return lifetime.expired() ? Value() : interpreter.call(hook, {{tensor}});
+  return [owner = a.interpreter().serial(), hook = callable_argument(a, "hook")](const Tensor& tensor) {
+    Interpreter& interpreter = Interpreter::running();
+    return interpreter.serial() == owner ? interpreter.call(hook, {{tensor}}) : Value();
   };
 }
 

@@ -152,7 +152,10 @@ Value make_layer(const Invocation& a, Built (*build)(const Invocation&)) {
   if (a.has("device") || a.has("dtype")) native->to({a.optional_dtype(), a.optional_device()});
   const auto module =
       std::make_shared<const ModuleObject>(native, [call, build] { return build(call.again()); });
+  // Code that initialises every module takes a `bias` for a tensor, and in PyTorch these have none.
+  const bool hides_bias = a.name() == "MultiheadAttention" || a.name().starts_with("Transformer");
   for (const Parameter& parameter : a.parameters()) {
+    if (parameter.name == "bias" && hides_bias) continue;
     if (parameter.name == "norm" && a.has("norm")) {
       module->set_child("norm", a.value("norm"));
     } else if (parameter.name != "device" && parameter.name != "dtype") {
@@ -189,7 +192,11 @@ const Family calls{
        return native_argument<nn::EmbeddingBag>(a)(a.input(), a.optional_tensor("offsets"),
                                                    a.optional_tensor("per_sample_weights"));
      }},
-    // For those that are part of another layer, which have no settings.
+    // For those that are part of another layer, or made from their weights, which lack these settings.
+    {"Embedding.num_embeddings(self)", global | attribute,
+     [](const Invocation& a) { return native_argument<nn::Embedding>(a).weight.size(0); }},
+    {"Embedding.embedding_dim(self)", global | attribute,
+     [](const Invocation& a) { return native_argument<nn::Embedding>(a).weight.size(1); }},
     {"Linear.in_features(self)", global | attribute,
      [](const Invocation& a) { return native_argument<nn::Linear>(a).weight.size(1); }},
     {"Linear.out_features(self)", global | attribute,

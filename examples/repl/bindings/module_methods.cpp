@@ -11,10 +11,6 @@
 namespace kiln::repl {
 namespace {
 
-std::string joined(const std::string& prefix, const std::string& name) {
-  return prefix.empty() || name.empty() ? prefix + name : prefix + "." + name;
-}
-
 /// With their names if the method's name says so. Python gives a generator; this is a list that `next` takes
 /// too.
 Value listed(const Invocation& a, const Contents& found) {
@@ -22,7 +18,7 @@ Value listed(const Invocation& a, const Contents& found) {
   std::vector<Value> pairs;
   pairs.reserve(found.items.size());
   for (std::size_t i = 0; i < found.items.size(); ++i) {
-    const Value name = joined(a.has("prefix") ? a.text("prefix") : "", found.names[i]);
+    const Value name = dotted(a.has("prefix") ? a.text("prefix") : "", found.names[i]);
     pairs.push_back(Value::sequence(Type::tuple, {name, found.items[i]}));
   }
   return {Type::list, {.text = "generator", .items = std::move(pairs)}};
@@ -36,7 +32,7 @@ Contents tensors_of(const Invocation& a, bool are_parameters, bool once) {
       if (slot.is_parameter != are_parameters || !slot.tensor->defined()) continue;
       const auto is_it = [&](const Value& seen) { return seen.tensor().is_same(*slot.tensor); };
       if (once && std::any_of(found.items.begin(), found.items.end(), is_it)) continue;
-      found.names.push_back(joined(name, slot.name));
+      found.names.push_back(dotted(name, slot.name));
       found.items.push_back(value_of(slot));
     }
   });
@@ -67,67 +63,6 @@ Value member_named(const Invocation& a, Contents members, std::string_view list)
   const Value* found = members.find(a.text("target"));
   if (found == nullptr) a.refuse("target", fmt::format("one of the names of {}()", list));
   return *found;
-}
-
-Value state_of(const Invocation& a) {
-  Contents state;
-  walk_modules(a.value("self"), false, [&](const std::string& name, const Value& module) {
-    for (const nn::TensorSlot& slot : module_of(module).native().slots()) {
-      if (!slot.is_persistent || !slot.tensor->defined()) continue;
-      state.names.push_back(joined(name, slot.name));
-      state.items.emplace_back(slot.tensor->detach());
-    }
-  });
-  return {Type::dict, std::move(state)};
-}
-
-/// One module of the library with the state of the whole tree, so that a load is all or nothing.
-nn::Module state_holder(const ModuleObject& module) {
-  const RecursionGuard guard;
-  nn::Module holder;
-  for (const nn::TensorSlot& slot : module.native().slots())
-    holder.register_buffer(slot.name, *slot.tensor, {slot.is_persistent});
-  for (std::size_t i = 0; i < module.children().items.size(); ++i)
-    holder.register_module(module.children().names[i], state_holder(module_of(module.children().items[i])));
-  return holder;
-}
-
-class LoadResult : public Object {
- public:
-  explicit LoadResult(const nn::IncompatibleKeys& keys) {
-    for (const std::vector<std::string>* names : {&keys.missing_keys, &keys.unexpected_keys})
-      lists_.push_back(Value::sequence(Type::list, std::vector<Value>(names->begin(), names->end())));
-  }
-
-  std::string type_name() const override { return "_IncompatibleKeys"; }
-  std::string repr() const override {
-    if (lists_[0].items().empty() && lists_[1].items().empty()) return "<All keys matched successfully>";
-    return fmt::format("_IncompatibleKeys(missing_keys={}, unexpected_keys={})", str(lists_[0]),
-                       str(lists_[1]));
-  }
-  std::optional<Value> attribute(Interpreter& /*interpreter*/, std::string_view name) const override {
-    if (name != "missing_keys" && name != "unexpected_keys") return {};
-    return lists_[name == "missing_keys" ? 0 : 1];
-  }
-  std::optional<std::size_t> length() const override { return lists_.size(); }
-  Value get_item(const Value& index) const override {
-    return repl::get_item(Value::sequence(Type::tuple, lists_), index);
-  }
-
- private:
-  std::vector<Value> lists_;
-};
-
-Value load_state(const Invocation& a) {
-  const NamedTensors state = named_tensors_argument(a, "state_dict", "a dict of tensors");
-  nn::Module holder = state_holder(module_argument(a));
-  // The library would skip these, and PyTorch does not.
-  for (const auto& [name, tensor] : a.flag("strict") ? NamedTensors() : holder.state_dict()) {
-    if (!state.contains(name) || state[name].shape() == tensor.shape()) continue;
-    throw ValueError(fmt::format("load_state_dict: '{}' is {} and should be {}, so nothing was loaded", name,
-                                 to_string(state[name].shape()), to_string(tensor.shape())));
-  }
-  return {std::make_shared<const LoadResult>(holder.load_state_dict(state, {a.flag("strict")}))};
 }
 
 /// The library's method reaches the children that its module owns, and this goes on to the others.
@@ -190,9 +125,6 @@ const Family methods{
      [](const Invocation& a) { return member_named(a, tensors_of(a, false, false), "named_buffers"); }},
     {"Module.get_submodule(self, target)", global,
      [](const Invocation& a) { return member_named(a, modules_of(a, false), "named_modules"); }},
-    {"Module.state_dict(self)", global, [](const Invocation& a) { return state_of(a); }},
-    {"Module.load_state_dict(self, state_dict, strict=True)", global,
-     [](const Invocation& a) { return load_state(a); }},
     {"Module.zero_grad(self, set_to_none=True)", global,
      [](const Invocation& a) {
        changed(a, [&](nn::Module& module) { module.zero_grad(a.flag("set_to_none")); });

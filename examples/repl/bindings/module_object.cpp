@@ -32,8 +32,6 @@ std::string indented(std::string text) {
   return text;
 }
 
-Value list_of(std::vector<Value> items) { return Value::sequence(Type::list, std::move(items)); }
-
 }  // namespace
 
 ModuleObject::ModuleObject(std::shared_ptr<nn::Module> module, Make make)
@@ -109,6 +107,9 @@ bool ModuleObject::set_attribute(Interpreter& /*interpreter*/, std::string_view 
   } else if (object_as<ModuleObject>(value) != nullptr || children_.find(name) != nullptr) {
     set_child(name, value);
   } else if (name == "training") {
+    if (owned_children_ > 0)
+      throw ValueError(
+          fmt::format("the mode of a {} changes with its parts'; call train() or eval()", name_));
     native_->train(is_true(value));
   } else if (is_native_ && (is_part_ || settings.find(name) != nullptr)) {
     throw ValueError(fmt::format("the {} of a {} cannot change; make another layer", name, name_));
@@ -180,48 +181,13 @@ void ModuleObject::set_numbered_children(const std::vector<Value>& modules) cons
   children_ = std::move(numbered);
 }
 
-std::vector<Value> ModuleObject::items() const {
-  if (name_ != "ParameterList") return children_.items;
-  std::vector<Value> parameters;
-  for (const nn::TensorSlot& slot : native_->slots()) parameters.push_back(value_of(slot));
-  return parameters;
-}
-
-std::optional<std::size_t> ModuleObject::length() const {
-  const bool is_container = is_list() || name_ == "ModuleDict" || name_ == "ParameterList";
-  return is_container ? std::optional(items().size()) : std::nullopt;
-}
-
-Value ModuleObject::get_item(const Value& index) const {
-  if (name_ == "ModuleDict") return repl::get_item(Value(Type::dict, children_), index);
-  if (!length()) return Object::get_item(index);
-  Value chosen = repl::get_item(list_of(items()), index);
-  if (!index.is(Type::slice) || !is_list()) return chosen;
-  const auto part = std::make_shared<ModuleObject>(name_);
-  part->set_numbered_children(chosen.items());
-  if (name_ == "Sequential") {
-    const Value names = repl::get_item(list_of({children_.names.begin(), children_.names.end()}), index);
-    for (std::size_t i = 0; i < names.items().size(); ++i) part->children_.names[i] = names.items()[i].text();
-  }
-  return {part};
-}
-
-void ModuleObject::set_item(const Value& index, const Value& item) const {
-  if (name_ == "ModuleDict" && index.is(Type::string)) return set_child(index.text(), item);
-  if (!is_list() || index.is(Type::slice)) return Object::set_item(index, item);
-  set_child(repl::get_item(list_of({children_.names.begin(), children_.names.end()}), index).text(), item);
-}
-
-Iterator ModuleObject::iterator() const {
-  if (name_ != "ModuleDict") return Object::iterator();
-  return [names = children_.names, next = std::size_t{0}]() mutable {
-    return next < names.size() ? std::optional<Value>(names[next++]) : std::nullopt;
-  };
-}
-
 std::shared_ptr<const Object> ModuleObject::rehearsal_copy(
     const std::function<Value(const Value&)>& copy) const {
-  if (is_native_ && !make_) return nullptr;
+  if (is_native_ && !make_) {
+    // The module is shared, but the command still needs the variables that its hooks name.
+    for (const Value& hook : hooks_) copy(hook);
+    return nullptr;
+  }
   // The initial values that a new layer draws are thrown away.
   const RngState random_state = get_rng_state();
   const auto twin = is_native_ ? std::make_shared<ModuleObject>(make_(), make_)
@@ -249,6 +215,10 @@ void ModuleObject::copy_from(const ModuleObject& original,
   }
 }
 
+std::string dotted(const std::string& prefix, const std::string& name) {
+  return prefix.empty() || name.empty() ? prefix + name : prefix + "." + name;
+}
+
 void walk_modules(const Value& module, bool once,
                   const std::function<void(const std::string& name, const Value& module)>& visit) {
   std::set<const ModuleObject*> seen;
@@ -259,7 +229,7 @@ void walk_modules(const Value& module, bool once,
     visit(name, each);
     const Contents& children = module_of(each).children();
     for (std::size_t i = 0; i < children.items.size(); ++i)
-      descend(name.empty() ? children.names[i] : name + "." + children.names[i], children.items[i]);
+      descend(dotted(name, children.names[i]), children.items[i]);
   };
   descend("", module);
 }

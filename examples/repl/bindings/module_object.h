@@ -29,6 +29,7 @@ class ModuleObject : public Subclass, public std::enable_shared_from_this<Module
   std::string base_name() const override { return "Module"; }
   std::string class_name() const override { return "torch.nn." + name_; }
   std::string repr() const override;
+  bool is_callable() const override { return true; }
   /// Runs `forward`, and then the hooks.
   Value call(Interpreter& interpreter, const Arguments& arguments) const override;
 
@@ -90,6 +91,9 @@ class ModuleObject : public Subclass, public std::enable_shared_from_this<Module
 /// several places is visited at each, unless `once`.
 void walk_modules(const Value& module, bool once,
                   const std::function<void(const std::string& name, const Value& module)>& visit);
+
+/// "a.b", or the one that is not empty.
+std::string dotted(const std::string& prefix, const std::string& name);
 
 const ModuleObject& module_argument(const Invocation& a, std::string_view name = "self");
 /// Of a value that is known to be a module.

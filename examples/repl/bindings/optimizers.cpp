@@ -6,6 +6,7 @@
 #include <array>
 
 #include "interpreter.h"
+#include "iteration.h"
 #include "kiln/autograd.h"
 #include "library.h"
 #include "operators.h"
@@ -77,11 +78,7 @@ class ParamGroup : public Object {
   std::string repr() const override { return repl::repr(dict()); }
   std::optional<std::size_t> length() const override { return dict().items().size(); }
   Value get_item(const Value& key) const override { return repl::get_item(dict(), key); }
-  Iterator iterator() const override {
-    return [keys = iterate(dict()), next = std::size_t{0}]() mutable {
-      return next < keys.size() ? std::optional(keys[next++]) : std::nullopt;
-    };
-  }
+  Iterator iterator() const override { return iterator_of(iterate(dict())); }
   std::optional<Value> attribute(Interpreter& interpreter, std::string_view name) const override {
     if (name != "keys" && name != "values" && name != "items" && name != "get") return {};
     return get_attribute(interpreter, dict(), name);
@@ -114,11 +111,12 @@ class ParamGroup : public Object {
   std::size_t index_;
 };
 
+/// This and a group's "params" are tuples, since a change to a list would not reach the optimizer.
 Value groups_of(const Invocation& a) {
   std::vector<Value> groups;
   for (std::size_t i = 0; i < optimizer_argument(a, "self").group_count(); ++i)
     groups.emplace_back(std::make_shared<const ParamGroup>(a.value("self"), i));
-  return Value::sequence(Type::list, std::move(groups));
+  return Value::sequence(Type::tuple, std::move(groups));
 }
 
 Value step(const Invocation& a) {
@@ -159,6 +157,10 @@ const Family optimizers{
      function,
      [](const Invocation& a) {
        return make_optimizer(a, add_native_group<optim::RMSprop, rmsprop_options>);
+     }},
+    {"optim.Optimizer(*args=(), **kwargs)", function,
+     [](const Invocation&) {
+       throw ValueError("Optimizer: this is only a base class; use SGD, Adam, AdamW or RMSprop");
      }},
     {"Optimizer.step(self, closure=None)", global, [](const Invocation& a) { return step(a); }},
     {"Optimizer.zero_grad(self, set_to_none=True)", global,
@@ -204,7 +206,7 @@ Value OptimizerObject::defaults() const {
 Value OptimizerObject::group(std::size_t index) const {
   const std::vector<std::string> names = native_->option_names();
   Contents options;
-  options.set("params", Value::sequence(Type::list, parameters_[index].items()));
+  options.set("params", Value::sequence(Type::tuple, parameters_[index].items()));
   for (const Parameter& parameter : defaults_.parameters.subspan(1)) {
     Value value = *Contents(defaults_.arguments).find(parameter.name);
     if (parameter.name == "betas") {

@@ -80,6 +80,12 @@ const Family types{
     {"can_cast(from_, to)", function,
      [](const Invocation& a) { return can_cast(a.dtype("from_"), a.dtype("to")); }},
     {"get_default_dtype()", function, [](const Invocation&) { return float32; }},
+    {"set_default_dtype(d)", function,
+     [](const Invocation& a) {
+       if (a.dtype("d") != float32)
+         a.refuse("d",
+                  "torch.float32, since kiln's default dtype is fixed; pass dtype= or call to() instead");
+     }},
     {"Size(sizes: sequence=())", function,
      [](const Invocation& a) { return Value::sequence(Type::size, a.dims("sizes")); }},
     {"Size.numel(self)", global,

@@ -49,8 +49,8 @@ Built from_lambdas(const Invocation& a) {
   const Value& given = a.value("lr_lambda");
   std::vector<optim::LambdaLR::Factor> factors;
   for (const Value& each : given.is_sequence() ? given.items() : std::vector{given}) {
-    factors.emplace_back([&interpreter = a.interpreter(), each](std::int64_t epoch) {
-      const Value factor = interpreter.call(each, {{epoch}});
+    factors.emplace_back([each](std::int64_t epoch) {
+      const Value factor = Interpreter::running().call(each, {{epoch}});
       if (!factor.is_number())
         throw ValueError("LambdaLR: lr_lambda must give a number, got " + summary(factor));
       return factor.real();

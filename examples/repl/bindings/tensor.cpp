@@ -26,7 +26,21 @@ void set_print_options(const Invocation& a) {
   set_printoptions(options);
 }
 
+struct Strided : Object {
+  std::string type_name() const override { return "layout"; }
+  std::string class_name() const override { return "torch.layout"; }
+  std::string repr() const override { return "torch.strided"; }
+};
+
+/// The only layout.
+Value strided() {
+  static const auto layout = std::make_shared<const Strided>();
+  return {layout};
+}
+
 const Family properties{
+    {"strided()", function | attribute, [](const Invocation&) { return strided(); }},
+    {"layout(input)", method | attribute, [](const Invocation&) { return strided(); }},
     {"set_printoptions(precision=None, threshold=None, edgeitems=None, linewidth=None, profile=None, "
      "sci_mode=None)",
      function, [](const Invocation& a) { set_print_options(a); }},

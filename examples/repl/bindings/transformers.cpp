@@ -33,8 +33,8 @@ nn::TransformerActivation activation_of(const Invocation& a) {
   const auto* module = object_as<ModuleObject>(given);
   if (module != nullptr && !(module->native().slots().empty() && module->children().items.empty()))
     a.refuse("activation", "without parameters or children");
-  return [&interpreter = a.interpreter(), given](const Tensor& input) {
-    const Value output = interpreter.call(given, {{input}});
+  return [given](const Tensor& input) {
+    const Value output = Interpreter::running().call(given, {{input}});
     if (!output.is_tensor()) throw ValueError("an activation must give a tensor, got " + summary(output));
     return output.tensor();
   };

@@ -55,6 +55,11 @@ const Family general{
      [](const Invocation&) { throw ValueError("dtype: use one that exists, such as torch.float32"); }},
     {"hasattr(obj, name)", builtin, [](const Invocation& a) { return attribute_if_any(a).has_value(); }},
     {"getattr(obj, name, *default=())", builtin, [](const Invocation& a) { return attribute_or_default(a); }},
+    {"setattr(obj, name, value)", builtin,
+     [](const Invocation& a) {
+       write_attribute(a.interpreter(), a.value("obj"), a.text("name"), a.value("value"));
+     }},
+    {"callable(obj)", builtin, [](const Invocation& a) { return is_callable(a.value("obj")); }},
     {"slice(stop)", builtin,
      [](const Invocation& a) {
        return Value::sequence(Type::slice, {Value(), a.value("stop"), Value()});

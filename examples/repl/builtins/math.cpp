@@ -115,6 +115,14 @@ double checked_math(const Invocation& a, double (*compute)(double)) {
   return result;
 }
 
+Value factorial(const Invocation& a) {
+  const std::int64_t n = a.integer("n");
+  if (n < 0) a.refuse("n", "zero or more");
+  Value product = 1;
+  for (std::int64_t factor = 2; factor <= n; ++factor) product = number_operation("*", product, factor);
+  return product;
+}
+
 const Family number_functions{
     {"float(x=0.0)", global, [](const Invocation& a) { return to_float(a); }},
     {"int(x=0)", global, [](const Invocation& a) { return to_int(a); }},
@@ -130,6 +138,7 @@ const Family number_functions{
 const Family math{
     {"math.pi()", global | attribute, [](const Invocation&) { return std::numbers::pi; }},
     {"math.e()", global | attribute, [](const Invocation&) { return std::numbers::e; }},
+    {"math.tau()", global | attribute, [](const Invocation&) { return 2 * std::numbers::pi; }},
     {"math.inf()", global | attribute,
      [](const Invocation&) { return std::numeric_limits<double>::infinity(); }},
     {"math.nan()", global | attribute,
@@ -144,9 +153,12 @@ const Family math{
      }},
     {"math.log2(x)", global, [](const Invocation& a) { return checked_math(a, std::log2); }},
     {"math.log10(x)", global, [](const Invocation& a) { return checked_math(a, std::log10); }},
+    {"math.log1p(x)", global, [](const Invocation& a) { return checked_math(a, std::log1p); }},
     {"math.sin(x)", global, [](const Invocation& a) { return checked_math(a, std::sin); }},
     {"math.cos(x)", global, [](const Invocation& a) { return checked_math(a, std::cos); }},
     {"math.tan(x)", global, [](const Invocation& a) { return checked_math(a, std::tan); }},
+    {"math.atan(x)", global, [](const Invocation& a) { return checked_math(a, std::atan); }},
+    {"math.erf(x)", global, [](const Invocation& a) { return checked_math(a, std::erf); }},
     {"math.tanh(x)", global, [](const Invocation& a) { return checked_math(a, std::tanh); }},
     {"math.isnan(x)", global, [](const Invocation& a) { return std::isnan(number_argument(a).real()); }},
     {"math.isinf(x)", global, [](const Invocation& a) { return std::isinf(number_argument(a).real()); }},
@@ -156,6 +168,7 @@ const Family math{
      [](const Invocation& a) { return number_operation("**", a.real("x"), a.real("y")); }},
     {"math.isclose(a, b, *, rel_tol=1e-09, abs_tol=0.0)", global,
      [](const Invocation& a) { return is_close(a); }},
+    {"math.factorial(n)", global, [](const Invocation& a) { return factorial(a); }},
     {"math.floor(x)", global, [](const Invocation& a) { return rounded_to_int(a, std::floor); }},
     {"math.ceil(x)", global, [](const Invocation& a) { return rounded_to_int(a, std::ceil); }},
 };
