@@ -1,6 +1,7 @@
 #include "kiln/graph.h"
 
 #include "core/capture.h"
+#include "core/use_observer.h"
 #include "graph/variable.h"
 #include "ops/creation/philox.h"
 #include "schedule/run.h"
@@ -84,6 +85,10 @@ Graph::State& Graph::state(const char* op) const {
 
 void Graph::replay() const {
   backend::refuse_capture("Graph::replay", "graphs do not nest; call the inner step itself");
+  // Its second call could repeat neither the replay's random numbers nor the state that the replay found.
+  if (UseObserver::active() != nullptr)
+    fail("Graph::replay",
+         "a checkpointed function cannot replay a graph; call the step itself, or replay before");
   state("Graph::replay").replay();
 }
 

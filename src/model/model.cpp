@@ -5,6 +5,7 @@
 
 #include "autograd/history.h"
 #include "core/tensor_impl.h"
+#include "core/use_observer.h"
 #include "kiln/autograd.h"
 #include "model/interpreter.h"
 #include "model/loading.h"
@@ -53,6 +54,10 @@ class Instance final : public nn::ConversionRules {
 
   const Program& program() const { return exported_.program; }
   Device device() const { return device_; }
+  bool changes_buffers() const {
+    return std::any_of(program().state.begin(), program().state.end(),
+                       [&](const State& state) { return program().slots[state.slot].is_written; });
+  }
 
   std::vector<Tensor> run(TensorList inputs) const {
     exported_.input_check.run(program(), inputs, device_);
@@ -62,7 +67,10 @@ class Instance final : public nn::ConversionRules {
            io::excerpt(program().state[i].spec.name), state_[i]->device());
     }
     if (program().has_int8_weights && is_grad_enabled()) return run_without_gradients(inputs);
-    const std::shared_ptr<Schedules> schedules = Schedules::are_wanted() ? current_schedules() : nullptr;
+    // An activation checkpoint must hear of each write beforehand, and a schedule announces none.
+    const bool is_scheduled =
+        Schedules::are_wanted() && !(UseObserver::active() != nullptr && changes_buffers());
+    const std::shared_ptr<Schedules> schedules = is_scheduled ? current_schedules() : nullptr;
     return run_program(program(), state_, inputs, device_, schedules.get());
   }
 
@@ -116,7 +124,7 @@ class Instance final : public nn::ConversionRules {
         std::find_if(state_.begin(), state_.end(), [](const Tensor* each) { return each->requires_grad(); });
     if (tracked == state_.end()) return outputs;
     for (Tensor& output : outputs) output = output.detach();
-    autograd::record("int8 model", {**tracked}, outputs, {}, [](const ops::Backward&) -> ops::Gradients {
+    autograd::record("int8_model", {**tracked}, outputs, {}, [](const ops::Backward&) -> ops::Gradients {
       refuse_gradients("backward", "load it without them to train it, or detach its outputs");
     });
     return outputs;
@@ -243,11 +251,7 @@ const Nesting& Model::input_nesting() const { return model::Instance::of(*this).
 const Nesting& Model::output_nesting() const { return model::Instance::of(*this).program().output_nesting; }
 Device Model::device() const { return model::Instance::of(*this).device(); }
 
-bool Model::changes_buffers() const {
-  const model::Program& program = model::Instance::of(*this).program();
-  return std::any_of(program.state.begin(), program.state.end(),
-                     [&](const model::State& state) { return program.slots[state.slot].is_written; });
-}
+bool Model::changes_buffers() const { return model::Instance::of(*this).changes_buffers(); }
 
 void Model::share_weights(const nn::Module& other) { model::Instance::of(*this).share_weights(other); }
 

@@ -5,6 +5,7 @@
 #include "kiln/activation_checkpoint.h"
 
 #include <algorithm>
+#include <atomic>
 
 #include "autograd/history.h"
 #include "kiln/autocast.h"
@@ -29,7 +30,7 @@ class RewoundWrites {
   explicit RewoundWrites(const OuterStorages& storages) {
     for (const auto& entry : storages) {
       const OuterStorage& outer = entry.second;
-      if (!outer.before.defined()) continue;
+      if (!outer.is_written) continue;
       present_.push_back({&outer, outer.elements.clone(), outer.storage->version()});
     }
   }
@@ -37,7 +38,10 @@ class RewoundWrites {
   /// During `work` it holds what the first call found. Afterwards it is as if `work` had not run.
   void around(const std::function<void()>& work) const {
     try {
-      for (const Present& each : present_) each.outer->elements.copy_(each.outer->before);
+      for (const Present& each : present_) {
+        each.outer->elements.copy_(each.outer->before);
+        each.outer->storage->restore_version(unused_version());
+      }
       work();
     } catch (...) {
       restore();
@@ -52,6 +56,12 @@ class RewoundWrites {
     Tensor values;
     std::uint64_t version;
   };
+
+  /// The versions that follow the present one will stand for other values, so no cache may learn them now.
+  static std::uint64_t unused_version() {
+    static constinit std::atomic<std::uint64_t> rewinds{0};
+    return std::uint64_t{1} << 63 | ++rewinds << 24;
+  }
 
   void restore() const {
     for (const Present& each : present_) {
@@ -83,30 +93,39 @@ class RecomputingGuard {
 void check_unwritten(const OuterStorages& storages) {
   for (const auto& entry : storages) {
     const OuterStorage& outer = entry.second;
-    if (outer.before.defined() || outer.storage->version() == outer.version) continue;
+    if (outer.is_written || outer.storage->version() == outer.version) continue;
     fail(checkpointing_op,
          "a {} tensor of shape {} that the function uses has been modified in place since the forward pass, "
-         "so "
-         "backward cannot compute the same again",
+         "so backward cannot compute the same again",
          outer.dtype, outer.shape);
   }
 }
 
-/// Refuses a weight in whose place the second call used another. Caches come and go between the calls, so
-/// one that is merely missing proves nothing; those of autocast look like frozen weights of a half type.
+/// Refuses a tensor in whose place the second call used another, as a variable that a loop assigns makes it.
+/// Caches come and go between the calls, so one that is merely missing proves nothing; those of autocast look
+/// like frozen weights of a half type.
 void check_unreplaced(const OuterStorages& first, const OuterStorages& second) {
   for (const auto& [storage, old] : first) {
-    if (!old.is_leaf || second.contains(storage)) continue;
+    if (second.contains(storage)) continue;
     if (!old.requires_grad && (old.dtype == float16 || old.dtype == bfloat16)) continue;
     for (const auto& [other, used] : second) {
-      if (first.contains(other) || !used.is_leaf || used.shape != old.shape ||
-          used.requires_grad != old.requires_grad || (!old.requires_grad && used.dtype != old.dtype))
+      if (first.contains(other) || used.shape != old.shape || (!old.requires_grad && used.dtype != old.dtype))
         continue;
       fail(checkpointing_op,
            "a {} tensor of shape {} that the function uses has been replaced by another since the forward "
            "pass; {}",
            old.dtype, old.shape, same_both_times);
     }
+  }
+}
+
+/// A tensor that only the first call fills would be read as it was before, since it has been rewound.
+void check_same_writes(const OuterStorages& first, const OuterStorages& second) {
+  for (const auto& [storage, old] : first) {
+    const auto used = second.find(storage);
+    if (used == second.end() || used->second.is_written == old.is_written) continue;
+    fail(checkpointing_op, "the function wrote to a {} tensor of shape {} only {}; {}", old.dtype, old.shape,
+         old.is_written ? "in the forward pass" : "when it was recomputed", same_both_times);
   }
 }
 
@@ -218,6 +237,7 @@ class Checkpointed : public std::enable_shared_from_this<Checkpointed> {
              draws_.size(), drawing.count(), same_both_times);
     });
     check_unreplaced(trace_.outer, again.outer);
+    check_same_writes(trace_.outer, again.outer);
     take_saved(again.saved);
   }
 

@@ -1,5 +1,7 @@
 #include "nn/checkpointed_call.h"
 
+#include <utility>
+
 namespace kiln::nn {
 
 CallTracer::CallTracer(CallTrace& trace, TensorList inputs, bool is_repeat, TapeObserver* enclosing)
@@ -13,15 +15,12 @@ void CallTracer::note_read(const TensorImpl& tensor) {
   if (enclosing_ != nullptr) enclosing_->note_read(tensor);
   Storage* storage = tensor.storage;
   if (made_.contains(storage) || inputs_.contains(storage) || trace_.outer.contains(storage)) return;
-  const autograd::Meta* meta = autograd::find_meta(tensor);
   storage->retain();
-  trace_.outer.emplace(
-      storage, OuterStorage{.storage{storage, {}},
-                            .version = storage->version(),
-                            .shape = tensor.shape,
-                            .dtype = tensor.dtype,
-                            .is_leaf = !tensor.base.defined() && (meta == nullptr || !meta->history.node),
-                            .requires_grad = meta != nullptr && meta->requires_grad});
+  OuterStorage& outer = trace_.outer[storage];
+  outer = {
+      .storage{storage, {}}, .version = storage->version(), .shape = tensor.shape, .dtype = tensor.dtype};
+  // Afterwards, since it reads a view's base, which comes here again.
+  outer.requires_grad = autograd::requires_grad(tensor);
 }
 
 void CallTracer::note_made(const Storage& storage) {
@@ -46,7 +45,7 @@ void CallTracer::note_write(OpName op, const Tensor& target, bool is_recorded) {
   }
   if (enclosing_ != nullptr) enclosing_->note_write(op, target, is_recorded);
   OuterStorage& outer = trace_.outer.at(storage);
-  if (is_repeat_ || outer.before.defined()) return;
+  if (std::exchange(outer.is_written, true) || is_repeat_) return;
   outer.elements = alias(op, target, {target.storage_numel()}, {1}, 0, target.dtype());
   outer.before = outer.elements.clone();
 }

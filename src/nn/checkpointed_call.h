@@ -23,9 +23,9 @@ struct OuterStorage {
   std::uint64_t version;
   Dims shape;
   DType dtype;
-  bool is_leaf;
-  bool requires_grad;
-  /// If the call writes to it: all its elements, and a copy of them from before.
+  bool requires_grad = false;
+  bool is_written = false;
+  /// If the first call writes to it: all its elements, and a copy of them from before.
   Tensor elements{};
   Tensor before{};
 };

@@ -83,6 +83,29 @@ TEST_CASE("a checkpoint goes around an exported model in training mode") {
                           plain, [&](const Tensor& x) { return plain(x)[0]; }, input));
 }
 
+TEST_CASE("a model that writes its statistics may run without gradients in a checkpoint") {
+  const Tensor input = answer("flow.in.0");
+  const Tensor scale = tensor(2.0, {.requires_grad = true});
+  std::vector<std::vector<Tensor>> results;
+  for (const bool is_checkpointed : {false, true}) {
+    const Model teacher = exported("training");
+    const auto function = [&](const Tensor& x) {
+      Tensor target;
+      {
+        const NoGradGuard no_grad;
+        target = teacher(x)[0];
+      }
+      return target * scale;
+    };
+    // The reference runs node by node too.
+    const WithPasses passes(is_checkpointed ? "0,+dead" : "0");
+    manual_seed(5);
+    const Tensor output = is_checkpointed ? checkpoint_activations(function, input) : function(input);
+    results.emplace_back(teacher.buffers()).push_back(autograd::grad({output.sum()}, {scale})[0]);
+  }
+  expect_same_results(results[1], results[0]);
+}
+
 TEST_CASE("a function is recomputed once for each backward that needs it, on the state that it first saw") {
   const Tensor x = tensor({1.0, 2.0}, {.requires_grad = true});
   const Tensor counter = tensor(1.0);
@@ -139,6 +162,42 @@ TEST_CASE("a checkpoint refuses whatever would make the second call differ") {
               "its input");
   CHECK_ERROR(checkpoint_activations([sum = x * 2](const Tensor& given) { return sum.add_(given); }, x),
               "add_", "outside");
+}
+
+TEST_CASE("a checkpoint refuses a state that a loop has assigned since, a write made once, and a replay") {
+  const Tensor x = tensor({1.0, 2.0}, {.requires_grad = true});
+  Tensor state = x * 2;
+  const auto cell = [&state](const Tensor& given) { return (given + state) * given; };
+  for (int step = 0; step < 2; ++step) state = checkpoint_activations(cell, x);
+  CHECK_ERROR(state.sum().backward(), "checkpoint_activations", "replaced");
+
+  const Tensor shift = zeros({2});
+  bool is_filled = false;
+  const auto lazy = [&](const Tensor& given) {
+    if (!std::exchange(is_filled, true)) shift.add_(1);
+    return (given + shift) * given;
+  };
+  CHECK_ERROR(checkpoint_activations(lazy, x).sum().backward(), "only in the forward pass");
+  expect_values(shift, {1, 1});
+
+  const Graph graph([&] { shift.add_(1); });
+  const auto replaying = [&](const Tensor& given) { return graph.replay(), given; };
+  CHECK_ERROR(checkpoint_activations(replaying, x), "Graph::replay", "checkpointed");
+}
+
+TEST_CASE("autocast keeps no cast of a weight as a checkpoint had rewound it") {
+  const nn::Linear layer(4, 4);
+  const Tensor x = ones({3, 4, 2, 4});
+  const AutocastGuard autocast(bfloat16);
+  const auto function = [&](const Tensor& given) {
+    layer.weight.detach().add_(1);
+    return layer(given);
+  };
+  for (int writes = 1; writes <= 3; ++writes) {
+    checkpoint_activations(function, x).to(float32).sum().backward();
+    for (int i = 0; i < writes; ++i) layer.weight.detach().add_(1);
+    expect_equal(layer(x).detach(), linear(x, layer.weight.detach(), layer.bias.detach()));
+  }
 }
 
 /// Four blocks that each save six tensors, in so few steps that a schedule would share what they repeat.
