@@ -94,6 +94,7 @@ TEST_CASE("each replay advances each of its generators as eager draws would") {
   }
   expect_equal(step(), expected[2]);
   CHECK_ERROR(Graph([&] { a.manual_seed(4); }), "manual_seed", "replay");
+  CHECK_ERROR(Graph([] { rand({5}, {.generator = Generator()}); }), "Generator", "before the capture");
 }
 
 TEST_CASE("exponential_ draws positive waiting times at the given rate") {

@@ -19,14 +19,16 @@ std::uint64_t seed_from_entropy() {
 }  // namespace
 
 RngState RandomSequence::advance(const Generator& generator, std::uint64_t count) {
-  RandomSequence& sequence = of(generator);
+  RandomSequence& sequence = *generator.sequence_;
   const std::lock_guard lock(sequence.mutex);
   const RngState first = sequence.state;
   sequence.state.offset += count;
   return first;
 }
 
-Generator::Generator() : Generator(new RandomSequence) { sequence_->state.seed = unseeded; }
+Generator::Generator() : Generator(RandomSequence::make({.seed = unseeded})) {
+  backend::refuse_capture("Generator", "a replay would not start it afresh; make it before the capture");
+}
 
 Generator::Generator(const Generator& other) noexcept : sequence_(other.sequence_) {
   ++sequence_->references;
@@ -68,17 +70,11 @@ void Generator::set_state(RngState state) const {
 
 Generator Generator::clone_state() const {
   backend::refuse_capture("clone_state", "a replay would not copy the position again");
-  const Generator copy;
-  copy.sequence_->state = get_state();
-  return copy;
+  return RandomSequence::make(get_state());
 }
 
 const Generator& default_generator() {
-  static const auto* const instance = [] {
-    auto* made = new Generator;
-    RandomSequence::of(*made).state.seed = seed_from_entropy();
-    return made;
-  }();
+  static const auto* const instance = new Generator(RandomSequence::make({.seed = seed_from_entropy()}));
   return *instance;
 }
 

@@ -9,12 +9,13 @@ namespace kiln {
 
 /// What a `Generator` is a handle to.
 struct RandomSequence {
-  static RandomSequence& of(const Generator& generator) { return *generator.sequence_; }
+  /// Unlike `Generator()`, it works during a capture.
+  static Generator make(RngState state) { return Generator(new RandomSequence{.state = state}); }
   /// Gives the next `count` places to the caller, and returns the first.
   static RngState advance(const Generator& generator, std::uint64_t count);
 
   std::atomic<int> references{1};
-  std::mutex mutex;
+  std::mutex mutex{};
   RngState state;
 };
 
