@@ -107,6 +107,20 @@ TEST_CASE_FIXTURE(RunFiles, "a checkpoint whose parts differ or do not fit chang
   CHECK_ERROR(nn::save_checkpoint(path("bad"), {{"a", run.net}, {"a", run.tally}}), "two parts");
 }
 
+TEST_CASE_FIXTURE(RunFiles, "a module with state methods of its own is saved and loaded through them") {
+  struct Averaged : nn::Module {
+    NamedTensors state_dict() const { return {{"updates", tensor(updates)}}; }
+    void load_state_dict(const NamedTensors& state) { updates = state["updates"].item<int>(); }
+    int updates = 0;
+  };
+  Averaged average;
+  average.updates = 7;
+  nn::save_checkpoint(path("run"), {{"average", average}});
+  Averaged resumed;
+  nn::load_checkpoint(path("run"), {{"average", resumed}});
+  CHECK(resumed.updates == 7);
+}
+
 // The file is from this step on a Linear(3, 2). Its extra tensor "next" is the weight after one more.
 TEST_CASE("a checkpoint in the format of 0.2.0 resumes") {
   nn::Linear net(3, 2);

@@ -36,7 +36,11 @@ class CheckpointPart {
         save_([&object] { return NamedTensors(std::as_const(object).state_dict()); }) {
     if constexpr (Stateful<Object>)
       load_ = [&object](const NamedTensors& state) { object.load_state_dict(state); };
-    if constexpr (std::derived_from<Object, Module>) module_ = &object;
+    // A module that declares its own `load_state_dict` is loaded through that.
+    if constexpr (requires { &Object::load_state_dict; }) {
+      if constexpr (std::same_as<decltype(&Object::load_state_dict), decltype(&Module::load_state_dict)>)
+        module_ = &object;
+    }
     if constexpr (std::derived_from<Object, optim::Optimizer>) is_optimizer_ = true;
     if constexpr (std::derived_from<Object, Generator>) generator_ = &object;
   }
