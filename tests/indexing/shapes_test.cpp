@@ -34,6 +34,8 @@ TEST_CASE("tensor_split cuts at positions or into sections") {
   expect_values(pieces[2], {2, 3, 4, 5});
   CHECK(tensor_split(a, {5}).size() == 2);
   CHECK(tensor_split(a, tensor(5)).size() == 5);
+  for (const Tensor& given : {tensor(5), tensor({2, 4})})
+    CHECK_ERROR(Graph([&] { tensor_split(a, given); }), "tensor_split", "as numbers");
   CHECK_ERROR(tensor_split(a, 0), "tensor_split", "got 0");
   CHECK_ERROR(tensor_split(a, INT64_MAX), "tensor_split", "sections");
 }

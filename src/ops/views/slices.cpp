@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "autograd/strided_gradient.h"
+#include "backends/capture_stream.h"
 #include "kiln/creation.h"
 #include "kiln/shapes.h"
 #include "ops/views/views.h"
@@ -244,6 +245,8 @@ std::vector<Tensor> tensor_split(const Tensor& input, const Tensor& indices_or_s
   if (given.dtype != int64 || given.rank() > 1)
     fail("tensor_split", "the positions must be int64 and 0-dim or 1-dim, got {} {}", given.dtype,
          given.shape);
+  backend::refuse_capture("tensor_split",
+                          "the sizes of its pieces depend on the positions; give them as numbers");
   if (given.rank() == 0) return tensor_split(input, indices_or_sections.item<std::int64_t>(), dim);
   return tensor_split(input, indices_or_sections.to_vector<std::int64_t>(), dim);
 }

@@ -1,6 +1,8 @@
 // Recurrent layers and their cells.
 
 #include "kiln/recurrent.h"
+
+#include "backends/capture_stream.h"
 #include "table/entries/families.h"
 
 namespace kiln::table {
@@ -14,6 +16,8 @@ RnnOptions rnn_options(const Args& a) {
     return options;
   }
   const Value& sizes = a.value("batch_sizes");
+  if (sizes.is_tensor())
+    backend::refuse_capture(a.name(), "a tensor of batch_sizes is read on the host; give them as numbers");
   const bool is_list = sizes.is_tensor() && sizes.tensor().dim() == 1 && sizes.tensor().dtype() == int64;
   options.batch_sizes = is_list ? sizes.tensor().to_vector<std::int64_t>() : a.integers("batch_sizes");
   if (options.batch_sizes.empty()) a.refuse("batch_sizes", "at least one size");
