@@ -8,6 +8,7 @@
 #include <unordered_set>
 
 #include "autograd/gradients.h"
+#include "autograd/history.h"
 #include "io/input.h"
 #include "kiln/graph.h"
 #include "kiln/layers/containers.h"
@@ -61,7 +62,7 @@ struct Conversion {
 
 void install(const Conversion& conversion) {
   autograd::convert(conversion.tensor, conversion.data, conversion.gradient);
-  if (autograd::Meta* meta = autograd::find_meta(impl(conversion.tensor))) meta->history = {};
+  if (!conversion.tensor.is_leaf()) autograd::set_history(impl(conversion.tensor), {});
 }
 
 /// Without namespaces and template arguments.

@@ -49,6 +49,7 @@ TEST_CASE("int8 weights serve every form of a product, and a matrix with another
 TEST_CASE("a model with int8 weights refuses to give gradients") {
   const Model model = exported("text", as_int8);
   const Tensor logits = logits_of(model);
+  CHECK(logits.grad_fn_name() == "Int8ModelBackward0");
   CHECK_ERROR(logits.sum().backward(), "int8", "inference");
   CHECK(!parameter(model, "block.norm.weight").grad().defined());
   CHECK_ERROR(exported("products", as_int8)(ones({2, 40}).requires_grad_()), "int8", "inference");
