@@ -21,7 +21,7 @@ struct ScheduleLink {
   std::vector<double> initial_lrs{};
 };
 
-struct LRScheduler::State {
+struct [[gnu::visibility("hidden")]] LRScheduler::State {
   struct Numbers {
     std::vector<double> values;
     bool is_list;
