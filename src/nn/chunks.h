@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
+#include "launch/call.h"
 #include "launch/steps/recording.h"
-#include "ops/indexing/passes.h"
 
 namespace kiln::nn {
 
@@ -24,9 +24,9 @@ class Chunks {
   std::int64_t count() const { return launch::divide_up(end_, length_); }
   /// A task, or a block, for each chunk.
   launch::Geometry geometry(double cycles_per_element) const {
-    return ops::geometry_for(count(),
-                             static_cast<std::int64_t>(static_cast<double>(elements_) * cycles_per_element),
-                             count() * jit::cuda_block_threads);
+    return {.tasks = count(),
+            .cycles = static_cast<double>(elements_) * cycles_per_element,
+            .grid = launch::grid_of(count())};
   }
 
  private:

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "nn/chunks.h"
+#include "ops/indexing/passes.h"
 #include "templates/arguments/optimizer.h"
 
 namespace kiln::optim {

@@ -6,7 +6,7 @@ constexpr int width = 16 / sizeof(Element);
 
 constexpr int warp_size = 32;
 
-// The first thread gets the result. The whole block must call it.
+// The first thread gets the result. The whole block must call it, and only once.
 template <class Norm>
 KILN_INLINE f64 across_block(f64 value) {
   __shared__ f64 of_warp[block_threads / warp_size];
@@ -19,7 +19,6 @@ KILN_INLINE f64 across_block(f64 value) {
 #pragma unroll 1
     for (int i = 1; i < block_threads / warp_size; ++i) value = Norm::combine(value, of_warp[i]);
   }
-  __syncthreads();
   return value;
 }
 
@@ -60,14 +59,12 @@ KILN_INLINE void run(const Arguments& args, const Norm norm, i64 begin, i64 end)
     if (threadIdx.x == 0) *args.context.t2 = args.partial_count == 0 ? 0 : norm.finish(total);
     return;
   }
-  for (i64 chunk = begin; chunk < end; chunk += gridDim.x) {
-    const Stretch stretch = stretch_of(args, chunk, chunk + 1);
-    const f64 total = across_block<Norm>(
-        share_of(norm, args.entries[stretch.entry].data + stretch.first, int(stretch.length)));
-    if (threadIdx.x == 0) partials[chunk] = total;
-  }
+  const Stretch stretch = stretch_of(args, begin, end);
+  const f64 total = across_block<Norm>(
+      share_of(norm, args.entries[stretch.entry].data + stretch.first, int(stretch.length)));
+  if (threadIdx.x == 0) partials[begin] = total;
 }
 
 extern "C" __global__ void KILN_ENTRY(const __grid_constant__ Arguments args) {
-  run_with_norm(args, blockIdx.x, args.entry_count == 0 ? 0 : chunk_count(args));
+  run_with_norm(args, blockIdx.x, i64(blockIdx.x) + 1);
 }

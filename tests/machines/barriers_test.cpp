@@ -1,6 +1,7 @@
 // Every barrier in the templates is needed, and the simulator notices when one is missing: each is removed in
 // turn, and some kernel that holds it must then be reported.
 
+#include <kiln/clip_grad.h>
 #include <kiln/kiln.h>
 
 #include <algorithm>
@@ -37,6 +38,7 @@ std::vector<std::function<void()>> workloads() {
       [x = arange(1024).remainder(97).to(float32)] { x.topk(20); },
       [rows, y = layer_norm(rows, 256, ones(256))] { autograd::grad({y}, {rows}, {y.detach()}, true); },
       [x = ones({100, 64}, {.dtype = float16})] { scaled_dot_product_attention(x, x, x); },
+      [x = ones(4096)] { nn::utils::get_total_norm({x}); },
   };
 }
 
